@@ -1,0 +1,34 @@
+"""Mechanistic interpretability for tool reliability in language models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from interp.errors import InterpError as InterpError
+    from interp.tasks import Call as Call
+    from interp.tasks import Item as Item
+    from interp.tasks import Tool as Tool
+    from interp.tasks import load_items as load_items
+
+__version__ = "0.1.0"
+
+# Resolved on first use, so that `interp --help` does not wait for torch.
+_HOMES = {
+    "Call": "tasks",
+    "InterpError": "errors",
+    "Item": "tasks",
+    "Tool": "tasks",
+    "load_items": "tasks",
+}
+
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'interp' has no attribute {name!r}")
+    return getattr(import_module(f"interp.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,23 @@
+"""Problems that the user can fix. The command line prints them without a traceback."""
+
+from importlib import import_module
+from types import ModuleType
+
+
+class InterpError(Exception):
+    """Bad input or an unusable environment. The message names the cause and the fix."""
+
+
+class InterpWarning(UserWarning):
+    """The job can go on, but its result may not mean what the user expects."""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InterpError(
+            f"This needs {module}, which cannot be imported ({error}). "
+            f'Install it from your interp checkout: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,1 @@
+"""What a reply did: parsing and judging. No subject model runs here."""
