@@ -1,5 +1,14 @@
 """Files that appear whole or not at all: run folders and the cache."""
 
+from interp.storage.folders import check_folder, staged_folder
 from interp.storage.location import cache_folder
+from interp.storage.strict_json import fingerprint, to_json_text, to_plain
 
-__all__ = ["cache_folder"]
+__all__ = [
+    "cache_folder",
+    "check_folder",
+    "fingerprint",
+    "staged_folder",
+    "to_json_text",
+    "to_plain",
+]

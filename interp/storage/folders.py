@@ -1,0 +1,122 @@
+"""Run folders that appear whole, and never cost the user a file."""
+
+import errno
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from interp.errors import InterpError
+from interp.storage.strict_json import fingerprint
+
+MANIFEST = ".interp-run.json"
+_FORMAT_VERSION = 1
+
+
+def check_folder(folder: str | Path, inputs: Any, *, overwrite: bool = False) -> None:
+    """Raise unless a run with these inputs may be published there. Call it before the work."""
+    folder = Path(folder).expanduser()
+    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InterpError(f"{nearest} is not a folder. Choose another place for the output.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InterpError(f"{nearest} is not writable. Choose another place for the output.")
+    if nearest != folder:
+        return
+    manifest = _read_manifest(folder)
+    if manifest is None:
+        if any(not entry.name.startswith(".") for entry in folder.iterdir()):
+            raise InterpError(
+                f"{folder} holds files that are not an interp run, and those are never replaced. "
+                "Choose a new or empty folder."
+            )
+    elif manifest["inputs"] != fingerprint(inputs) and not overwrite:
+        raise InterpError(
+            f"{folder} holds a run with other inputs. Choose another folder, "
+            "or replace that run with --overwrite (in Python, overwrite=True)."
+        )
+
+
+@contextmanager
+def staged_folder(folder: str | Path, inputs: Any, *, overwrite: bool = False) -> Iterator[Path]:
+    """Yield an empty folder to fill, and move its contents to `folder` if the block succeeds.
+
+    `inputs` is plain data that identifies the run. Files that the user added to an earlier run
+    in `folder` stay where they are.
+    """
+    check_folder(folder, inputs, overwrite=overwrite)
+    target = Path(folder).expanduser().resolve()
+    # An existing folder may be a mount point or the working directory, so it is filled in place.
+    stage = (target if target.exists() else target.parent) / f".staging-{uuid.uuid4().hex[:12]}"
+    try:
+        stage.mkdir(parents=True)
+        yield stage
+        _seal(stage, inputs)
+        check_folder(folder, inputs, overwrite=overwrite)
+        if target.exists():
+            _swap_contents(stage, target)
+        else:
+            stage.rename(target)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise InterpError(
+            f"The disk is full, so {folder} was left as it was. "
+            "Free some space or choose a folder on another disk."
+        ) from error
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def _read_manifest(folder: Path) -> dict[str, Any] | None:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] == _FORMAT_VERSION:
+            return {"inputs": manifest["inputs"], "files": list(manifest["files"])}
+    except (FileNotFoundError, ValueError, KeyError, TypeError):
+        pass
+    return None
+
+
+def _seal(stage: Path, inputs: Any) -> None:
+    """List the run's files, and flush them: some file systems report a full disk only then."""
+    manifest = {
+        "format_version": _FORMAT_VERSION,
+        "inputs": fingerprint(inputs),
+        "files": sorted(entry.name for entry in stage.iterdir()),
+    }
+    (stage / MANIFEST).write_text(json.dumps(manifest) + "\n")
+    for path in filter(Path.is_file, stage.rglob("*")):
+        with path.open("ab") as file:
+            os.fsync(file.fileno())
+
+
+def _swap_contents(stage: Path, target: Path) -> None:
+    """Move the old run out and then the new one in, so that the two never mix."""
+    manifest = _read_manifest(target)
+    owned = [MANIFEST, *(manifest["files"] if manifest else [])]
+    old = [entry for entry in target.iterdir() if entry.name in owned]
+    new = sorted(stage.iterdir())
+    for entry in new:
+        if entry.name not in owned and os.path.lexists(target / entry.name):
+            raise InterpError(
+                f"{target / entry.name} was not written by interp, and is never replaced. "
+                "Move it, or choose another folder."
+            )
+    replaced = stage / ".replaced"
+    replaced.mkdir()
+    moves = [(entry, replaced / entry.name) for entry in old]
+    moves += [(entry, target / entry.name) for entry in new]
+    done = []
+    try:
+        for source, destination in moves:
+            source.rename(destination)
+            done.append((source, destination))
+    except BaseException:
+        for source, destination in reversed(done):
+            destination.rename(source)
+        raise

@@ -1,0 +1,31 @@
+"""JSON that every parser reads, and short identities made from it."""
+
+import hashlib
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+
+def to_plain(value: Any) -> Any:
+    """Turn tuples, paths and arrays into JSON's types, and NaN and infinity into None."""
+    if isinstance(value, Mapping):
+        return {str(key): to_plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_plain(inner) for inner in value]
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Path):
+        return str(value)
+    return to_plain(value.tolist()) if hasattr(value, "tolist") else value
+
+
+def to_json_text(value: Any, *, indent: int | None = None) -> str:
+    """Strict JSON in ASCII, so that no encoding or lone surrogate can break a write."""
+    return json.dumps(to_plain(value), indent=indent, allow_nan=False)
+
+
+def fingerprint(value: Any) -> str:
+    """A hash of plain data that does not depend on the order of its keys."""
+    return hashlib.sha256(json.dumps(to_plain(value), sort_keys=True).encode()).hexdigest()
