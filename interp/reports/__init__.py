@@ -1,0 +1,19 @@
+"""Results that save and show themselves: figures and the HTML report, from plain data."""
+
+from interp.reports.figures import add_bars, add_line, colour_of, new_figure
+from interp.reports.page import Link, Replies, ReplyCard, Report, Section
+from interp.reports.result import Result, load_result
+
+__all__ = [
+    "Link",
+    "Replies",
+    "ReplyCard",
+    "Report",
+    "Result",
+    "Section",
+    "add_bars",
+    "add_line",
+    "colour_of",
+    "load_result",
+    "new_figure",
+]

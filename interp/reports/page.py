@@ -1,0 +1,142 @@
+"""A report as plain data, and as one HTML file that opens offline."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import jinja2
+import pandas as pd
+import plotly.graph_objects as go
+from plotly.offline import get_plotlyjs
+
+from interp.storage import to_plain
+
+_UNWANTED_TAG = re.compile(r"<(?!br>|/?extra>)")
+
+
+@dataclass(frozen=True)
+class ReplyCard:
+    """One reply. Readers filter on `tags` and read `texts`, both keyed by their headings."""
+
+    title: str
+    tags: Mapping[str, Sequence[str]]
+    texts: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Replies:
+    """A paged list that the reader can filter and search. A report has at most one."""
+
+    cards: Sequence[ReplyCard]
+
+
+@dataclass(frozen=True)
+class Link:
+    """A table cell that opens the replies with these tags."""
+
+    text: str
+    tags: Mapping[str, str]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+Block = str | go.Figure | pd.DataFrame | Replies
+
+
+@dataclass(frozen=True)
+class Section:
+    """Paragraphs, figures, tables (shown without their index) and replies under a heading."""
+
+    title: str
+    blocks: Sequence[Block]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    title: str
+    finding: Sequence[str]
+    """Plain sentences, the most important first."""
+    summary: pd.DataFrame
+    """The table that follows the finding, also in a terminal and in Jupyter."""
+    sections: Sequence[Section] = ()
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def to_html(self) -> str:
+        blocks = [block for section in self.sections for block in section.blocks]
+        has_figures = any(isinstance(block, go.Figure) for block in blocks)
+        return _render("report.html", report=self, plotly=get_plotlyjs() if has_figures else "")
+
+    def summary_html(self) -> str:
+        """The finding and its table, as a fragment without scripts."""
+        return _render("summary.html", report=self)
+
+    def summary_rows(self) -> list[list[str]]:
+        """The summary's cells as text."""
+        return [[_cell_text(cell) for cell in row] for row in _rows(self.summary)]
+
+
+def _render(template: str, **values: Any) -> str:
+    page = _environment().get_template(template).render(**values)
+    # A reply cut in the middle of a character can hold a lone surrogate.
+    return page.encode(errors="replace").decode()
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("interp.reports", "assets"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
+    environment.filters.update(
+        cell=_cell_text,
+        rows=_rows,
+        flatten=_flatten,
+        figure_data=lambda figure: _without_markup(json.loads(figure.to_json())),
+        card_data=lambda replies: [to_plain(vars(card)) for card in replies.cards],
+    )
+    environment.tests.update(
+        figure=lambda block: isinstance(block, go.Figure),
+        table=lambda block: isinstance(block, pd.DataFrame),
+        link=lambda cell: isinstance(cell, Link),
+    )
+    return environment
+
+
+def _rows(table: pd.DataFrame) -> list[tuple[Any, ...]]:
+    return list(table.itertuples(index=False, name=None))
+
+
+def _cell_text(value: Any) -> str:
+    if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)):
+        return "n/a"
+    if isinstance(value, float):
+        return f"{value:.3f}" if value == 0 or 0.001 <= abs(value) < 1e5 else f"{value:.2e}"
+    return str(value)
+
+
+def _flatten(value: Any, path: str = "") -> list[tuple[str, str]]:
+    """Nested settings as (dotted name, text) pairs."""
+    value = to_plain(value)
+    if isinstance(value, list) and any(isinstance(inner, dict) for inner in value):
+        value = dict(enumerate(value))
+    if not isinstance(value, dict):
+        return [(path, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))]
+    prefix = f"{path}." if path else ""
+    return [pair for key, inner in value.items() for pair in _flatten(inner, f"{prefix}{key}")]
+
+
+def _without_markup(value: Any) -> Any:
+    """Plotly draws links and styles from tags in any label. Keep only its layout tags."""
+    if isinstance(value, dict):
+        return {key: _without_markup(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_without_markup(inner) for inner in value]
+    return _UNWANTED_TAG.sub("&lt;", value) if isinstance(value, str) else value

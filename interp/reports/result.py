@@ -1,0 +1,132 @@
+"""What every result can do: show itself, be saved as a run folder, and be read back."""
+
+import json
+import pkgutil
+import platform
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from importlib import import_module, metadata
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+import plotly.graph_objects as go
+
+import interp
+from interp.errors import InterpError
+from interp.reports.page import Report
+from interp.storage import staged_folder, to_json_text, to_plain
+
+_FORMAT_VERSION = 1
+_LIBRARIES = ("torch", "transformers", "peft", "trl", "transformer-lens", "nnsight", "scipy")
+_KINDS: dict[str, type["Result"]] = {}
+
+
+def _library_versions() -> dict[str, str]:
+    versions = {"interp": interp.__version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        for installed in metadata.distributions(name=name):
+            versions.setdefault(name, installed.version)
+    return versions
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result(ABC):
+    """Subclasses are dataclasses with the same options, and set `kind`."""
+
+    kind: ClassVar[str]
+    """The package that exports the class, such as "divergence", and perhaps ".variant"."""
+
+    libraries: dict[str, str] = field(default_factory=_library_versions)
+
+    def __init_subclass__(cls) -> None:
+        if "kind" in vars(cls):
+            _KINDS[cls.kind] = cls
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame:
+        """Every measurement, one a row."""
+
+    @abstractmethod
+    def plot(self) -> go.Figure:
+        """The main figure."""
+
+    @abstractmethod
+    def _report(self) -> Report:
+        """What report.html says. Library versions are added to its provenance."""
+
+    @abstractmethod
+    def _payload(self) -> dict[str, Any]:
+        """The keys that this kind adds to results.json."""
+
+    @classmethod
+    @abstractmethod
+    def _restore(cls, data: dict[str, Any], folder: Path) -> "Result":
+        """Rebuild a result from its results.json, where NaN became None, and its other files."""
+
+    def _write_files(self, folder: Path) -> None:  # noqa: B027
+        """Write whatever belongs beside results.json and report.html."""
+
+    def report(self) -> Report:
+        """The finding, tables and figures of report.html, as data."""
+        report = self._report()
+        return replace(report, provenance={**report.provenance, "libraries": self.libraries})
+
+    def to_json(self) -> dict[str, Any]:
+        """The contents of results.json."""
+        header = {"format_version": _FORMAT_VERSION, "kind": self.kind}
+        return to_plain({**header, **self._payload(), "libraries": self.libraries})
+
+    def save(self, folder: str | Path, overwrite: bool = False, *, inputs: Any = None) -> Path:
+        """Write a run folder. Without `overwrite`, it replaces only a run with the same `inputs`.
+
+        By default the result itself stands for its inputs.
+        """
+        data = self.to_json()
+        identity = data if inputs is None else inputs
+        with staged_folder(folder, identity, overwrite=overwrite) as stage:
+            (stage / "results.json").write_text(to_json_text(data, indent=1) + "\n")
+            (stage / "report.html").write_text(self.report().to_html(), encoding="utf-8")
+            self._write_files(stage)
+        return Path(folder).expanduser()
+
+    def __repr__(self) -> str:
+        report = self._report()
+        table = pd.DataFrame(report.summary_rows(), columns=report.summary.columns)
+        return "\n".join([report.title, *report.finding, table.to_string(index=False)])
+
+    def _repr_html_(self) -> str:
+        return self._report().summary_html()
+
+
+def load_result(folder: str | Path) -> Result:
+    """Read back a saved result of any kind, from its folder or its results.json."""
+    path = Path(folder).expanduser()
+    if not path.is_file():
+        path = path / "results.json"
+    if not path.is_file():
+        raise InterpError(f"{path} does not exist. Name a folder that an interp run has written.")
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format_version"] != _FORMAT_VERSION:
+            raise InterpError(
+                f"{path} has format version {data['format_version']}, and this interp reads "
+                f"version {_FORMAT_VERSION}. Upgrade interp."
+            )
+        result = _class_of(data["kind"], path)._restore(data, path.parent)
+        return replace(result, libraries=data["libraries"])
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise InterpError(
+            f"{path} is damaged or is not an interp result ({type(error).__name__}: {error}). "
+            "Run its command again."
+        ) from error
+
+
+def _class_of(kind: str, path: Path) -> type[Result]:
+    # Results are defined in the layers above this one, and register when they are imported.
+    package = kind.partition(".")[0]
+    if package in {found.name for found in pkgutil.iter_modules(interp.__path__) if found.ispkg}:
+        import_module(f"interp.{package}")
+    if kind not in _KINDS:
+        raise InterpError(f"{path} holds a result of unknown kind {kind!r}. Upgrade interp.")
+    return _KINDS[kind]
