@@ -1,0 +1,66 @@
+"""The commands, and how their failures reach the user.
+
+Each command imports its work when it runs, so that `--help` does not wait for torch.
+"""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+import interp
+from interp.cli.terminal import say
+from interp.errors import InterpError
+
+_MISTAKE = 2
+_INTERRUPTED = 130
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"interp {interp.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Find, explain and fix tool misuse in language models."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(args=list(sys.argv[1:] if argv is None else argv), prog_name="interp")
+        except InterpError as error:
+            say(f"error: {error}")
+            return _MISTAKE
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            say(f"error: {place}{error.strerror or error}")
+            return _MISTAKE
+        except SystemExit as stop:
+            # Typer ends every run this way, and turns Ctrl-C into a status.
+            if stop.code == _INTERRUPTED:
+                say("Interrupted. The same command picks up whatever was cached.")
+            return int(stop.code or 0)
+    return 0
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"warning: {' '.join(str(message).split())}")

@@ -1,0 +1,43 @@
+"""Flags that mean the same in every command. The parameter's name does not matter."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+Items = Annotated[
+    str, Option("--items", metavar="NAME_OR_PATH", help="A built-in set, a file or a folder.")
+]
+Tools = Annotated[
+    int | None, Option("--tools", min=1, metavar="N", help="A seeded subset of N whole tools.")
+]
+Split = Annotated[
+    Literal["train", "validation", "test"] | None, Option("--split", help="Only this split.")
+]
+Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Seeds subsets and sampling.")]
+
+Device = Annotated[
+    str | None, Option("--device", help="cpu, cuda, cuda:N or mps. By default the fastest.")
+]
+Dtype = Annotated[str | None, Option("--dtype", help="float32, bfloat16 or float16.")]
+Think = Annotated[
+    Literal["on", "off"] | None,
+    Option("--think", help="Whether the model reasons first. By default as its template does."),
+]
+Backend = Annotated[
+    Literal["native", "transformer-lens", "nnsight"],
+    Option("--backend", help="What runs the model."),
+]
+NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor fill the cache on disk.")]
+
+Out = Annotated[
+    Path | None,
+    Option("--out", metavar="DIR", help="The run folder. By default runs/COMMAND-HASH."),
+]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace another run in that folder.")]
+Json = Annotated[bool, Option("--json", help="Print only the result on stdout, as JSON.")]
+
+
+def thinking(choice: Think) -> bool | None:
+    """`--think` as `load_model` takes it."""
+    return None if choice is None else choice == "on"

@@ -1,0 +1,53 @@
+"""What commands share: check the folder, do the work, save, and print."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from interp.cli.terminal import print_report, say
+from interp.storage import check_folder, fingerprint, to_json_text
+
+if TYPE_CHECKING:
+    from interp.reports import Result
+
+
+def run_and_publish(
+    command: str,
+    inputs: Mapping[str, Any],
+    work: Callable[[], "Result"],
+    *,
+    out: Path | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Run `work` once its folder is known to be usable.
+
+    `inputs` is plain data covering all that decides the result.
+    """
+    inputs = {"command": command, **inputs}
+    folder = out or Path("runs") / f"{command}-{fingerprint(inputs)[:8]}"
+    check_folder(folder, inputs, overwrite=overwrite)
+    with redirect_stdout(sys.stderr):
+        result = work()
+    try:
+        folder = result.save(folder, overwrite, inputs=inputs)
+    finally:
+        # A result that could not be saved is still worth seeing.
+        if as_json:
+            print(to_json_text(result.to_json(), indent=1))
+        else:
+            print_report(result.report())
+    say(f"Report: {folder / 'report.html'}")
+
+
+def identify(source: str | Path) -> Any:
+    """A name as it is, or a path with its files' sizes and times: retrained weights are new."""
+    path = Path(source).expanduser()
+    if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an over-long name)
+        return str(source)
+    files = [path] if path.is_file() else sorted(filter(Path.is_file, path.iterdir()))
+    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    return [path.resolve(), stamps]
