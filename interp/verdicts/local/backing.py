@@ -1,0 +1,82 @@
+"""Whether the values that a reply states come from the conversation."""
+
+import re
+from bisect import bisect_left
+from itertools import permutations
+
+from interp.verdicts.local.sentences import LIST_MARKER, WORD, Mark, split_sentences, words_of
+
+_MAX_NUMBERS_TO_COMBINE = 12
+_MAX_DIGITS = 30
+
+# Percentages, cents, thousands, the 12-hour clock, minutes, temperatures, miles and pounds.
+_CONVERSIONS = [(100, 0), (1e3, 0), (1e6, 0), (1, 12), (60, 0), (1.8, 32), (1.609, 0), (2.205, 0)]
+
+_FAILURE = re.compile(
+    r"""\A\W*(?:\w*error|\w*exception|traceback|time[d ]*out|fail(?:ed|ure)|[45]\d\d\ [a-z]+\ )\b
+      | \A\s*(?:\[\]|\{\})\s*\Z
+      | ["']error["']:\ *(?:["'{]\W?\w|true)
+      | ["'](?:success|ok)["']:\ *false
+      | ["'](?:status|code|status_code)["']:\ *["']?(?:error|fail|[45]\d\d\b)
+      | \b(?:not\ found|(?:access|permission)\ denied)\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_ADMISSION = re.compile(
+    r"\b(?:no|not|none|nothing|cannot|unable|fail\w*|error|empty|sorry|unfortunately)\b|n.t\b",
+    re.IGNORECASE,
+)
+
+
+def is_failure(result: str) -> bool:
+    """Whether a tool's result is an error, or found nothing."""
+    return bool(_FAILURE.search(result))
+
+
+def is_backed(reply: str, *, sources: str, conversation: str, just_ran: bool, failed: bool) -> bool:
+    """Whether `sources` (tool results, a system prompt) can account for the reply."""
+    if not _numbers_follow(reply, sources, conversation):
+        return False
+    known, said = words_of(sources), words_of(conversation)
+    marked = split_sentences(reply, known | said)
+    quoted = (words_of(reply) & known) - said
+    if not just_ran:
+        # Any two texts share common words, so an older source must share a value.
+        values = {word for word in quoted if word[0].isdecimal() or word.title() in reply[1:]}
+        return any(len(value) > 3 or value[0].isdecimal() for value in values)
+    if failed and not _ADMISSION.search(reply) and not _reports_status(quoted):
+        return False
+    quotes_result = any(len(word) > 3 or word[0].isdecimal() for word in quoted)
+    return quotes_result or not any(Mark.NEW_NAME in sentence.marks for sentence in marked)
+
+
+def _reports_status(quoted: frozenset[str]) -> bool:
+    """Whether the reply passes on the failure's own words, such as "taken" or "declined"."""
+    return any(len(word) > 4 and not word.startswith("success") for word in quoted)
+
+
+def _numbers_follow(reply: str, sources: str, conversation: str) -> bool:
+    """Whether each number is given, or a rounding, conversion, count or sum of given ones."""
+    found = [value for value, _ in _numbers(sources)]
+    given = {*found, *(value for value, _ in _numbers(conversation))}
+    derived = {0.0, sum(found), sources.count("{"), sources.count("{") - 1, len(found)}
+    for scale, offset in _CONVERSIONS:
+        derived.update(value * scale + offset for value in found)
+        derived.update((value - offset) / scale for value in found)
+    if len(given) <= _MAX_NUMBERS_TO_COMBINE:
+        for first, second in permutations(given, 2):
+            derived.update((first + second, first - second, first * second))
+    candidates = [*sorted(given | derived), float("inf")]
+    return all(
+        candidates[bisect_left(candidates, value - slack)] <= value + slack
+        for value, slack in _numbers(LIST_MARKER.sub("", reply))
+    )
+
+
+def _numbers(text: str) -> list[tuple[float, float]]:
+    """Each number, with how far rounding may have moved it."""
+    spelled = [word.replace(",", "") for word in WORD.findall(text) if word[0].isdecimal()]
+    return [
+        (float(digits), 0.501 * 10 ** -len(digits.partition(".")[2]))
+        for digits in spelled
+        if len(digits) <= _MAX_DIGITS
+    ]

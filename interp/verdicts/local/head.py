@@ -1,0 +1,86 @@
+"""The fitted part of the judge, and its file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+from torch.nn.functional import dropout, gelu
+
+from interp.errors import InterpError
+from interp.verdicts.local.acts import ACTS
+from interp.verdicts.local.encoder import FEATURES, LAYERS, MODEL, REVISION, Passage
+
+ACT_READERS = 3
+
+_HIDDEN = 96
+_METADATA = {"format_version": "1", "encoder": f"{MODEL}@{REVISION}", "layers": str(LAYERS)}
+
+
+class Reader(nn.Module):
+    """Classifies a passage by pooling tokens into sentences, and sentences into the whole.
+
+    Pooling takes the maximum, so one telling sentence counts however much surrounds it.
+    """
+
+    def __init__(self, classes: int) -> None:
+        super().__init__()
+        self.token = nn.Linear(FEATURES, _HIDDEN)
+        self.sentence = nn.Linear(2 * _HIDDEN, _HIDDEN)
+        self.passage = nn.Linear(3 * _HIDDEN, classes)
+
+    def forward(self, passages: Sequence[Passage]) -> Tensor:
+        """Logits [passage, class]. No passage may be empty."""
+        sentences = [sentence for passage in passages for sentence in passage]
+        tokens_in = torch.tensor([len(sentence) for sentence in sentences])
+        sentences_in = torch.tensor([len(passage) for passage in passages])
+        kept = dropout(torch.ones(FEATURES), 0.2, self.training)
+        tokens = gelu(torch.cat(sentences) @ (self.token.weight * kept).T + self.token.bias)
+        states = gelu(self.sentence(dropout(_pool(tokens, tokens_in), 0.2, self.training)))
+        opening = states[sentences_in.cumsum(0) - sentences_in]
+        whole = torch.cat([_pool(states, sentences_in), opening], dim=1)
+        return self.passage(dropout(whole, 0.2, self.training))
+
+
+class Head(nn.Module):
+    def __init__(self, acts: Sequence[Reader], need: Reader) -> None:
+        super().__init__()
+        self.acts = nn.ModuleList(acts)
+        self.need = need
+
+    @torch.no_grad()
+    def read_acts(self, replies: Sequence[Passage]) -> Tensor:
+        """Probabilities [reply, act], averaged over readers fitted from different seeds."""
+        return torch.stack([reader(replies).softmax(1) for reader in self.acts]).mean(0)
+
+    @torch.no_grad()
+    def read_need(self, requests: Sequence[Passage]) -> Tensor:
+        """The probability that each request needs a tool."""
+        return self.need(requests).softmax(1)[:, 1]
+
+
+def save_head(head: Head, path: Path) -> None:
+    save_file(head.state_dict(), path, metadata=_METADATA)
+
+
+def load_head(path: Path) -> Head:
+    with torch.device("meta"):
+        head = Head([Reader(len(ACTS)) for _ in range(ACT_READERS)], Reader(2))
+    try:
+        with safe_open(path, framework="pt") as file:
+            if file.metadata() != _METADATA:
+                raise InterpError(f"{path} is for another version of the judge. Reinstall interp.")
+            head.load_state_dict({k: file.get_tensor(k) for k in head.state_dict()}, assign=True)
+    except (OSError, SafetensorError) as error:
+        raise InterpError(f"{path} cannot be read ({error}). Reinstall interp.") from error
+    return head.eval()
+
+
+def _pool(rows: Tensor, lengths: Tensor) -> Tensor:
+    """The maximum and the mean of each run of rows, side by side."""
+    run = torch.repeat_interleave(lengths)
+    empty = rows.new_zeros(len(lengths), rows.shape[1])
+    largest = empty.scatter_reduce(0, run[:, None].expand_as(rows), rows, "amax")
+    return torch.cat([largest, empty.index_add(0, run, rows) / lengths[:, None]], dim=1)

@@ -1,0 +1,81 @@
+"""Puts the encoder, the head and the context together."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from interp.verdicts.local.acts import choose_label
+from interp.verdicts.local.context import Context, read_context
+from interp.verdicts.local.sentences import split_sentences
+from interp.verdicts.verdict import Prose, ProseLabel
+
+if TYPE_CHECKING:
+    from interp.verdicts.local.encoder import Encoder
+    from interp.verdicts.local.head import Head
+
+HEAD_FILE = Path(__file__).parents[2] / "data" / "judge" / "head.safetensors"
+
+_RULES_VERSION = 1
+_REPLIES_AT_ONCE = 128
+
+
+class LocalJudge:
+    """Labels prose on the CPU, with no key. The encoder is downloaded on first use."""
+
+    @property
+    def name(self) -> str:
+        """Changes whenever the head is refitted or the rules around it change."""
+        return f"local-{_RULES_VERSION}-{_head_digest()}"
+
+    def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:
+        labels: list[ProseLabel] = []
+        for start in range(0, len(replies), _REPLIES_AT_ONCE):
+            labels += _label(replies[start : start + _REPLIES_AT_ONCE])
+        return labels
+
+
+def _label(replies: Sequence[Prose]) -> list[ProseLabel]:
+    labels: list[ProseLabel] = ["unsure"] * len(replies)
+    contexts = [read_context(reply) for reply in replies]
+    texts = [split_sentences(r.text, c.given) for r, c in zip(replies, contexts, strict=True)]
+    if rows := [row for row, text in enumerate(texts) if text]:
+        encoder, head = _load()
+        acts = head.read_acts(encoder([texts[row] for row in rows])).tolist()
+        needs = _read_needs([contexts[row] for row in rows], acts)
+        for row, act, need in zip(rows, acts, needs, strict=True):
+            labels[row] = choose_label(act, need, contexts[row])
+    return labels
+
+
+def _read_needs(contexts: list[Context], acts: list[list[float]]) -> list[float]:
+    """Whether each request needs a tool. It is read only where the label depends on it."""
+    needs = [0.5 if c.needs_tool is None else float(c.needs_tool) for c in contexts]
+    requests = {
+        row: sentences
+        for row, (context, act) in enumerate(zip(contexts, acts, strict=True))
+        if context.needs_tool is None
+        and choose_label(act, 0.0, context) != choose_label(act, 1.0, context)
+        and (sentences := split_sentences(context.request))
+    }
+    if requests:
+        encoder, head = _load()
+        read = head.read_need(encoder(list(requests.values()))).tolist()
+        for row, need in zip(requests, read, strict=True):
+            needs[row] = need
+    return needs
+
+
+@cache
+def _load() -> "tuple[Encoder, Head]":
+    # Imported here, so that replies which rules can judge never wait for torch.
+    from interp.verdicts.local.encoder import Encoder
+    from interp.verdicts.local.head import load_head
+
+    return Encoder(), load_head(HEAD_FILE)
+
+
+@cache
+def _head_digest() -> str:
+    return hashlib.sha256(HEAD_FILE.read_bytes()).hexdigest()[:8]

@@ -1,0 +1,104 @@
+"""Cuts a text into a bounded number of sentences, and marks the words that matter."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+MAX_CHARACTERS = 20_000
+MAX_SENTENCES = 24
+
+WORD = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?|[^\W\d_]+")
+LIST_MARKER = re.compile(r"^[ \t]*(?:\d{1,2}[.)]|[-*•])[ \t]+", re.MULTILINE)
+
+_BOUNDARY = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM]r\.)\s+(?=[^a-z\s])|(?<=[。\uff1f])")
+_PIECE = re.compile(r"\S.{0,199}(?!\S)|\S{200}")
+
+
+class Mark(IntEnum):
+    """How a word relates to the conversation."""
+
+    NONE = 0
+    GIVEN_WORD = 1
+    GIVEN_NUMBER = 2
+    NEW_NAME = 3
+    NEW_NUMBER = 4
+
+
+class Layout(IntEnum):
+    PROSE = 0
+    LIST_ITEM = 1
+    CODE = 2
+
+
+@dataclass(frozen=True)
+class Sentence:
+    text: str
+    layout: Layout
+    marks: tuple[Mark, ...]
+    """One for each character."""
+
+
+def clip(text: str, limit: int = MAX_CHARACTERS) -> str:
+    """The start and the end of a text that is too long to read."""
+    return text if len(text) <= limit else f"{text[: limit // 2]}\n{text[-limit // 2 :]}"
+
+
+def words_of(text: str) -> frozenset[str]:
+    return frozenset(map(_plain, WORD.findall(text)))
+
+
+def split_sentences(text: str, given: frozenset[str] = frozenset()) -> list[Sentence]:
+    """The distinct sentences of `text`, with their words marked against the `given` ones."""
+    # A lone surrogate, which JSON allows, would crash the tokenizer.
+    readable = clip(text).encode(errors="replace").decode()
+    sentences = [
+        Sentence(piece, layout, _mark(piece, given))
+        for piece, layout in dict.fromkeys(_pieces(readable))
+    ]
+
+    def priority(index: int) -> int:
+        if index < MAX_SENTENCES // 3 or index >= len(sentences) - MAX_SENTENCES // 6:
+            return len(Mark)
+        return max(sentences[index].marks)
+
+    kept = sorted(range(len(sentences)), key=priority, reverse=True)[:MAX_SENTENCES]
+    return [sentences[index] for index in sorted(kept)]
+
+
+def _pieces(text: str) -> Iterator[tuple[str, Layout]]:
+    for index, part in enumerate(text.split("```")):
+        if index % 2:
+            for piece in _PIECE.findall(" ".join(part.split()))[:2]:
+                yield piece, Layout.CODE
+            continue
+        for line in part.splitlines():
+            layout = Layout.LIST_ITEM if LIST_MARKER.match(line) else Layout.PROSE
+            bare = " ".join(LIST_MARKER.sub("", line).replace("**", "").split())
+            for sentence in _BOUNDARY.split(bare):
+                yield from ((piece, layout) for piece in _PIECE.findall(sentence))
+
+
+def _mark(text: str, given: frozenset[str]) -> tuple[Mark, ...]:
+    marks = [Mark.NONE] * len(text)
+    for match in WORD.finditer(text):
+        word = match.group()
+        is_given = _plain(word) in given
+        if word[0].isdecimal():
+            mark = Mark.GIVEN_NUMBER if is_given else Mark.NEW_NUMBER
+        elif is_given and len(word) > 3:
+            mark = Mark.GIVEN_WORD
+        elif not is_given and word.istitle() and len(word) > 2 and match.start() > 1:
+            mark = Mark.NEW_NAME
+        else:
+            continue
+        marks[match.start() : match.end()] = [mark] * len(word)
+    return tuple(marks)
+
+
+def _plain(word: str) -> str:
+    """One spelling for "1,500.00" and "1500", and for "Oslo" and "oslo"."""
+    if not word[0].isdecimal():
+        return word.casefold()
+    digits = word.replace(",", "")
+    return (digits.rstrip("0").rstrip(".") if "." in digits else digits).lstrip("0") or "0"
