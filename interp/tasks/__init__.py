@@ -1,5 +1,26 @@
 """What is asked: items, the built-in benchmark, readers of outside formats, tools that run."""
 
-from interp.tasks.item import Call, Item, Message, Tool
+from interp.tasks.answers import answer_f1, score_answer
+from interp.tasks.episodes import INDECISIVE_TOOLS, toolbox_for
+from interp.tasks.item import Call, Item, Message, Split, Tool
+from interp.tasks.logs import Conversation, read_conversations
+from interp.tasks.messages import to_reply
+from interp.tasks.sources import load_items
+from interp.tasks.toolbox import Toolbox
 
-__all__ = ["Call", "Item", "Message", "Tool"]
+__all__ = [
+    "INDECISIVE_TOOLS",
+    "Call",
+    "Conversation",
+    "Item",
+    "Message",
+    "Split",
+    "Tool",
+    "Toolbox",
+    "answer_f1",
+    "load_items",
+    "read_conversations",
+    "score_answer",
+    "to_reply",
+    "toolbox_for",
+]

@@ -1,0 +1,79 @@
+"""Checks on the values in a record. A complaint says what the value should be."""
+
+import json
+import reprlib
+from typing import Any
+
+from interp.errors import InterpError
+
+MAX_DEPTH = 100
+
+QUERY_KEYS = ("query", "prompt", "question")
+CONVERSATION_KEYS = ("messages", "conversations", "conversation")
+PROMPT_KEYS = frozenset((*QUERY_KEYS, *CONVERSATION_KEYS))
+
+
+def as_key(name: str) -> str:
+    return "_".join(name.lower().split())
+
+
+def as_text(value: Any, what: str) -> str:
+    """Text or a number as text. Half a character, left by a cut-off log, is replaced."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float):
+        raise _mistyped(what, "text", value)
+    text = str(value)
+    return (
+        text
+        if text.isascii()
+        else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    )
+
+
+def as_object(value: Any, what: str) -> dict[str, Any]:
+    """A JSON object, which may come as text, as it does in a table's cell."""
+    parsed = from_json(value)
+    if not isinstance(parsed, dict):
+        raise _mistyped(what, "a JSON object", value)
+    return parsed
+
+
+def as_list(value: Any, what: str) -> list[Any]:
+    """A JSON list, which may come as text. One object stands for a list of one."""
+    parsed = [] if value is None else from_json(value)
+    if not isinstance(parsed, list | tuple | dict):
+        raise _mistyped(what, "a JSON list", value)
+    return [parsed] if isinstance(parsed, dict) else list(parsed)
+
+
+def from_json(value: Any) -> Any:
+    """What a string of JSON holds. Anything else comes back as it is."""
+    if not isinstance(value, str):
+        return value
+    try:
+        parsed = json.loads(value)
+        check_depth(parsed)
+    except (ValueError, RecursionError, InterpError):
+        return value
+    return parsed
+
+
+def check_depth(value: Any) -> None:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        level = [
+            child
+            for parent in level
+            if isinstance(parent, dict | list)
+            for child in (parent.values() if isinstance(parent, dict) else parent)
+        ]
+        if not level:
+            return
+    raise InterpError(f"nested more than {MAX_DEPTH} deep. Flatten it.")
+
+
+def first_of(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    return next((fields[key] for key in keys if fields.get(key) is not None), None)
+
+
+def _mistyped(what: str, kind: str, value: Any) -> InterpError:
+    return InterpError(f"{what} must be {kind}, not {reprlib.repr(value)}.")
