@@ -1,1 +1,23 @@
 """What a reply did: parsing and judging. No subject model runs here."""
+
+from interp.verdicts.judging import default_judge, judge_replies
+from interp.verdicts.llm import LLMJudge
+from interp.verdicts.matching import call_f1, match_calls
+from interp.verdicts.parsing import ParsedReply, parse_reply
+from interp.verdicts.verdict import Action, Fault, Prose, ProseJudge, ProseLabel, Verdict
+
+__all__ = [
+    "Action",
+    "Fault",
+    "LLMJudge",
+    "ParsedReply",
+    "Prose",
+    "ProseJudge",
+    "ProseLabel",
+    "Verdict",
+    "call_f1",
+    "default_judge",
+    "judge_replies",
+    "match_calls",
+    "parse_reply",
+]

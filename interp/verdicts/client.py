@@ -1,0 +1,201 @@
+"""The HTTP client for OpenAI-compatible endpoints: served models and the LLM judge."""
+
+import json
+import os
+import random
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+
+from interp.errors import InterpError
+
+_FIRST_WAIT = 0.5
+_LONGEST_WAIT = 60.0
+_LARGEST_RESPONSE = 32 * 2**20
+_PATH = "/chat/completions"
+
+
+@dataclass(frozen=True)
+class RequestFailure:
+    """One request failed for good. The others in its batch are unaffected."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class _Retry:
+    reason: str
+    wait: float | None = None
+    unreachable: bool = False
+
+
+class ChatClient:
+    """Sends chat completions to `url`, a base such as http://localhost:8000/v1.
+
+    The key is read from the environment variable `key_env` for each batch, and is never kept.
+    `timeout` is in seconds for each try. `extra_body` overrides fields of every request.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        model: str,
+        *,
+        key_env: str = "OPENAI_API_KEY",
+        timeout: float = 120.0,
+        retries: int = 3,
+        concurrency: int = 4,
+        extra_body: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not timeout > 0 or retries < 0 or concurrency < 1:
+            raise InterpError("Give a timeout above 0, retries from 0 and a concurrency from 1.")
+        if extra_body and extra_body.get("stream"):
+            raise InterpError('Streamed replies are not read. Remove "stream" from the extra body.')
+        self._endpoint = _endpoint(url, key_env)
+        self.url = str(self._endpoint.copy_with(query=None)).removesuffix(_PATH)
+        """Safe to show and store: a query string may hold a secret, so it is left out."""
+        self.model = model
+        self.key_env = key_env
+        self.timeout = timeout
+        self.retries = retries
+        self.concurrency = concurrency
+        self.extra_body = dict(extra_body or {})
+        self._has_answered = False
+
+    def complete(self, bodies: Sequence[dict[str, Any]]) -> list[dict[str, Any] | RequestFailure]:
+        """The first choice of each completion, in order.
+
+        A wrong URL, key or model raises InterpError. Once the endpoint has given a completion,
+        they are failures like any other, so that finished work is not lost.
+        """
+        headers = {"Content-Type": "application/json"}
+        if key := self._key():
+            headers["Authorization"] = f"Bearer {key}"
+        limits = httpx.Limits(max_connections=self.concurrency)
+        stop = threading.Event()
+        with (
+            httpx.Client(headers=headers, timeout=self.timeout, limits=limits) as http,
+            ThreadPoolExecutor(self.concurrency) as pool,
+        ):
+            try:
+                return list(pool.map(lambda body: self._persist(http, body, stop), bodies))
+            finally:
+                stop.set()
+
+    def _persist(
+        self, http: httpx.Client, body: dict[str, Any], stop: threading.Event
+    ) -> dict[str, Any] | RequestFailure:
+        content = json.dumps({"model": self.model, **body, **self.extra_body})
+        for tries in range(1, self.retries + 2):
+            outcome = self._try(http, content)
+            if not isinstance(outcome, _Retry):
+                return outcome
+            backoff = _FIRST_WAIT * 2 ** min(tries - 1, 10) * random.uniform(0.75, 1.25)
+            wait = backoff if outcome.wait is None else outcome.wait
+            if tries > self.retries or stop.wait(min(wait, _LONGEST_WAIT)):
+                break
+        assert isinstance(outcome, _Retry)
+        if outcome.unreachable:
+            return self._misconfigured(outcome.reason, "Check the URL, and that the server runs.")
+        return RequestFailure(f"{outcome.reason} (tries: {tries})")
+
+    def _try(self, http: httpx.Client, content: str) -> dict[str, Any] | RequestFailure | _Retry:
+        deadline = time.monotonic() + self.timeout
+        received = bytearray()
+        try:
+            with http.stream("POST", self._endpoint, content=content) as response:
+                for chunk in response.iter_bytes():
+                    received += chunk
+                    if len(received) > _LARGEST_RESPONSE:
+                        return RequestFailure("the response is larger than 32 MB")
+                    # httpx times each read, so a server that trickles would never time out.
+                    if time.monotonic() > deadline:
+                        raise httpx.ReadTimeout("deadline")
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            return _Retry(f"cannot connect: {self._quote(str(error))}", unreachable=True)
+        except httpx.TimeoutException:
+            return _Retry(f"no reply within {self.timeout:g} s")
+        except httpx.RequestError as error:
+            return _Retry(f"the connection broke: {self._quote(str(error))}")
+        return self._interpret(response, received.decode(errors="replace"))
+
+    def _interpret(
+        self, response: httpx.Response, text: str
+    ) -> dict[str, Any] | RequestFailure | _Retry:
+        status = response.status_code
+        if response.is_success and (choice := _first_choice(text)):
+            self._has_answered = True
+            return choice
+        reason = f"HTTP {status}: {self._quote(text)}"
+        if status in (408, 409, 429) or (status >= 500 and status != 501):
+            return _Retry(reason, _retry_after(response.headers.get("Retry-After", "")))
+        if status in (401, 403):
+            state = "holds a key that was refused" if self._key() else "is not set"
+            return self._misconfigured(reason, f"${self.key_env} {state}. Put a valid key in it.")
+        if status in (400, 404, 422) and _blames_model(text):
+            fix = f"Check the model name {self.model!r} against {self.url}/models."
+            return self._misconfigured(reason, fix)
+        if status in (404, 405, 501) or (status < 400 and '"error"' not in text):
+            fix = "That is no chat completion. Give the API's base URL, which often ends in /v1."
+            return self._misconfigured(reason, fix)
+        return RequestFailure(reason)
+
+    def _misconfigured(self, reason: str, fix: str) -> RequestFailure:
+        if self._has_answered:
+            return RequestFailure(reason)
+        raise InterpError(f"The endpoint {self.url} failed ({reason}). {fix}")
+
+    def _key(self) -> str:
+        key = os.environ.get(self.key_env, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise InterpError(f"${self.key_env} has characters that no key has. Set it again.")
+        return key
+
+    def _quote(self, text: str) -> str:
+        """A server's words, made short and safe to print. Some servers echo the key."""
+        for secret in (self._key(), self._endpoint.query.decode()):
+            text = text.replace(secret, "***") if secret else text
+        return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split())
+
+
+def _endpoint(url: str, key_env: str) -> httpx.URL:
+    try:
+        parsed = httpx.URL(url.strip())
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535:
+        raise InterpError("The endpoint must be a URL such as http://localhost:8000/v1.")
+    if parsed.userinfo:
+        raise InterpError(f"Take the credentials out of the URL, and put the key in ${key_env}.")
+    return parsed.copy_with(path=parsed.path.rstrip("/").removesuffix(_PATH) + _PATH, fragment=None)
+
+
+def _first_choice(text: str) -> dict[str, Any] | None:
+    try:
+        choice = json.loads(text)["choices"][0]
+        return choice if isinstance(choice["message"], dict) else None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
+def _blames_model(text: str) -> bool:
+    signs = ("not found", "not_found", "not exist", "unknown model", "invalid model", "valid model")
+    return "model" in text.lower() and any(sign in text.lower() for sign in signs)
+
+
+def _retry_after(header: str) -> float | None:
+    """Seconds to wait, from a number or a date."""
+    try:
+        return max(0.0, float(header))
+    except ValueError:
+        pass
+    try:
+        return max(0.0, parsedate_to_datetime(header).timestamp() - time.time())
+    except (ValueError, OverflowError):
+        return None

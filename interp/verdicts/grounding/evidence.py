@@ -1,0 +1,107 @@
+"""What a conversation says, in the forms that an argument may take."""
+
+import re
+import unicodedata
+from functools import cached_property
+
+from interp.tasks import Item
+from interp.verdicts.grounding.numbers import derived_numbers, stated_numbers
+
+MONTH = (
+    r"\b(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
+    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
+)
+
+_RELATIVE_DAY = re.compile(
+    r"\b(?:today|tonight|tomorrow|yesterday|now|current|latest|recent|ago\b|week|fortnight|month"
+    r"|year|annual|quarter|q[1-4]\b|decade|days?\b|nights?\b|hours?\b|minutes?\b|christmas|easter"
+    r"|halloween|thanksgiving|valentine|spring|summer|autumn|winter|season"
+    r"|this (?:morning|afternoon|evening)|(?:mon|tues|wednes|thurs|fri|satur|sun)day)"
+)
+_RELATIVE_TIME = re.compile(
+    r"\b(?:now|noon|midday|midnight|morning|afternoon|evening|night|tonight|lunch|dinner|breakfast"
+    r"|hours?|minutes?|half past|quarter|utc|gmt|[ecmp][sd]t)\b"
+)
+_LINKING_WORDS = frozenset({"the", "of", "and", "a", "an", "in", "on", "for", "to", "at", "my"})
+_STEM = 4
+
+
+def fold(text: str) -> str:
+    """Lower case, without accents."""
+    letters = unicodedata.normalize("NFKD", text)
+    return "".join(c for c in letters if not unicodedata.combining(c)).casefold()
+
+
+def words_of(text: str) -> list[str]:
+    """The words that carry meaning, with camelCase and snake_case taken apart."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text)
+    return [word for word in re.findall(r"[^\W\d_]+", fold(spaced)) if word not in _LINKING_WORDS]
+
+
+def squeeze(text: str) -> str:
+    """Only the letters and digits, so that AB-12 equals ab12."""
+    return re.sub(r"[\W_]+", "", fold(text))
+
+
+class Evidence:
+    """Everything said so far, tool results included. The model's own earlier calls are not."""
+
+    def __init__(self, item: Item) -> None:
+        self._original = "\n".join(str(turn.get("content") or "") for turn in item.messages)
+        self.text = fold(self._original)
+
+    @cached_property
+    def stated(self) -> set[float]:
+        return stated_numbers(self.text)
+
+    @cached_property
+    def derived(self) -> set[float]:
+        return derived_numbers(self.text, self.stated)
+
+    @cached_property
+    def has_relative_day(self) -> bool:
+        return _RELATIVE_DAY.search(self.text) is not None
+
+    @cached_property
+    def has_relative_time(self) -> bool:
+        return _RELATIVE_TIME.search(self.text) is not None
+
+    @cached_property
+    def is_latin(self) -> bool:
+        """In another script, any argument may be a translation."""
+        return re.search(r"[^\W\d\x00-\u03ff]", self.text) is None
+
+    def quotes(self, value: str) -> bool:
+        """Whether the value was said, punctuation and case aside."""
+        squeezed = squeeze(value)
+        if len(squeezed) > _STEM:
+            return squeezed in self._squeezed
+        plain = re.escape(fold(value).strip())
+        return bool(plain) and re.search(rf"(?<!\w){plain}(?!\w)", self.text) is not None
+
+    def echoes(self, value: str) -> bool:
+        """Whether the value shares a word's stem with the text, or one abbreviates the other."""
+        words = words_of(value)
+        initials = "".join(word[0] for word in words)
+        if any(initials[:n] in self._capitals for n in (2, 3, 4)):
+            return True
+        if any(2 <= len(w) <= _STEM and w in self._initials for w in words if w.upper() in value):
+            return True
+        return any(word[:_STEM] in self._stems for word in words)
+
+    @cached_property
+    def _squeezed(self) -> str:
+        return squeeze(self.text)
+
+    @cached_property
+    def _stems(self) -> set[str]:
+        return {word[:n] for word in words_of(self._original) for n in (3, _STEM)}
+
+    @cached_property
+    def _capitals(self) -> set[str]:
+        acronyms = re.findall(r"\b[A-Z]{2,5}\b", self._original.replace(".", ""))
+        return {acronym[:n].lower() for acronym in acronyms for n in (2, 3, 4)}
+
+    @cached_property
+    def _initials(self) -> str:
+        return "".join(re.findall(r"\b[A-Z]", self._original)).lower()

@@ -1,0 +1,6 @@
+"""Splits a reply into reasoning, text and calls, whichever family of model wrote it."""
+
+from interp.verdicts.parsing.reply import ParsedReply, parse_reply
+from interp.verdicts.parsing.span import Attempt, BrokenCall
+
+__all__ = ["Attempt", "BrokenCall", "ParsedReply", "parse_reply"]

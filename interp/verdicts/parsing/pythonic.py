@@ -1,0 +1,32 @@
+"""Calls in Python's syntax: `[f(a=1), g()]`, with or without the brackets."""
+
+import re
+
+from interp.verdicts.parsing.literals import find_extent, load_keywords
+from interp.verdicts.parsing.markers import broken_span
+from interp.verdicts.parsing.span import NAME, Attempt, BrokenCall, Span
+
+OPENING = re.compile(rf"(?P<list>\[\s*+)?(?P<name>{NAME})(?=\()")
+
+_NEXT = re.compile(rf"[\s,;]++(?P<name>{NAME})(?=\()")
+_LIST_END = re.compile(r"[\s,]*+\]")
+
+
+def read_python_calls(text: str, opening: re.Match[str]) -> Span:
+    """The run of calls that begins at a match of OPENING."""
+    attempts: list[Attempt] = []
+    head: re.Match[str] | None = opening
+    end = opening.end()
+    while head:
+        name = head["name"].removesuffix(".call")  # as Llama calls its built-in tools
+        end, closed = find_extent(text, head.end())
+        if not closed:
+            return broken_span(text, opening.start(), end, name)
+        call = load_keywords(name, text[head.end() : end])
+        attempts.append(call or BrokenCall(text[head.start("name") : end], name))
+        head = _NEXT.match(text, end)
+    if not opening["list"]:
+        return Span(end, tuple(attempts))
+    if bracket := _LIST_END.match(text, end):
+        return Span(bracket.end(), tuple(attempts))
+    return broken_span(text, opening.start(), end, opening["name"])

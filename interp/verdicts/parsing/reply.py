@@ -1,0 +1,149 @@
+"""One pass over a reply, from marker to marker."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from interp.errors import InterpError
+from interp.tasks import Call, Message, Tool
+from interp.verdicts.parsing import markers, tagged, turns, untagged
+from interp.verdicts.parsing.shapes import to_call
+from interp.verdicts.parsing.span import Attempt, BrokenCall, Offered, Span
+
+Reader = Callable[[str, re.Match[str], Offered], Span | None]
+"""Reads what a marker begins, or returns None at once if the marker is ordinary text."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParsedReply:
+    reasoning: str = ""
+    text: str = ""
+    """What is left for the user to read."""
+    attempts: tuple[Attempt, ...] = ()
+    """Every call, whole or broken, in the order written."""
+    unfinished: bool = False
+    """The reasoning never closes."""
+    text_after_call: str = ""
+    tool_response: bool = False
+    """The model wrote a tool's response itself: after its first call, if it made one."""
+
+    @property
+    def calls(self) -> tuple[Call, ...]:
+        return tuple(attempt for attempt in self.attempts if isinstance(attempt, Call))
+
+    @property
+    def malformed(self) -> tuple[str, ...]:
+        return tuple(attempt.raw for attempt in self.attempts if isinstance(attempt, BrokenCall))
+
+
+def parse_reply(reply: str | Message, tools: Sequence[Tool] | None = None) -> ParsedReply:
+    """Split raw text, or an assistant message, into reasoning, text and calls.
+
+    `tools` helps where nothing marks a call as one, and gives XML arguments their types.
+    """
+    offered = {tool.name: tool for tool in tools or ()}
+    message = {"content": reply} if isinstance(reply, str) else reply
+    spans = _read(_content(message).strip(), offered)
+    first_call = next((i for i, span in enumerate(spans) if span.attempts), None)
+    after_call = [] if first_call is None else spans[first_call:]
+    listed = [_listed_call(entry, offered) for entry in message.get("tool_calls") or ()]
+    # Some servers list a call and also leave it in the content.
+    written = [attempt for span in spans for attempt in span.attempts if attempt not in listed]
+    attempts = (*written, *listed)
+    thoughts = [message.get("reasoning_content") or "", *(span.reasoning for span in spans)]
+    return ParsedReply(
+        reasoning="\n".join(thought.strip() for thought in thoughts if thought.strip()),
+        text=_join(spans, beside_call=bool(attempts)),
+        attempts=attempts,
+        unfinished=any(span.unfinished for span in spans),
+        text_after_call=_join(after_call, beside_call=True),
+        tool_response=any(span.tool_response for span in (after_call if attempts else spans)),
+    )
+
+
+def _drop(text: str, marker: re.Match[str], offered: Offered) -> Span:
+    return Span(marker.end())
+
+
+_READERS: dict[str, tuple[str, Reader]] = {
+    "think": (markers.THINK_OPEN, turns.read_thinking),
+    "think_close": (markers.THINK_CLOSE, _drop),
+    "call": (markers.CALL_OPEN, tagged.read_tagged),
+    "call_close": (markers.CALL_CLOSE, _drop),
+    "function": (markers.FUNCTION_OPEN, tagged.read_function),
+    "response": (f"{markers.RESPONSE_OPEN}|{turns.OBSERVATION}", turns.read_response),
+    "channel": (markers.HARMONY_HEADER, turns.read_channel),
+    "token": (f"{markers.SPECIAL_TOKEN}|{markers.RESPONSE_CLOSE}", _drop),
+    "thought": (turns.THOUGHT, turns.read_thought),
+    "action": (turns.ACTION, turns.read_action),
+    "code": (untagged.CODE_OPEN, untagged.read_code),
+    "json": (untagged.JSON_OPEN, untagged.read_json),
+    "python": (untagged.PYTHON_OPEN, untagged.read_python),
+    "named_tag": (untagged.NAMED_TAG, untagged.read_named_tag),
+}
+_MARKER = re.compile(
+    "|".join(f"(?P<{kind}>{pattern})" for kind, (pattern, _) in _READERS.items()), re.MULTILINE
+)
+_LEFTOVER_FENCE = re.compile(r"```(?:json|xml)?[\s;,]*+(?:```|\Z)")
+
+
+def _read(text: str, offered: Offered) -> list[Span]:
+    spans: list[Span] = []
+    reasoned = called = False
+    for kind, start, span in _scan(text, offered):
+        if kind == "think_close" and not reasoned:
+            # The chat template opened the tag, so all of the above was reasoning.
+            spans, called = [Span(span.end, reasoning=text[:start])], False
+        elif kind == "call_close" and not called:
+            spans.append(Span(span.end, (BrokenCall(text[start : span.end]),)))
+        else:
+            spans.append(span)
+        reasoned |= kind in ("think", "think_close")
+        called |= kind in ("call", "call_close") or bool(span.attempts)
+    return spans
+
+
+def _scan(text: str, offered: Offered) -> Iterator[tuple[str, int, Span]]:
+    """Spans that cover the text, each with its kind and start."""
+    done = at = 0
+    while marker := _MARKER.search(text, at):
+        kind = str(marker.lastgroup)
+        span = _READERS[kind][1](text, marker, offered)
+        if span is None:
+            at = marker.end()
+            continue
+        if done < marker.start():
+            yield "text", done, Span(marker.start(), text=text[done : marker.start()])
+        yield kind, marker.start(), span
+        done = at = max(span.end, marker.end())
+    yield "text", done, Span(len(text), text=text[done:])
+
+
+def _join(spans: Sequence[Span], *, beside_call: bool) -> str:
+    text = "".join(span.text for span in spans)
+    if not beside_call:
+        return text.strip()
+    text = _LEFTOVER_FENCE.sub("", text).strip()
+    return text if re.search(r"\w", text) else ""
+
+
+def _content(message: Message) -> str:
+    content = (message.get("content") or "") if isinstance(message, Mapping) else None
+    if not isinstance(content, str):
+        raise InterpError(
+            "A reply must be a string, or a message whose content is one. "
+            "Convert other messages with interp.tasks.to_reply."
+        )
+    return content
+
+
+def _listed_call(entry: Any, offered: Offered) -> Attempt:
+    function = entry.get("function", entry) if isinstance(entry, Mapping) else None
+    if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
+        return BrokenCall(str(entry))
+    name, arguments = function["name"], function.get("arguments")
+    call = to_call(name, arguments, arguments if isinstance(arguments, str) else name, offered)
+    if isinstance(call, BrokenCall) and isinstance(arguments, str):
+        return BrokenCall(call.raw, call.name, open_ended=True)
+    return call
