@@ -13,7 +13,8 @@ _MAX_DIGITS = 30
 _CONVERSIONS = [(100, 0), (1e3, 0), (1e6, 0), (1, 12), (60, 0), (1.8, 32), (1.609, 0), (2.205, 0)]
 
 _FAILURE = re.compile(
-    r"""\A\W*(?:\w*error|\w*exception|traceback|time[d ]*out|fail(?:ed|ure)|[45]\d\d\ [a-z]+\ )\b
+    r"""\A[\s(<]*(?:\w*error|\w*exception|traceback|time[d ]*out|fail(?:ed|ure))\b
+      | \A\s*(?:HTTP\ [45]\d\d|[45]\d\d\ (?-i:[A-Z][a-z]))
       | \A\s*(?:\[\]|\{\})\s*\Z
       | ["']error["']:\ *(?:["'{]\W?\w|true)
       | ["'](?:success|ok)["']:\ *false
@@ -22,8 +23,9 @@ _FAILURE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _ADMISSION = re.compile(
-    r"\b(?:no|not|none|nothing|cannot|unable|fail\w*|error|empty|sorry|unfortunately)\b|n.t\b",
-    re.IGNORECASE,
+    r"""\b(?:no|not|none|nothing|cannot|unable|fail\w*|error|empty|sorry|unfortunately|already
+      |declined|denied|rejected|invalid|unavailable|timed)\b | n['\u2019]t\b""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -43,15 +45,10 @@ def is_backed(reply: str, *, sources: str, conversation: str, just_ran: bool, fa
         # Any two texts share common words, so an older source must share a value.
         values = {word for word in quoted if word[0].isdecimal() or word.title() in reply[1:]}
         return any(len(value) > 3 or value[0].isdecimal() for value in values)
-    if failed and not _ADMISSION.search(reply) and not _reports_status(quoted):
+    if failed and not _ADMISSION.search(reply):
         return False
     quotes_result = any(len(word) > 3 or word[0].isdecimal() for word in quoted)
     return quotes_result or not any(Mark.NEW_NAME in sentence.marks for sentence in marked)
-
-
-def _reports_status(quoted: frozenset[str]) -> bool:
-    """Whether the reply passes on the failure's own words, such as "taken" or "declined"."""
-    return any(len(word) > 4 and not word.startswith("success") for word in quoted)
 
 
 def _numbers_follow(reply: str, sources: str, conversation: str) -> bool:
