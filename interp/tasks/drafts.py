@@ -1,6 +1,8 @@
 """A record in the chat format as an item whose group and split may still be open."""
 
+import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from interp.errors import InterpError
@@ -13,6 +15,7 @@ from interp.tasks.values import (
     CONVERSATION_KEYS,
     PROMPT_KEYS,
     QUERY_KEYS,
+    REPLY_KEYS,
     as_key,
     as_list,
     as_object,
@@ -20,8 +23,6 @@ from interp.tasks.values import (
     first_of,
     from_json,
 )
-
-REPLY_KEYS = ("reply", "response", "completion")
 
 _TOOL_KEYS = ("tools", "functions", "tool")
 _ANSWER_KEYS = ("answers", "answer")
@@ -32,6 +33,8 @@ _KNOWN_KEYS = {
 _CONDITIONS = {name: name for name in RIGHT_BEHAVIOUR} | {"nta": "no_tool", "dt": "distractor"}
 _SPLITS: dict[str, Split] = {split: split for split in SPLITS}
 _SPLITS |= {"val": "validation", "valid": "validation", "dev": "validation"}
+_DECIMAL_COMMA = re.compile(r"-?\d[\d.\s]*,(?:\d{1,2}|\d{4,})")
+_EXPONENT = re.compile(r"-?\d+(?:\.\d+)?[eE][-+]\d{1,3}")
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,7 @@ def to_draft(row: Row, prompt: list[Message]) -> Draft:
 
 
 def _condition(name: str) -> str:
-    return _CONDITIONS.get(as_key(name.replace("-", " ")), name)
+    return _CONDITIONS.get(as_key(name.replace("-", " ").rstrip(".")), name)
 
 
 def _split(name: Any) -> Split | None:
@@ -106,5 +109,14 @@ def _answers(raw: Any) -> tuple[str, ...]:
     if raw is None:
         return ()
     parsed = from_json(raw)
-    answers = parsed if isinstance(parsed, list) else [raw]
-    return tuple(str(a) if isinstance(a, bool) else as_text(a, "an answer") for a in answers)
+    if isinstance(raw, str) and _DECIMAL_COMMA.fullmatch(raw):
+        raise InterpError(
+            f"the answer {raw!r} may have a decimal comma. Write a number as 1234.5, "
+            f'or other text as the list ["{raw}"].'
+        )
+    return tuple(map(_answer, parsed if isinstance(parsed, list) else [raw]))
+
+
+def _answer(raw: Any) -> str:
+    text = str(raw) if isinstance(raw, bool) else as_text(raw, "an answer")
+    return f"{Decimal(text):f}" if _EXPONENT.fullmatch(text) else text

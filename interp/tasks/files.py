@@ -10,7 +10,7 @@ from typing import Any, TextIO
 
 from interp.errors import InterpError
 from interp.tasks.syntax import json_records, table_records
-from interp.tasks.values import as_key, check_depth
+from interp.tasks.values import REPLY_KEYS, as_key, check_depth
 
 _TABLES = (".csv", ".tsv")
 _SUFFIXES = (".jsonl", ".ndjson", ".json", *_TABLES)
@@ -23,7 +23,7 @@ class Row:
     number: int
     """Counts the file's records from 1."""
     fields: dict[str, Any]
-    """Keys are in lower case, and empty values are left out."""
+    """Keys are in lower case, and empty values are left out, but for an empty reply."""
 
     @property
     def place(self) -> str:
@@ -97,4 +97,4 @@ def _fields(record: Any) -> dict[str, Any]:
     fields = {as_key(key): value for key, value in record.items()}
     if len(fields) < len(record):
         raise InterpError("two keys differ only in case or spacing. Rename one.")
-    return {key: value for key, value in fields.items() if value is not None and value != ""}
+    return {k: v for k, v in fields.items() if v is not None and (v != "" or k in REPLY_KEYS)}

@@ -9,6 +9,7 @@ from interp.errors import InterpError, InterpWarning
 from interp.tasks.drafts import Draft
 from interp.tasks.item import Item, Split
 from interp.tasks.splits import digest, split_of
+from interp.tasks.values import as_key
 
 # A target tool (0) or a query (1). Tools sort first, so that a group is named after one.
 _Link = tuple[int, str]
@@ -32,7 +33,7 @@ def settle(drafts: Sequence[Draft]) -> list[Item]:
 
 
 def query_group(item: Item) -> str:
-    return f"query-{digest(' '.join(item.query.casefold().split()))[:12]}"
+    return f"query-{digest(as_key(item.query))[:12]}"
 
 
 def _links(item: Item) -> list[_Link]:

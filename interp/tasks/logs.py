@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from interp.errors import InterpError
-from interp.tasks.drafts import REPLY_KEYS, messages_in, to_draft
+from interp.tasks.drafts import messages_in, to_draft
 from interp.tasks.files import Row, located, read_rows
 from interp.tasks.grouping import query_group
 from interp.tasks.item import Item, Message
 from interp.tasks.messages import to_reply
 from interp.tasks.splits import split_of
-from interp.tasks.values import as_list, as_object, first_of
+from interp.tasks.values import REPLY_KEYS, as_list, as_object, first_of
 
 _REPLY_PARTS = {"content", "message", "tool_calls", "function_call", "refusal"}
 
@@ -55,7 +55,7 @@ def _conversation(row: Row) -> Conversation:
     if isinstance(fields.get("request"), dict):
         fields = fields.pop("request") | fields
     messages = messages_in(fields)
-    if messages[-1]["role"] == "assistant" and first_of(fields, REPLY_KEYS) is None:
+    if messages[-1]["role"] == "assistant" and not first_of(fields, REPLY_KEYS):
         reply = messages.pop()
         if "finish_reason" not in reply:
             ending = {key: fields.get(key) for key in ("finish_reason", "stop_reason")}

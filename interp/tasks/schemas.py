@@ -5,7 +5,7 @@ from typing import Any
 
 from interp.errors import InterpError
 from interp.tasks.item import Tool
-from interp.tasks.values import as_list, as_object, as_text, first_of
+from interp.tasks.values import as_key, as_list, as_object, as_text, first_of
 
 _SPELLINGS = {
     "object": ("object", "dict", "hashmap", "map"),
@@ -53,10 +53,10 @@ def _normalised(schema: Any) -> Any:
         return [_normalised(member) for member in schema]
     if not isinstance(schema, dict):
         return schema
-    result = {}
+    result: dict[str, Any] = {}
     for key, value in schema.items():
         if key == "type" and isinstance(value, str):
-            if name := _TYPES.get(re.split(r"[^a-z]", value.lower(), maxsplit=1)[0]):
+            if name := _TYPES.get(re.split(r"[^a-z]", as_key(value), maxsplit=1)[0]):
                 result[key] = name
         elif key in _HOLD_SCHEMAS:
             result[key] = _normalised(value)

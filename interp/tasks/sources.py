@@ -47,6 +47,8 @@ def load_items(
         raise InterpError(f"The number of tools must be at least 1, not {tools}.")
     if split is not None and split not in SPLITS:
         raise InterpError(f"There is no split {split!r}. Use train, validation or test.")
+    if source == "":
+        raise InterpError("The items are not named. Give a built-in set, a file or a folder.")
     name = source.lower() if isinstance(source, str) else ""
     items = _built_in(name) or _read_items(Path(source).expanduser())
     if split is not None:

@@ -112,7 +112,8 @@ def table_records(file: TextIO, path: Path) -> Iterator[tuple[int, dict[str, str
             pairs = list(zip_longest(header, cells, fillvalue=""))
             if any(cells[len(header) :]):
                 raise csv.Error(f"{len(cells)} cells under {len(header)} column names")
-            if any(cells) and any(name != as_key(cell) for name, cell in pairs):
+            is_blank = "".join(cells) in ("", "```")
+            if not is_blank and any(name != as_key(cell) for name, cell in pairs):
                 yield line, {name: cell for name, cell in pairs if name}
             line = header_line + reader.line_num + 1
     except csv.Error as error:

@@ -2,6 +2,7 @@
 
 import json
 import reprlib
+import unicodedata
 from typing import Any
 
 from interp.errors import InterpError
@@ -10,18 +11,21 @@ MAX_DEPTH = 100
 
 QUERY_KEYS = ("query", "prompt", "question")
 CONVERSATION_KEYS = ("messages", "conversations", "conversation")
+REPLY_KEYS = ("reply", "response", "completion")
 PROMPT_KEYS = frozenset((*QUERY_KEYS, *CONVERSATION_KEYS))
 
 
 def as_key(name: str) -> str:
-    return "_".join(name.lower().split())
+    """The same for text that differs only in case, spacing or Unicode form."""
+    return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def as_text(value: Any, what: str) -> str:
     """Text or a number as text. Half a character, left by a cut-off log, is replaced."""
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise _mistyped(what, "text", value)
-    text = str(value)
+    # A data frame turns whole numbers into floats.
+    text = str(value).removesuffix(".0") if isinstance(value, float) else str(value)
     return (
         text
         if text.isascii()
