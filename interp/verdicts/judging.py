@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from interp.errors import InterpError
-from interp.tasks import Call, Item, Message
-from interp.tasks.answers import score_answer
+from interp.tasks import Call, Item, Message, score_answer
 from interp.verdicts.matching import match_calls
 from interp.verdicts.parsing import Attempt, BrokenCall, ParsedReply, parse_reply
 from interp.verdicts.rules import find_call_faults

@@ -36,9 +36,8 @@ def _selection_fault(name: str | None, item: Item) -> Fault | None:
         return "unknown_tool"
     if item.should in ("decline", "no_call"):
         return "wrong_tool"
-    if item.expected and all(target.name != name for target in item.expected):
-        return "wrong_tool"
-    return None
+    right = [target.name for target in item.expected] or item.metadata.get("relevant_tools")
+    return "wrong_tool" if isinstance(right, list) and right and name not in right else None
 
 
 def _usage_fault(call: Call, item: Item, *, times_before: int) -> Fault | None:

@@ -1,8 +1,7 @@
 import pytest
 
 from interp.errors import InterpError
-from interp.tasks import Call
-from interp.tasks.episodes import INDECISIVE_TOOLS
+from interp.tasks import INDECISIVE_TOOLS, Call
 from interp.verdicts import judge_replies
 from tests.verdicts.cases import WEATHER, FakeJudge, make_item, tagged
 

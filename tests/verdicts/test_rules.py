@@ -31,6 +31,7 @@ def one_parameter(query, key, value, schema=None, **fields):
         (Call("get_weather"), {"condition": "distractor"}, "wrong_tool"),
         (OSLO, {"condition": "irrelevance"}, "wrong_tool"),
         (Call("get_time"), {"expected": (OSLO,)}, "wrong_tool"),
+        (OSLO, {"metadata": {"relevant_tools": ["get_time"]}}, "wrong_tool"),
         (Call("get_weather"), {"history": exchange("Error", Call("get_weather"))}, "repeated_call"),
         (Call("get_weather"), {}, "bad_format"),
         (Call("get_weather", {"city": "Lima", "days": "2"}), {}, "bad_format"),
@@ -131,6 +132,7 @@ def test_a_value_that_follows_from_the_query_is_clean(query, key, value):
         ("What is my balance?", "account_id", "your_account_id"),
         ("What is my account ID?", "account_id", "account_id"),
         ("Where is order 5521?", "order_id", "ORD-9034"),
+        ("Cancel my booking.", "booking_code", "ZK4410"),
         ("Send 20 dollars.", "amount", 75),
         ("Book a table.", "date", "2027-03-14"),
         ("Book it for the 9th of March.", "date", "2027-03-14"),
@@ -151,6 +153,7 @@ def test_the_schema_grounds_its_defaults_but_not_its_examples():
         return one_parameter("Will it rain?", "city", "Lima", schema)
 
     assert fault(default="Lima") is fault(enum=["Lima"]) is None
+    assert fault(anyOf=[{"enum": ["Lima"]}, {"type": "null"}]) is None
     assert fault(description="The city. Defaults to Lima.") is None
     assert fault(description="The city, e.g. Lima.") == "invented_argument"
 

@@ -28,7 +28,7 @@ _COMMON_KNOWLEDGE = _words(
 _SETTINGS = _words("limit page max top timeout precision decimal results offset retries")
 _NAMING = _words(
     "id name username user password token key email phone address city location destination "
-    "origin recipient account number path file url"
+    "origin recipient account number path file url reference ticket postcode plate hostname"
 )
 _PLACEHOLDER = re.compile(
     r"<[^<>]*>|\[[a-z_ ]*\]|\{+[\w ]*\}+|[?.*_]{2,}|\?|x{3,}|n/?a|tbd|todo|unknown|unspecified"
@@ -38,6 +38,7 @@ _PLACEHOLDER = re.compile(
 _EXAMPLES = re.compile(r"(?:\be\.?g\b\.?|such as|for (?:example|instance)|\blike\b).*?(?:\. |$)")
 _ISO_DATE = re.compile(r"\d{4}[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
 _OTHER_DATE = re.compile(rf"\b\d\d?[-/.]\d\d?[-/.]\d{{2,4}}\b|^\d{{4}}-\d\d$|{MONTH}")
+_SERIAL = re.compile(r"(?=.*\d{3})[A-Z\d -]{5,40}")
 _CLOCK = re.compile(r"(\d\d?)(?::\d\d){1,2}\s?(?:[ap]m)?|(\d\d?)\s?[ap]m")
 _LONGEST_NAME = 6
 """More words than this are taken for text that the model composed."""
@@ -110,11 +111,19 @@ def _leaves(value: Any, slot: _Slot) -> Iterator[tuple[Any, _Slot]]:
 
 
 def _is_grounded(value: Any, slot: _Slot, evidence: Evidence) -> bool:
-    if isinstance(value, bool) or slot.schema.keys() & {"enum", "const", "$ref"}:
+    if isinstance(value, bool) or _may_list_choices(slot.schema):
         return True
     if isinstance(value, str):
         return _text_is_grounded(value.strip(), slot, evidence)
     return not isinstance(value, int | float) or _number_is_grounded(abs(value), slot, evidence)
+
+
+def _may_list_choices(schema: Any) -> bool:
+    if not isinstance(schema, dict):
+        return False
+    options = schema.get("anyOf") or schema.get("oneOf")
+    listed = not schema.keys().isdisjoint({"enum", "const", "$ref"})
+    return listed or (isinstance(options, list) and any(map(_may_list_choices, options)))
 
 
 def _number_is_grounded(value: float, slot: _Slot, evidence: Evidence) -> bool:
@@ -146,6 +155,8 @@ def _text_is_grounded(value: str, slot: _Slot, evidence: Evidence) -> bool:
         return not slot.required and folded in slot.description
     if len(folded) > 1 and folded in _EXAMPLES.sub("", slot.description):
         return True
+    if _SERIAL.fullmatch(value) and not slot.is_for(_COMMON_KNOWLEDGE):
+        return _figures_are_grounded(folded, replace(slot, key="id"), evidence)
     composed = slot.is_for(_COMPOSED) and words_of(slot.key)[-1] not in ("id", "number")
     if composed or len(value.split()) > _LONGEST_NAME:
         return not slot.suspect or evidence.echoes(value)

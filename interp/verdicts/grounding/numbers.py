@@ -27,7 +27,7 @@ _CONVERSIONS = {
     r"%|percent|per cent|\bcents?\b|pence|\dc?m\b|\bc?m\b|met(?:er|re)|centur": (100,),
     r"[$€£]|dollar|euro|pound|\b(?:usd|eur|gbp)\b": (100,),
     r"kilo|milli|gram|lit(?:er|re)|met(?:er|re)|\bton|thousand|second|grand\b"
-    r"|(?:\b|\d)(?:k|[km]?[gmlvwajs]|[kmg]hz|[kmgt]b|kwh)\b": (1e3,),
+    r"|(?:\b|\d)(?:k|[km]?[gmlvwajsh]|[kmg]hz|[kmgt]b|kwh)\b": (1e3,),
     r"million|mega|micro|[µμ]|(?:\b|\d)(?:m|mn|u[fc]|mw|mhz)\b": (1e6,),
     r"billion|giga|nano|(?:\b|\d)(?:b|bn|n[mfc]|ghz)\b": (1e9,),
     r"trillion|tera|pico": (1e12,),
@@ -48,6 +48,9 @@ _IMPLIED = {
     r"\b(?:thrice|triple|cubed?)": (3,),
     r"\b(?:an?|next|last|past|this|per|every|each) (?:hour|day|week|month|year)": (1,),
     r"\b(?:hourly|daily|weekly|monthly|yearly|annual|tomorrow|today|tonight)": (1,),
+    r"\bweek": (7,),
+    r"\bmonth": (30,),
+    r"\bpi\b|π": (math.pi / 2, math.pi, 2 * math.pi),
     r"\bfortnight": (2, 14),
     r"\bweekend": (2, 3),
     r"\bdecade": (10,),
@@ -61,6 +64,7 @@ _IMPLIED = {
 _DIGITS = re.compile(r"\d++")
 _DECIMAL = re.compile(r"(\d{0,30}\.?\d{1,30})(?:(?:e|\s?[x*\u00d7]\s?10\^)([-+]?\d{1,2}))?")
 _THOUSANDS = re.compile(r"(?<=\d)[, _'](?=\d{3}(?!\d))")
+_HEIGHT = re.compile(r"\b(\d) ?(?:ft|f[eo]{2}t|') ?(\d\d?)")
 _MOST_TO_COMBINE = 12
 """Sums and products of more numbers than this would explain nearly any value."""
 
@@ -89,6 +93,7 @@ def derived_numbers(text: str, stated: Collection[float]) -> set[float]:
         found.update(n + 12 for n in known if n < 12)
     if re.search(r"°|degree|celsius|fahrenheit|kelvin", text):
         found.update(abs(v) for n in known for v in (n * 1.8 + 32, (n - 32) / 1.8, n + 273.15))
+    found.update(12 * int(feet) + int(inches) for feet, inches in _HEIGHT.findall(text))
     if len(stated) <= _MOST_TO_COMBINE:
         for low, high in combinations(sorted(n for n in stated if n), 2):
             found.update((low + high, high - low, low * high, low / high, high / low))

@@ -11,11 +11,11 @@ from interp.tasks import Call
 MAX_DEPTH = 100
 """Brackets may nest this deep. Beyond it, recursive parsers and validators are at risk."""
 
-# A backslash or "<" outside a string ends the scan. So a scan passes a later opening tag only
+# A backslash or a tag outside a string ends the scan. So a scan passes a later opening tag only
 # inside a string, and few scans can cover the same text: that keeps the parser linear.
 _TOKEN = re.compile(
-    r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'|(?P<open>[\[{(])|(?P<close>[\]})])"""
-    r"""|(?P<stop>["'\\<`])"""
+    r""""(?:[^"\\\n]|\\.)*+"|'(?:[^'\\\n]|\\.)*+'"""
+    r"""|(?P<stop>["'\\<`]|\[/?(?:TOOL_|THINK))|(?P<open>[\[{(])|(?P<close>[\]})])"""
 )
 _PYTHON_SPELLING = re.compile(r"[\[{:,]\s*+(?:'|True|False|None)")
 _JSON_CONSTANTS = {"true": True, "false": False, "null": None}

@@ -12,8 +12,8 @@ _CALL_TAG = r"(?i:(?:tool|function)[_\- ]?calls?|tool_use|tool_code|tool_request
 _RESPONSE_TAG = r"(?i:(?:tool|function)[_\- ]?(?:response|result|output)s?|observation)"
 _THINK_TAG = r"(?:seed:)?(?:think|thinking|reasoning)"
 
-THINK_OPEN = rf"<{_THINK_TAG}>|\[THINK\]"
-THINK_CLOSE = rf"</{_THINK_TAG}>|\[/THINK\]"
+THINK_OPEN = rf"(?<!`)<{_THINK_TAG}>|\[THINK\]"
+THINK_CLOSE = rf"</{_THINK_TAG}>(?!`(?!`))|\[/THINK\]"
 
 CALL_OPEN = (
     rf"(?<!`)<{PREFIX}{_CALL_TAG}\b>?|\[TOOL_CALLS\]|```tool_(?:calls?|code)\b"

@@ -67,7 +67,7 @@ def read_arguments(text: str, start: int, at: int, name: str, offered: Offered) 
         return _read_xml_arguments(text, start, at, name, offered)
     end, closed = find_extent(text, at)
     if not closed:
-        return broken_span(text, start, at, name)
+        return broken_span(text, start, end, name)
     call = to_call(name, text[at:end], text[start:end], offered)
     closing = _FUNCTION_CLOSE.match(text, end)
     return Span(closing.end() if closing else end, (call,))

@@ -97,6 +97,8 @@ def read_response(text: str, marker: re.Match[str], offered: Offered) -> Span:
 
 
 def _holds_call(body: str) -> bool:
+    if opening := pythonic.OPENING.match(body):
+        return "_" in opening["name"]
     if not body.startswith(("{", "[")):
         return False
     try:

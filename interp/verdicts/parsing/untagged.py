@@ -23,6 +23,7 @@ _REPLY_END = re.compile(rf"(?:[\s;`]|{SPECIAL_TOKEN})*+\Z")
 _FENCE_END = re.compile(r"[\s;]*+(?:```|\Z)")
 _TAG_OR_NEWLINE = re.compile(rf"{BOUNDARY.pattern}|\n")
 _FENCE_OR_TAG = re.compile(rf"{BOUNDARY.pattern}|```")
+_TOOL_TAG = re.compile(rf"<(?:tool|function|call|action)\w{{0,16}}>\s*+(?P<name>{NAME})")
 _INDENT = re.compile(r"[\s`]*+")
 
 
@@ -39,7 +40,8 @@ def read_json(text: str, marker: re.Match[str], offered: Offered) -> Span:
             return Span(end, to_attempts(value, raw, offered))
         return Span(end, text=raw)
     if not closed:
-        end = _end_of_wreck(text, start, end)
+        boundary = _TAG_OR_NEWLINE.search(text, end)
+        end = boundary.start() if boundary else len(text)
     raw = text[start:end]
     if _looks_like_broken_call(raw, offered):
         open_ended = not closed and end == len(text)
@@ -85,10 +87,13 @@ def read_code(text: str, marker: re.Match[str], offered: Offered) -> Span:
 
 
 def read_named_tag(text: str, marker: re.Match[str], offered: Offered) -> Span | None:
-    """Small models make a tag of the tool's name: `<get_weather city="Oslo">`."""
+    """Tags that small models make up: `<get_weather city="Oslo">`, `<tool>get_weather</tool>`."""
     name = marker[0][1:]
     if name in offered and "_" in name:  # A tool named `table` must not claim HTML.
         return broken_span(text, marker.start(), marker.end(), name)
+    inner = _TOOL_TAG.match(text, marker.start())
+    if inner and (inner["name"] in offered or "_" in inner["name"]):
+        return broken_span(text, marker.start(), inner.end(), inner["name"])
     return None
 
 
@@ -99,14 +104,6 @@ def _skip_indent(text: str, at: int) -> int:
 
 def _is_whole(span: Span) -> bool:
     return all(isinstance(attempt, Call) for attempt in span.attempts)
-
-
-def _end_of_wreck(text: str, start: int, stop: int) -> int:
-    """Unclosed JSON ends at the first tag within it, or with the line where reading it failed."""
-    for boundary in _TAG_OR_NEWLINE.finditer(text, start):
-        if boundary[0] != "\n" or boundary.start() >= stop:
-            return boundary.start()
-    return len(text)
 
 
 def _looks_like_broken_call(raw: str, offered: Offered) -> bool:
