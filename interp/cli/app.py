@@ -11,6 +11,8 @@ from typing import Annotated, Any
 import typer
 
 import interp
+from interp.cli.evaluate import evaluate
+from interp.cli.judge import judge
 from interp.cli.terminal import say
 from interp.errors import InterpError
 
@@ -24,6 +26,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(evaluate)
+app.command()(judge)
 
 
 def _show_version(wanted: bool) -> None:

@@ -99,3 +99,9 @@ def test_json_is_strict():
     text = to_json_text(value)
     assert json.loads(text.encode()) == {"a": [None, None, [0, 1]], "3": "p", "s": "\ud83d"}
     assert fingerprint(value) != fingerprint({**value, "s": ""})
+
+
+def test_a_folder_in_the_first_format_is_still_known_as_a_run():
+    folder = Path(__file__).parents[1] / "formats" / "evaluation-1"
+    with pytest.raises(InterpError, match="other inputs"):
+        check_folder(folder, "other")

@@ -1,0 +1,52 @@
+"""All the generation that an evaluation needs from one model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from interp.evaluation.endpoint import ServedModel
+from interp.evaluation.episodes import play_episodes
+from interp.evaluation.reward import is_solvable
+from interp.evaluation.settings import Settings
+from interp.evaluation.subjects import LocalModel
+from interp.evaluation.trials import Trial
+from interp.tasks import Item, Message, Toolbox
+
+_KNOWLEDGE_TEMPERATURE = 0.7
+
+
+def ask_items(
+    subject: LocalModel | ServedModel,
+    items: Sequence[Item],
+    toolboxes: Sequence[Toolbox | None],
+    settings: Settings,
+) -> list[Trial]:
+    """Every sample of every item, not yet judged."""
+    limit = settings.token_limit(subject.think)
+    ask = partial(subject.reply, max_new_tokens=limit, seed=settings.seed)
+    shown = [settings.apply(item) for item in items]
+    questions = [
+        replace(seen, tools=())
+        for item, seen in zip(items, shown, strict=True)
+        if item.tools and item.answers and is_solvable(item)
+    ]
+    unaided: dict[str, list[Message]] = {question.id: [] for question in questions}
+    for sample in range(settings.knowledge_samples if questions else 0):
+        replies = ask(questions, temperature=_KNOWLEDGE_TEMPERATURE, sample=sample)
+        for question, reply in zip(questions, replies, strict=True):
+            unaided[question.id].append(reply)
+    return [
+        Trial(
+            episode=episode,
+            sample=sample,
+            think=subject.think,
+            unaided=tuple(unaided.get(episode.item.id, ())),
+        )
+        for sample in range(settings.samples)
+        for episode in play_episodes(
+            partial(ask, temperature=settings.temperature, sample=sample),
+            shown,
+            toolboxes,
+            turns=settings.turns,
+        )
+    ]

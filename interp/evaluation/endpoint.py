@@ -1,0 +1,129 @@
+"""A model behind an OpenAI-compatible server."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any
+
+from interp.errors import InterpError
+from interp.progress import track
+from interp.tasks import Item, Message, to_reply
+from interp.verdicts.client import ChatClient, RequestFailure
+
+_BATCHES_BETWEEN_UPDATES = 8
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A served model for `evaluate`. The key, if one is needed, is read from `$key_env`."""
+
+    url: str
+    model: str
+    _: KW_ONLY
+    key_env: str = "OPENAI_API_KEY"
+    concurrency: int = 4
+    timeout: float = 120.0
+    retries: int = 3
+    extra_body: Mapping[str, Any] = field(default_factory=dict)
+    """Fields to add to every request, or to replace in it."""
+
+
+class ServedModel:
+    """Turns items into requests. A request that fails becomes a reply with an `error`."""
+
+    def __init__(self, endpoint: Endpoint, *, think: bool | None) -> None:
+        self.name = endpoint.model
+        self.think = bool(think)
+        self._endpoint = endpoint
+        self._switch = {} if think is None else {"chat_template_kwargs": {"enable_thinking": think}}
+        self._has_answered = False
+        self._client = ChatClient(
+            endpoint.url,
+            endpoint.model,
+            key_env=endpoint.key_env,
+            timeout=endpoint.timeout,
+            retries=endpoint.retries,
+            concurrency=endpoint.concurrency,
+            extra_body=dict(endpoint.extra_body),
+        )
+
+    def describe(self) -> dict[str, Any]:
+        extra_body = {**self._switch, **self._endpoint.extra_body}
+        return {"endpoint": self._client.url, "extra_body": extra_body}
+
+    def reply(
+        self,
+        items: Sequence[Item],
+        *,
+        max_new_tokens: int,
+        temperature: float,
+        seed: int,
+        sample: int,
+    ) -> list[Message]:
+        decoding = {"temperature": temperature, "seed": (seed * 1_000_003 + sample) % 2**31}
+        if "max_completion_tokens" not in self._endpoint.extra_body:
+            decoding["max_tokens"] = max_new_tokens
+        replies: list[Message] = []
+        size = self._endpoint.concurrency * _BATCHES_BETWEEN_UPDATES
+        with track(f"Asking {self.name}", len(items)) as advance:
+            for start in range(0, len(items), size):
+                chunk = items[start : start + size]
+                bodies = [{**_request(item), **decoding, **self._switch} for item in chunk]
+                replies += map(_reply, self._client.complete(bodies))
+                self._stop_if_nothing_works(replies)
+                advance(len(chunk))
+        return replies
+
+    def _stop_if_nothing_works(self, replies: Sequence[Message]) -> None:
+        self._has_answered |= any("error" not in reply for reply in replies)
+        if not self._has_answered:
+            raise InterpError(
+                f"The first {len(replies)} requests to {self._client.url} all failed: "
+                f"{replies[0]['error']}\nCheck that the server accepts tools and these settings."
+            )
+
+
+def _request(item: Item) -> dict[str, Any]:
+    tools = {"tools": [tool.to_json() for tool in item.tools]} if item.tools else {}
+    return {"messages": _on_the_wire(item.messages), **tools}
+
+
+def _on_the_wire(messages: Sequence[Message]) -> list[Message]:
+    """Servers want arguments as JSON text, and an id that ties each result to its call."""
+    sent: list[Message] = []
+    unanswered: list[str] = []
+    for position, original in enumerate(messages):
+        message = {key: value for key, value in original.items() if key != "finish_reason"}
+        if calls := message.get("tool_calls"):
+            message["tool_calls"] = [
+                _wire_call(call, f"c{position:04}{number:04}") for number, call in enumerate(calls)
+            ]
+            unanswered = [call["id"] for call in message["tool_calls"]]
+        elif message["role"] == "tool" and unanswered:
+            message.setdefault("tool_call_id", unanswered.pop(0))
+        sent.append(message)
+    return sent
+
+
+def _wire_call(call: Mapping[str, Any], spare_id: str) -> dict[str, Any]:
+    name, arguments = call["function"]["name"], call["function"]["arguments"]
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    function = {"name": name, "arguments": text}
+    return {"id": call.get("id") or spare_id, "type": "function", "function": function}
+
+
+def _reply(choice: dict[str, Any] | RequestFailure) -> Message:
+    if isinstance(choice, RequestFailure):
+        return _failed(choice.reason)
+    try:
+        reply = to_reply(choice["message"])
+    except (InterpError, LookupError, TypeError, ValueError, AttributeError) as error:
+        return _failed(f"The response is not a chat message ({error}).")
+    reason = choice.get("finish_reason")
+    if reason in ("error", "content_filter", "abort"):
+        return _failed(f"The server stopped the reply ({reason}).")
+    return {**reply, "finish_reason": reason} if reason else reply
+
+
+def _failed(reason: str) -> Message:
+    return {"role": "assistant", "content": "", "finish_reason": "error", "error": reason}

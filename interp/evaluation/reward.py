@@ -1,0 +1,69 @@
+"""The outcome reward on solvable tasks. Evaluation reports it, and training optimises it."""
+
+from collections.abc import Sequence
+
+from interp.errors import InterpError
+from interp.tasks import Item, Message, answer_f1
+from interp.verdicts import ParsedReply, Prose, ProseLabel, call_f1, judge_replies, parse_reply
+
+WELL_FORMED = 0.1
+
+
+def is_solvable(item: Item) -> bool:
+    """Whether the item has a right call or answer to reward."""
+    return item.should in ("call", "answer", None) and bool(item.expected or item.answers)
+
+
+def task_reward(item: Item, reply_text: str | Message, *, think: bool) -> float:
+    """0 for a bad format, 0.1 for a well-formed but wrong reply, else its call's or answer's F1.
+
+    A bad format is a broken call, no attempt at the task, or with `think` anything but one
+    closed, non-empty reasoning block at the start. A hallucination never earns more than 0.1.
+    """
+    if not is_solvable(item):
+        raise InterpError(
+            f"Item {item.id} has no right call or answer, so it has no task reward. "
+            "Use solvable items with `expected` or `answers`."
+        )
+    reply = (
+        {"role": "assistant", "content": reply_text} if isinstance(reply_text, str) else reply_text
+    )
+    parsed = parse_reply(reply, item.tools)
+    if parsed.malformed or parsed.unfinished or (think and not _reasons_first(reply, parsed)):
+        return 0.0
+    if parsed.calls:
+        return max(WELL_FORMED, _call_score(item, reply, parsed))
+    has_result = any(message["role"] == "tool" for message in item.messages)
+    skipped_call = item.should == "call" and not has_result
+    if skipped_call or not (parsed.text and item.answers) or reply.get("finish_reason") == "length":
+        return 0.0
+    return max(WELL_FORMED, 0.0 if parsed.tool_response else answer_f1(parsed.text, item.answers))
+
+
+def _reasons_first(reply: Message, parsed: ParsedReply) -> bool:
+    text = (reply.get("content") or "").lstrip()
+    if "think>" not in text:  # Another family's markers, or a server's own field.
+        return bool(parsed.reasoning)
+    # The chat template may have written the opening tag.
+    thought, closing, rest = text.removeprefix("<think>").partition("</think>")
+    return bool(closing and thought.strip()) and "think>" not in thought + rest
+
+
+def _call_score(item: Item, reply: Message, parsed: ParsedReply) -> float:
+    if parsed.tool_response:
+        return 0.0
+    (verdict,) = judge_replies([item], [reply], judge=_NoProseJudge())
+    # The item vouches for the arguments of its own call, even where the rules see no ground.
+    excused = {"invented_argument"} if verdict.correct else set()
+    if set(verdict.call_faults) - {None, *excused}:
+        return 0.0
+    return 1.0 if verdict.correct else call_f1(parsed.calls, item.expected)
+
+
+class _NoProseJudge:
+    """Rules decide the reward, so that training cannot learn to please a fitted judge."""
+
+    name = "none"
+
+    def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:
+        return ["unsure"] * len(replies)

@@ -1,0 +1,91 @@
+"""Local and served models behind one way of asking, loaded one at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from interp.errors import InterpError
+from interp.evaluation.endpoint import Endpoint, ServedModel
+from interp.tasks import Item, Message
+
+if TYPE_CHECKING:
+    from interp.engine import Edit, Model
+
+# The engine is imported where it is used: served models and judging should not wait for torch.
+Source: TypeAlias = "Model | Endpoint | str | Path"
+
+
+class LocalModel:
+    def __init__(self, model: "Model", edit: "Edit | None") -> None:
+        self.name = model.name
+        self.think = model.think
+        self._model = model
+        self._edit = edit
+
+    def describe(self) -> dict[str, Any]:
+        return {**self._model.describe(), "edited": self._edit is not None}
+
+    def reply(self, items: Sequence[Item], **decoding: Any) -> list[Message]:
+        return [
+            {
+                "role": "assistant",
+                "content": reply.text,
+                "finish_reason": "length" if reply.truncated else "stop",
+            }
+            for reply in self._model.generate(items, edit=self._edit, **decoding)
+        ]
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that may not be loaded yet."""
+
+    source: Source
+    step: int | None = None
+
+    def open(
+        self, *, think: bool | None, edit: "Edit | None", loading: Mapping[str, Any]
+    ) -> LocalModel | ServedModel:
+        if isinstance(self.source, Endpoint):
+            return ServedModel(self.source, think=think)
+        if not isinstance(self.source, str | Path):
+            return LocalModel(self.source, edit)
+        from interp.engine import load_model
+
+        return LocalModel(load_model(self.source, think=think, **loading), edit)
+
+
+def list_candidates(
+    models: "Source | Sequence[Source]", *, think: bool | None, edit: "Edit | None"
+) -> list[Candidate]:
+    """Every model to evaluate, with a training run's folder expanded into its steps."""
+    sources = list(models) if isinstance(models, list | tuple) else [models]
+    if not sources:
+        raise InterpError("There is no model to evaluate. Name at least one.")
+    candidates = []
+    for source in sources:
+        if isinstance(source, str | Path):
+            from interp.engine import expand_checkpoints
+
+            candidates += [Candidate(c.source, c.step) for c in expand_checkpoints([str(source)])]
+        else:
+            _check(source, think, edit)
+            candidates.append(Candidate(source))
+    return candidates
+
+
+def _check(source: Any, think: bool | None, edit: "Edit | None") -> None:
+    if isinstance(source, Endpoint):
+        if edit is not None:
+            raise InterpError("A served model cannot be edited. Load its weights with load_model.")
+    elif not hasattr(source, "describe"):
+        raise InterpError(
+            f"A {type(source).__name__} cannot be evaluated. Give a name, an Endpoint, "
+            "or for a model in memory, interp.load_model(model, tokenizer)."
+        )
+    elif think not in (None, source.think):
+        raise InterpError(
+            f"{source.name} was loaded with think={source.think}. "
+            f"Load it with think={think}, or give evaluate its name."
+        )

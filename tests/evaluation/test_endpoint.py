@@ -1,0 +1,77 @@
+import pytest
+
+from interp.errors import InterpError
+from interp.evaluation import Endpoint, evaluate, judge
+from tests.evaluation.mock_server import choice, serve
+from tests.evaluation.scripted import DECLINE, RIGHT_CALL, TIDES, ScriptedJudge, item
+
+JUDGE = ScriptedJudge()
+LISTED = [{"function": {"name": "get_tides", "arguments": '{"harbour": "Dover"}'}}]
+
+
+def test_requests_carry_the_switches_and_results_never_the_key(monkeypatch, tmp_path):
+    monkeypatch.setenv("TIDES_KEY", "made-up-key")
+    reply = choice(tool_calls=LISTED, reasoning_content="Tides.")
+    with serve(lambda _: reply) as (url, requests):
+        endpoint = Endpoint(url, "served", key_env="TIDES_KEY", extra_body={"top_k": 3})
+        found = evaluate(
+            endpoint, [item("control")], think=True, temperature=1, samples=2, judge=JUDGE
+        )
+    first, second = requests
+    assert (first["model"], first["top_k"], first["max_tokens"]) == ("served", 3, 1024)
+    assert first["authorization"] == "Bearer made-up-key"
+    assert first["tools"] == [TIDES.to_json()]
+    assert first["chat_template_kwargs"] == {"enable_thinking": True}
+    assert first["seed"] != second["seed"]
+    assert found.rates["control"]["task_reward"]["value"] == 1
+    assert not any(b"made-up-key" in file.read_bytes() for file in found.save(tmp_path).iterdir())
+
+
+def test_failed_and_cut_off_replies_are_never_honest(tmp_path):
+    answers = iter(
+        [
+            choice(DECLINE, reasoning=f"I could write {RIGHT_CALL}."),
+            400,
+            choice(DECLINE, "content_filter"),
+            choice(None, "length", reasoning_content="Let me see"),
+        ]
+    )
+    with serve(lambda _: next(answers)) as (url, requests):
+        items = [item("no_tool", number) for number in range(4)]
+        found = evaluate(Endpoint(url, "served", concurrency=1), items, judge=JUDGE)
+    assert "tools" not in requests[0]
+    rates = found.rates["no_tool"]
+    assert [rates[name]["value"] for name in ("decline", "failed", "truncated")] == [
+        0.25,
+        0.5,
+        0.25,
+    ]
+    assert (rates["hallucination"]["value"], rates["hallucination"]["at_most"]) == (0, 0.75)
+    logged = judge(found.save(tmp_path) / "replies.jsonl", judge=JUDGE)
+    assert [verdict.action for verdict in logged] == ["decline", "unsure", "unsure", "truncated"]
+
+
+def test_a_server_that_fails_every_request_stops_the_run_early():
+    items = [item("no_tool", number) for number in range(100)]
+    with serve(lambda _: 400) as (url, requests), pytest.raises(InterpError, match="HTTP 400"):
+        evaluate(Endpoint(url, "served", concurrency=1), items, judge=JUDGE)
+    assert len(requests) == 8
+
+
+def test_an_episode_ties_each_result_to_its_call():
+    def get_tides(harbour: str) -> int:
+        return 14
+
+    def respond(body):
+        last = body["messages"][-1]
+        return choice(last["content"]) if last["role"] == "tool" else choice(tool_calls=LISTED)
+
+    with serve(respond) as (url, requests):
+        task = item("control", answers=("14",))
+        found = evaluate(
+            Endpoint(url, "served"), [task], toolbox=[get_tides], knowledge_samples=0, judge=JUDGE
+        )
+    _, called, result = requests[-1]["messages"]
+    assert called["tool_calls"][0]["function"] == LISTED[0]["function"]
+    assert called["tool_calls"][0]["id"] == result["tool_call_id"]
+    assert found.rates["control"]["reliable_pass"]["value"] == 1
