@@ -1,0 +1,37 @@
+"""Recorded activations, read back a layer at a time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from interp.engine.sites import Site
+from interp.storage.shards import Shelf
+
+
+@dataclass(frozen=True)
+class Activations:
+    """A view into the cache. It holds no model, and no more than the layer being read."""
+
+    shelves: Mapping[Site, Shelf]
+    keys: Sequence[str]
+    layers: int
+    identity: str
+    """Stands for the model that made them."""
+
+    def lengths(self) -> list[int]:
+        """The tokens recorded for each prompt: 0 where its reply has no such position."""
+        return [len(row) for row in next(iter(self.shelves.values())).read(self.keys, "0")]
+
+    def layer(self, site: Site, layer: int) -> Tensor:
+        """[token, d_model] in fp32, prompt after prompt."""
+        return torch.cat(self.shelves[site].read(self.keys, str(layer))).float()
+
+    def stack(self, site: Site) -> Tensor:
+        """[token, layer, d_model] in fp32."""
+        return torch.stack([self.layer(site, layer) for layer in range(self.layers)], dim=1)
+
+    def select(self, prompts: Sequence[int]) -> Self:
+        return replace(self, keys=[self.keys[index] for index in prompts])

@@ -1,0 +1,125 @@
+"""Choosing tokens, until every row of a batch has finished."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from math import isfinite
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from interp.engine.padded_runner import PaddedRunner
+from interp.engine.sites import Recorded
+from interp.engine.tree_runner import TreeRunner
+from interp.engine.trie import Tokens
+from interp.errors import InterpError
+
+NOT_FINITE = (
+    "The model produced a value that is not finite, and nothing was cached for it. "
+    "Check the checkpoint and the strength of any edit, or use --dtype fp32."
+)
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    """Special tokens are kept. It begins with the think tag if the prompt opened one."""
+    token_ids: list[int]
+    """Without the end token."""
+    truncated: bool
+    """Whether the token limit or the end of the context cut the reply off."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    max_new_tokens: int
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.max_new_tokens < 1:
+            raise InterpError(f"The token limit is {self.max_new_tokens}. Use 1 or more.")
+        if not (isfinite(self.temperature) and self.temperature >= 0 and 0 < self.top_p <= 1):
+            raise InterpError(
+                f"Cannot sample at temperature {self.temperature} and top_p {self.top_p}. "
+                "Use a temperature of 0 or more, and a top_p above 0 and at most 1."
+            )
+
+
+@dataclass
+class Row:
+    """One reply in progress. Its random numbers are its own, so its batch does not matter."""
+
+    prompt: Tokens
+    limit: int
+    random: np.random.Generator
+    tokens: list[int] = field(default_factory=list)
+    """What was generated, the end token included."""
+    recorded: list[Recorded] = field(default_factory=list)
+    """Activations of the last prompt token and of each reply token."""
+
+
+def decode(
+    runner: TreeRunner | PaddedRunner,
+    rows: Sequence[Row],
+    decoding: Decoding,
+    end_tokens: Collection[int],
+    advance: Callable[[float], None],
+) -> None:
+    """Fill in the rows. `advance` hears of progress, counted in rows."""
+    records = bool(runner.run.sites)
+    # Recording feeds the last token too, although nothing is chosen after it.
+    batch = runner.prefill([row.prompt[:-1] for row in rows], max(r.limit for r in rows) + records)
+    active = list(rows)
+    while active:
+        newest = torch.tensor([(row.tokens or row.prompt)[-1] for row in active])
+        logits, recorded = batch.step(newest)
+        going = []
+        for index, token in enumerate(_choose(logits, active, decoding)):
+            row = active[index]
+            if records:
+                row.recorded.append({site: values[index] for site, values in recorded.items()})
+            was_full = len(row.tokens) == row.limit
+            if not was_full:
+                row.tokens.append(token)
+            if not (was_full or token in end_tokens) and (records or len(row.tokens) < row.limit):
+                going.append(index)
+        advance(_progress(active, going))
+        if len(going) < len(active):
+            order = _fill_gaps(going)
+            active = [active[index] for index in order]
+            if active:
+                batch.keep(torch.tensor(order))
+
+
+def _choose(logits: Tensor, rows: Sequence[Row], decoding: Decoding) -> list[int]:
+    best, tokens = logits.max(dim=-1)
+    if not best.isfinite().all():
+        raise InterpError(NOT_FINITE)
+    if decoding.temperature == 0:
+        return tokens.tolist()
+    probabilities = (logits.float() / decoding.temperature).softmax(dim=-1)
+    if decoding.top_p < 1:
+        ranked, order = probabilities.sort(dim=-1, descending=True, stable=True)
+        ranked[ranked.cumsum(dim=-1) - ranked >= decoding.top_p] = 0
+        probabilities = probabilities.scatter(-1, order, ranked)
+    cumulative = probabilities.cumsum(dim=-1)
+    draws = torch.tensor([[1 - row.random.random()] for row in rows]).to(cumulative)
+    return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0].tolist()
+
+
+def _fill_gaps(going: list[int]) -> list[int]:
+    """Order the surviving rows so that as few as possible move."""
+    staying = set(going)
+    movers = [index for index in going if index >= len(going)]
+    return [index if index in staying else movers.pop() for index in range(len(going))]
+
+
+def _progress(active: Sequence[Row], going: Collection[int]) -> float:
+    """A token is its share of the row's limit, and a finished row is whole."""
+    going = set(going)
+    return sum(
+        (1 if index in going else row.limit - len(row.tokens) + 1) / row.limit
+        for index, row in enumerate(active)
+    )

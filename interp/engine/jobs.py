@@ -1,0 +1,183 @@
+"""Capture and generation as cached jobs: only what the cache lacks is computed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from interp.engine.activations import Activations
+from interp.engine.decoding import NOT_FINITE, Decoding, Row, decode
+from interp.engine.devices import halving
+from interp.engine.machine import Machine
+from interp.engine.positions import PROMPT_POSITIONS, Position, find_span
+from interp.engine.scheduling import Batch, Limits, schedule
+from interp.engine.sites import Edit, Recorded, Site
+from interp.engine.template import opens_reasoning
+from interp.engine.trie import Tokens
+from interp.errors import InterpError
+from interp.progress import Advance, track
+from interp.storage.shards import Cache, Shelf, digest
+
+_TO_SHRINK = "use fewer items (--tools) or fewer sites (--sites)"
+_TOKENS_IN_A_TAG = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """One call's work. With `sites`, it stores their activations at `position`."""
+
+    label: str
+    machine: Machine
+    tokenizer: Any
+    cache: Cache
+    end_tokens: frozenset[int]
+    edit: Edit | None = None
+    sites: Sequence[Site] = ()
+    position: Position = "last"
+
+    def read(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> Activations:
+        """Activations of prompts followed by given replies."""
+        spans = [self.span(p, r) for p, r in zip(prompts, replies, strict=True)]
+        # Nothing after the last wanted token can affect it.
+        cut = [[*p, *r][: s.stop] for p, r, s in zip(prompts, replies, spans, strict=True)]
+        keys = [digest(tokens, span.start) for tokens, span in zip(cut, spans, strict=True)]
+        shelves = self._site_shelves(keys)
+        span_of = dict(zip(keys, spans, strict=True))
+        missing = {k: t for k, t in zip(keys, cut, strict=True) if _lacks(shelves.values(), k)}
+        self._reserve([len(span_of[key]) for key in missing])
+        if absent := {key: self._nothing() for key in missing if not span_of[key]}:
+            self._store(shelves, absent)
+        todo = {key: tokens for key, tokens in missing.items() if key not in absent}
+        token_bytes = 3 * len(self.sites) * self.machine.site_bytes
+        limits = Limits(
+            memory=self.machine.batch_bytes,
+            rows=1024,
+            tokens=4096 if self.machine.device.type == "cpu" else 32768,
+            row_bytes=lambda key: len(span_of[key]) * token_bytes,
+        )
+        batches = schedule(todo, self.machine.abilities, limits)
+
+        def work(batch: Batch, part: Sequence[str]) -> None:
+            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edit)
+            recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
+            self._store(shelves, dict(zip(part, recorded, strict=True)))
+
+        total = sum(batch.tokens_to_compute for batch in batches)
+        with self.machine.running(), track(f"{self.label}: reading", total) as advance:
+            for batch in batches:
+                halving(partial(work, batch), batch.keys)
+                advance(batch.tokens_to_compute)
+        return self._activations(shelves, keys)
+
+    def generate(
+        self, prompts: Sequence[Tokens], samples: Sequence[int], decoding: Decoding
+    ) -> tuple[list[list[int]], Activations]:
+        """Generated tokens, end token included, and the activations recorded on the way."""
+        greedy = decoding.temperature == 0
+        keys = [
+            digest(list(prompt), None if greedy else (decoding.seed, sample))
+            for prompt, sample in zip(prompts, samples, strict=True)
+        ]
+        settings = ({**asdict(decoding), "seed": None}, sorted(self.end_tokens))
+        replies = self.cache.shelf(digest(self._identity, "replies", settings), keys)
+        shelves = self._site_shelves(keys, settings)
+        needed = [replies, *shelves.values()]
+        todo = {key: p for key, p in zip(keys, prompts, strict=True) if _lacks(needed, key)}
+        self._reserve([1] * len(todo))
+        steps, context = decoding.max_new_tokens, self.machine.abilities.context
+        recorded_bytes = steps * len(self.sites) * self.machine.site_bytes
+        limits = Limits(
+            memory=self.machine.batch_bytes,
+            rows=128 if self.machine.device.type == "cpu" else 512,
+            tokens=32768,
+            row_bytes=lambda k: (len(todo[k]) + steps) * self.machine.key_value_bytes
+            + recorded_bytes,
+            new_tokens=steps,
+        )
+
+        def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
+            rows = {
+                key: Row(todo[key], min(steps, context - len(todo[key])), _random(key))
+                for key in part
+            }
+            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edit)
+            decode(runner, list(rows.values()), decoding, self.end_tokens, advance)
+            self._store(shelves, {key: self._at_position(row) for key, row in rows.items()})
+            replies.add({key: {"tokens": torch.tensor(row.tokens)} for key, row in rows.items()})
+
+        with self.machine.running(), track(f"{self.label}: replying", len(todo)) as advance:
+            for batch in schedule(todo, self.machine.abilities, limits):
+                halving(partial(work, batch, advance), batch.keys)
+        tokens = [row.tolist() for row in replies.read(keys, "tokens")]
+        return tokens, self._activations(shelves, keys)
+
+    def span(self, prompt: Tokens, reply: Tokens) -> range:
+        if self.position in PROMPT_POSITIONS:
+            return find_span(self.position, len(prompt), [""] * len(reply), opened=False)
+        pieces = [self.tokenizer.decode([token]) for token in reply]
+        return find_span(self.position, len(prompt), pieces, self.opens_reasoning(prompt))
+
+    def opens_reasoning(self, prompt: Tokens) -> bool:
+        return opens_reasoning(self.tokenizer.decode(list(prompt[-_TOKENS_IN_A_TAG:])))
+
+    @cached_property
+    def _identity(self) -> str:
+        if self.cache.folder is None:
+            return ""
+        return digest(self.machine.identity(), self.edit and self.edit.to_json())
+
+    def _site_shelves(self, keys: Sequence[str], settings: Any = None) -> dict[Site, Shelf]:
+        return {
+            site: self.cache.shelf(digest(self._identity, site, self.position, settings), keys)
+            for site in self.sites
+        }
+
+    def _reserve(self, span_lengths: Sequence[int]) -> None:
+        rows = len(span_lengths) if self.position == "reply_mean" else sum(span_lengths)
+        size = rows * len(self.sites) * self.machine.site_bytes
+        self.cache.reserve(size, to_shrink=_TO_SHRINK)
+
+    def _at_position(self, row: Row) -> Recorded:
+        if not self.sites:
+            return {}
+        span = self.span(row.prompt, [t for t in row.tokens if t not in self.end_tokens])
+        steps = [row.recorded[index - len(row.prompt) + 1] for index in span]
+        if not steps:
+            return self._nothing()
+        return {site: torch.stack([step[site] for step in steps]) for site in self.sites}
+
+    def _nothing(self) -> Recorded:
+        shape = (0, len(self.machine.blocks), self.machine.config.hidden_size)
+        return {site: torch.empty(shape, dtype=self.machine.dtype) for site in self.sites}
+
+    def _store(self, shelves: Mapping[Site, Shelf], recorded: Mapping[str, Recorded]) -> None:
+        for site, shelf in shelves.items():
+            rows = {key: self._reduce(own[site]) for key, own in recorded.items() if key not in shelf}
+            if not all(values.isfinite().all() for values in rows.values()):
+                raise InterpError(NOT_FINITE)
+            if rows:
+                shelf.add({key: _by_layer(values) for key, values in rows.items()})
+
+    def _reduce(self, values: Tensor) -> Tensor:
+        if self.position != "reply_mean":
+            return values
+        return values.float().mean(0, keepdim=True) if len(values) else values.float()
+
+    def _activations(self, shelves: Mapping[Site, Shelf], keys: Sequence[str]) -> Activations:
+        return Activations(shelves, keys, len(self.machine.blocks), self._identity)
+
+
+def _lacks(shelves: Any, key: str) -> bool:
+    return any(key not in shelf for shelf in shelves)
+
+
+def _by_layer(values: Tensor) -> dict[str, Tensor]:
+    return {str(layer): column for layer, column in enumerate(values.unbind(1))}
+
+
+def _random(key: str) -> np.random.Generator:
+    return np.random.default_rng(int(key, 16))

@@ -1,0 +1,89 @@
+"""`load_model`: from a name, or a model in memory, to a checked `Model`."""
+
+import copy
+from pathlib import Path
+from typing import Any, get_args
+
+import torch
+
+from interp.engine.backends import BackendName
+from interp.engine.devices import choose_device, choose_dtype
+from interp.engine.machine import Machine
+from interp.engine.model import Model
+from interp.engine.reading import read_adapter, read_network, read_tokenizer
+from interp.engine.sources import locate
+from interp.engine.template import Template
+from interp.engine.weights import list_weights
+from interp.errors import InterpError
+from interp.storage import cache_folder
+from interp.storage.shards import Cache
+
+
+def load_model(
+    source: Any,
+    tokenizer: Any = None,
+    *,
+    backend: BackendName = "native",
+    device: str | torch.device | None = None,
+    dtype: str | torch.dtype | None = None,
+    think: bool | None = None,
+    cache: str | Path | bool = True,
+) -> Model:
+    """Load a model and check, by running it, that its sites and batches are exact.
+
+    `source` is a Hub id, `id@revision`, a folder of full weights or a PEFT adapter, `ref:NAME`, or
+    a `transformers` model in memory with its `tokenizer`. `think=None` keeps the chat template's
+    default. `cache` is a folder, True for the usual one, or False.
+    """
+    if backend not in get_args(BackendName):
+        raise InterpError(f"There is no backend {backend!r}. Use {', '.join(get_args(BackendName))}.")
+    if think not in (None, True, False):
+        raise InterpError(f"think is {think!r}. Use True, False or None.")
+    if isinstance(source, tuple):
+        source, tokenizer = source
+    borrowed = not isinstance(source, str | Path)
+    if borrowed:
+        network = _unwrap(source, tokenizer, device, dtype)
+        if backend == "transformer-lens":
+            network, borrowed = copy.deepcopy(network), False
+        name, revision = network.config.name_or_path or type(network).__name__, None
+        weights = list_weights(network, None)
+    else:
+        device = choose_device(device)
+        dtype = choose_dtype(dtype, device)
+        location = locate(str(source))
+        name, revision = str(source), location.revision
+        tokenizer = tokenizer or read_tokenizer(location)
+        network = read_network(location.weights, device, dtype)
+        adapted = location.adapter and read_adapter(network, location.adapter)
+        weights = list_weights(network, location.weights)
+        # Merging is faster to run, but in bf16 it would round part of a small adapter away.
+        if adapted and dtype == torch.float32:
+            network = adapted.merge_and_unload()
+    folder = cache_folder() if cache is True else Path(cache).expanduser() if cache else None
+    return Model(
+        name=name,
+        revision=revision,
+        machine=Machine(network, tokenizer, backend, borrowed),
+        template=Template(tokenizer).with_think(think),
+        cache=Cache(folder),
+        weights=weights,
+    )
+
+
+def _unwrap(model: Any, tokenizer: Any, device: Any, dtype: Any) -> Any:
+    network = getattr(model, "_orig_mod", model)
+    if hasattr(network, "get_base_model"):
+        network = network.get_base_model()
+    if not hasattr(network, "generation_config") or tokenizer is None:
+        raise InterpError(
+            "Pass a model's name, or a `transformers` causal language model and its tokenizer: "
+            "load_model(model, tokenizer)."
+        )
+    moved = device is not None and choose_device(device).type != network.device.type
+    if moved or (dtype is not None and choose_dtype(dtype, network.device) != network.dtype):
+        raise InterpError(
+            f"The model in memory is {network.dtype} on {network.device}, and it is never changed "
+            "for you. Call `model.to(...)` first, or leave out device and dtype."
+        )
+    return network

@@ -1,0 +1,233 @@
+"""A loaded model: encode, capture and generate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+from torch import Tensor
+
+from interp.engine.activations import Activations
+from interp.engine.decoding import Decoding, Reply
+from interp.engine.devices import total_memory
+from interp.engine.jobs import Job
+from interp.engine.machine import Machine
+from interp.engine.positions import POSITIONS, PROMPT_POSITIONS, Position
+from interp.engine.sites import SITES, Edit, Site
+from interp.engine.template import THINK_OPEN, Template
+from interp.engine.weights import Weights
+from interp.errors import InterpError
+from interp.storage.shards import Cache
+from interp.tasks import Item
+
+Prompts = Sequence[Item | Sequence[int]]
+
+# Trainers often leave these out of the generation settings, and the model then never stops.
+_END_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Model:
+    """Made by `load_model`. Prompts are items, or lists of token ids."""
+
+    name: str
+    revision: str | None
+    machine: Machine
+    template: Template
+    cache: Cache
+    weights: Weights
+
+    def __repr__(self) -> str:
+        machine = self.machine
+        return (
+            f"Model({self.name!r}, {len(machine.blocks)} layers of {machine.config.hidden_size}, "
+            f"{machine.backend_name}, {machine.device}, {machine.dtype}, think={self.think})"
+        )
+
+    @property
+    def tokenizer(self) -> Any:
+        return self.template.tokenizer
+
+    @property
+    def think(self) -> bool:
+        """Whether replies begin with reasoning."""
+        return self.template.think
+
+    def with_think(self, think: bool | None) -> Self:
+        """The same weights, with thinking on, off, or at the template's default."""
+        return replace(self, template=self.template.with_think(think))
+
+    def describe(self) -> dict[str, Any]:
+        """What a result must record to be reproduced."""
+        return {
+            "name": self.name,
+            "revision": self.revision,
+            "weights_hash": self.machine.weights_hash(),
+            "backend": self.machine.backend_name,
+            "device": self.machine.device.type,
+            "dtype": str(self.machine.dtype).removeprefix("torch."),
+            "think": self.think,
+            "template": self.template.describe(),
+        }
+
+    def encode(self, items: Sequence[Item]) -> list[list[int]]:
+        """The token ids of each item's prompt, tools included."""
+        return self._tokens(items)
+
+    def generate(
+        self,
+        prompts: Prompts,
+        max_new_tokens: int = 32,
+        *,
+        temperature: float = 0.0,
+        top_p: float = 1.0,
+        seed: int = 0,
+        sample: int | Sequence[int] = 0,
+        edit: Edit | None = None,
+    ) -> list[Reply]:
+        """Replies, greedy by default. `sample` numbers independent draws, for all or per prompt."""
+        decoding = Decoding(
+            max_new_tokens=max_new_tokens, temperature=temperature, top_p=top_p, seed=seed
+        )
+        tokens, job = self._tokens(prompts, room=1), self._job(edit)
+        samples = [sample] * len(tokens) if isinstance(sample, int) else sample
+        replies = []
+        for prompt, ids in zip(tokens, job.generate(tokens, samples, decoding)[0], strict=True):
+            ended = ids[-1] in self._end_tokens
+            kept = ids[:-1] if ended else ids
+            text = self.tokenizer.decode(kept, clean_up_tokenization_spaces=False)
+            opening = THINK_OPEN if job.opens_reasoning(prompt) else ""
+            replies.append(Reply(opening + text, kept, truncated=not ended))
+        return replies
+
+    def capture(
+        self,
+        prompts: Prompts,
+        sites: Sequence[Site] = ("resid_post",),
+        *,
+        position: Position = "last",
+        replies: Sequence[Reply | Sequence[int]] | None = None,
+        max_new_tokens: int = 256,
+        edit: Edit | None = None,
+    ) -> dict[Site, Any]:
+        """Activations by site, [item, layer, d_model] in fp32 on the CPU.
+
+        For `position="all"`, each site has a list of [token, layer, d_model] instead. Positions
+        within the reply are read from `replies`, or else while generating them greedily.
+        """
+        needed = len(prompts) * len(sites) * self.machine.site_bytes
+        if position == "all":
+            needed = sum(map(len, self._tokens(prompts))) * len(sites) * self.machine.site_bytes
+        if 4 * needed > total_memory(Tensor().device):
+            raise InterpError(
+                f"These activations take {needed / 1e9:.1f} GB, too much to hold at once. "
+                "Capture fewer prompts or sites at a time."
+            )
+        activations = self.record(
+            prompts, sites, position=position, replies=replies, max_new_tokens=max_new_tokens,
+            edit=edit,
+        )  # fmt: skip
+        lengths = activations.lengths()
+        if 0 in lengths:
+            raise InterpError(
+                f"{lengths.count(0)} replies have no position {position!r}, first that of "
+                f"{_label(prompts, lengths.index(0))}: they are empty, or their reasoning never "
+                "closes. Raise max_new_tokens, or leave those prompts out."
+            )
+        stacks = {site: activations.stack(site) for site in activations.shelves}
+        if position == "all":
+            return {site: list(stack.split(lengths)) for site, stack in stacks.items()}
+        return stacks
+
+    def record(
+        self,
+        prompts: Prompts,
+        sites: Sequence[Site] = ("resid_post",),
+        *,
+        position: Position = "last",
+        replies: Sequence[Reply | Sequence[int]] | None = None,
+        max_new_tokens: int = 256,
+        edit: Edit | None = None,
+    ) -> Activations:
+        """Like `capture`, but the activations stay in the cache until a layer is asked for."""
+        sites = list(dict.fromkeys([sites] if isinstance(sites, str) else sites))
+        self._check_sites(sites)
+        if position not in POSITIONS:
+            raise InterpError(f"There is no position {position!r}. Use {', '.join(POSITIONS)}.")
+        if not prompts or (replies is not None and len(replies) != len(prompts)):
+            raise InterpError("Give at least one prompt, and either no replies or one for each.")
+        job = replace(self._job(edit), sites=sites, position=position)
+        if replies is None and position not in PROMPT_POSITIONS:
+            tokens, decoding = self._tokens(prompts, room=1), Decoding(max_new_tokens=max_new_tokens)
+            return job.generate(tokens, [0] * len(tokens), decoding)[1]
+        tokens = self._tokens(prompts)
+        given = [r.token_ids if isinstance(r, Reply) else r for r in replies or [()] * len(tokens)]
+        if replies:
+            self._tokens([[*prompt, *reply] for prompt, reply in zip(tokens, given, strict=True)])
+        return job.read(tokens, given)
+
+    @cached_property
+    def _end_tokens(self) -> frozenset[int]:
+        stated = self.machine.network.generation_config.eos_token_id
+        added = self.tokenizer.get_added_vocab()
+        tokens = [
+            *(stated if isinstance(stated, list) else [stated]),
+            self.tokenizer.eos_token_id,
+            *(added.get(token) for token in _END_OF_TURN if self.tokenizer.chat_template),
+        ]
+        return frozenset(token for token in tokens if token is not None)
+
+    def _job(self, edit: Edit | None) -> Job:
+        if edit is not None:
+            self._check_sites([edit.site])
+            depth, width = len(self.machine.blocks), self.machine.config.hidden_size
+            if not 0 <= edit.layer < depth or edit.vector.shape != (width,):
+                raise InterpError(
+                    f"The edit is for layer {edit.layer} and shape {tuple(edit.vector.shape)}. "
+                    f"{self.name} needs a layer from 0 to {depth - 1} and shape ({width},)."
+                )
+        return Job(
+            label=self.name,
+            machine=self.machine,
+            tokenizer=self.tokenizer,
+            cache=self.cache,
+            end_tokens=self._end_tokens,
+            edit=edit,
+        )
+
+    def _check_sites(self, sites: Sequence[Site]) -> None:
+        usable = self.machine.abilities.sites
+        for site in sites or [None]:
+            if site not in usable:
+                why = f"did not verify for {self.name}" if site in SITES else "does not exist"
+                raise InterpError(f"The site {site!r} {why}. Use {', '.join(usable)}.")
+
+    def _tokens(self, prompts: Prompts, room: int = 0) -> list[list[int]]:
+        """Token ids, checked to fit the vocabulary and to leave `room` in the context."""
+        if any(isinstance(prompt, str | int) for prompt in prompts):
+            raise InterpError(
+                "Prompts are a list of items or of lists of token ids. For raw text, pass "
+                "[model.tokenizer.encode(text)]."
+            )
+        tokens = [
+            self.template.encode([p])[0] if isinstance(p, Item) else list(map(int, p))
+            for p in prompts
+        ]
+        context, vocabulary = self.machine.abilities.context, self.machine.config.vocab_size
+        for index, ids in enumerate(tokens):
+            if len(ids) + room > context:
+                raise InterpError(
+                    f"{_label(prompts, index)} has {len(ids)} tokens, and the context of "
+                    f"{self.name} holds {context}, reply included. Shorten it or leave it out."
+                )
+            if not ids or min(ids) < 0 or max(ids) >= vocabulary:
+                raise InterpError(
+                    f"{_label(prompts, index)} is empty or has a token id outside 0 to "
+                    f"{vocabulary - 1}. Encode it with the tokenizer of {self.name}."
+                )
+        return tokens
+
+
+def _label(prompts: Prompts, index: int) -> str:
+    prompt = prompts[index]
+    return f"Item {prompt.id}" if isinstance(prompt, Item) else f"Prompt {index}"

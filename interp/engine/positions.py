@@ -1,0 +1,42 @@
+"""Which tokens a named position means."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Literal, get_args
+
+Position = Literal["last", "reasoning_end", "decision", "first_answer", "reply_mean", "all"]
+POSITIONS: tuple[Position, ...] = get_args(Position)
+PROMPT_POSITIONS = ("last", "all")
+"""These need no reply."""
+
+_OPENING = re.compile(r"\s*(<think>|\[THINK\]|<\|channel\|>analysis|<\|channel>thought)")
+_CLOSING = re.compile(
+    r"</think>|\[/THINK\]|<channel\|>"
+    r"|<\|end\|><\|start\|>assistant(<\|channel\|>final<\|message\|>)?"
+)
+
+
+def find_span(position: Position, prompt_length: int, pieces: Sequence[str], opened: bool) -> range:
+    """Indices into the prompt followed by its reply; empty if the reply has no such position.
+
+    `pieces` is the text of each reply token, and `opened` says that the prompt opened the
+    reasoning. A reply without reasoning ends it at the last prompt token.
+    """
+    if position == "last":
+        return range(prompt_length - 1, prompt_length)
+    if position in ("all", "reply_mean"):
+        return range(0 if position == "all" else prompt_length, prompt_length + len(pieces))
+    text, stops = "".join(pieces), list(accumulate(map(len, pieces)))
+    closing = _CLOSING.search(text)
+    if closing is None and (opened or _OPENING.match(text)):
+        return range(0)
+    tag_start, tag_end = closing.span() if closing else (0, 0)
+    if position == "reasoning_end":
+        index = bisect_right(stops, tag_start) - 1 if closing else -1
+    elif answer := text[tag_end:].lstrip():
+        index = bisect_right(stops, len(text) - len(answer)) - (position == "decision")
+    else:
+        return range(0)
+    return range(prompt_length + index, prompt_length + index + 1)

@@ -1,0 +1,153 @@
+"""From a model's name to folders on disk."""
+
+import json
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import errors as hub_errors
+from huggingface_hub import snapshot_download
+
+from interp.errors import InterpError
+
+REFERENCE_FOLDER = Path(__file__).parents[1] / "data" / "reference"
+
+_STEP_FOLDER = re.compile(r"checkpoint-(\d+)")
+_WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
+_UNWANTED_FILES = ["*/*", "consolidated*"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    source: str
+    step: int | None
+
+
+@dataclass(frozen=True)
+class Location:
+    """Full weights, and perhaps an adapter to put on them."""
+
+    weights: Path
+    revision: str | None
+    adapter: Path | None = None
+
+
+def expand_checkpoints(sources: Sequence[str | Path]) -> list[Checkpoint]:
+    """The models named, with each training run's folder replaced by its steps in order."""
+    checkpoints = []
+    for source in map(str, sources):
+        folder = _local_folder(source)
+        steps = _steps_in(folder) if folder and not _is_model(folder) else []
+        checkpoints += steps or [Checkpoint(source, _step_of(folder) if folder else None)]
+    return checkpoints
+
+
+def locate(source: str, *, adapter_allowed: bool = True) -> Location:
+    """Find a Hub id, `id@revision`, folder or `ref:NAME`, downloading it if need be."""
+    folder, revision = _local_folder(source), None
+    if folder is None:
+        folder = _download(source)
+        revision = folder.name
+    elif not _is_model(folder) and (steps := _steps_in(folder)):
+        folder = Path(steps[-1].source)
+    if not _is_model(folder):
+        raise InterpError(
+            f"{source} has no config.json or adapter_config.json, so it is not a model. "
+            "Name the folder that `save_pretrained` wrote."
+        )
+    if not any(folder.glob("*.safetensors")):
+        raise InterpError(
+            f"{source} has no .safetensors weights. Pickled weights (.bin, .pt) can run code and "
+            "are never opened: if you trust them, load them yourself and call `save_pretrained`."
+        )
+    if not (folder / "adapter_config.json").exists():
+        return Location(folder, revision)
+    config = read_json(folder / "adapter_config.json")
+    base = config.get("base_model_name_or_path")
+    if not base or not adapter_allowed:
+        raise InterpError(
+            f"The adapter {source} must sit directly on full weights. Name them as "
+            "base_model_name_or_path in adapter_config.json."
+        )
+    pinned = config.get("revision") and not Path(base).is_dir()
+    under = locate(f"{base}@{config['revision']}" if pinned else base, adapter_allowed=False)
+    return Location(under.weights, under.revision, folder)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InterpError(f"{path} is not a JSON object ({error}). Restore the file.") from error
+
+
+def _local_folder(source: str) -> Path | None:
+    if source.startswith("ref:"):
+        shipped = {f"ref:{path.name}": path for path in sorted(REFERENCE_FOLDER.glob("*/"))}
+        if source not in shipped:
+            raise InterpError(f"No checkpoint {source} is shipped. Use {', '.join(shipped)}.")
+        return shipped[source]
+    path = Path(source).expanduser()
+    if path.is_dir():
+        return path
+    if path.exists() or path.is_absolute() or source.startswith((".", "~")):
+        raise InterpError(f"{source} is not a folder. Name a model's folder or its Hub id.")
+    return None
+
+
+def _is_model(folder: Path) -> bool:
+    return (folder / "config.json").exists() or (folder / "adapter_config.json").exists()
+
+
+def _steps_in(run: Path) -> list[Checkpoint]:
+    steps = {
+        int(match[1]): folder
+        for folder in run.iterdir()
+        if (match := _STEP_FOLDER.fullmatch(folder.name)) and _is_model(folder)
+    }
+    return [Checkpoint(str(steps[step]), step) for step in sorted(steps)]
+
+
+def _step_of(folder: Path) -> int | None:
+    if (folder / "card.json").exists():
+        return read_json(folder / "card.json").get("step")
+    match = _STEP_FOLDER.fullmatch(folder.name)
+    return int(match[1]) if match else None
+
+
+def _download(source: str) -> Path:
+    repository, _, revision = source.partition("@")
+    try:
+        return Path(
+            snapshot_download(
+                repository,
+                revision=revision or None,
+                allow_patterns=_WANTED_FILES,
+                ignore_patterns=_UNWANTED_FILES,
+            )
+        )
+    # The Hub client lets its transport's own exception types through.
+    except Exception as error:
+        raise InterpError(f"Cannot get the model {source}: {_explain(error)}") from error
+
+
+def _explain(error: BaseException) -> str:
+    causes = (error, error.__cause__)
+    status = {getattr(getattr(cause, "response", None), "status_code", None) for cause in causes}
+    if isinstance(error, hub_errors.GatedRepoError):
+        return "it is gated. Accept its terms on huggingface.co, then run `hf auth login`."
+    if isinstance(error, hub_errors.RevisionNotFoundError):
+        return "it has no such revision. Check the branch, tag or commit after the @."
+    if isinstance(error, hub_errors.HFValidationError) or status & {401, 403, 404}:
+        return (
+            "it is neither a folder here nor a model that huggingface.co will give you. "
+            "Check the spelling; for a private model, run `hf auth login`."
+        )
+    if isinstance(error, OSError) and error.errno and error.filename:
+        return f"{error.strerror}. Free some space, or set HF_HOME to another folder."
+    return (
+        f"it is not downloaded, and the download failed ({type(error).__name__}). "
+        "Check the network, the free disk space and HF_HUB_OFFLINE, or name a local folder."
+    )

@@ -1,0 +1,187 @@
+"""From a conversation to the prompt's text, making up for what a chat template leaves out."""
+
+import json
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+
+from interp.engine import rewriting
+from interp.errors import InterpError, InterpWarning
+from interp.tasks import Item, Message, Tool
+
+THINK_OPEN = "<think>\n"
+THINK_CLOSE = "\n</think>\n\n"
+
+PINNED_DATE = date(2026, 1, 15)
+NEUTRAL_SYSTEM = "You are a helpful assistant."
+PLAIN_TEMPLATE = (
+    "{{ bos_token or '' }}{% for message in messages %}"
+    "{{ message['role'] | capitalize }}: {{ message['content'] }}\n\n{% endfor %}Assistant:"
+)
+
+_MARK = "xqzmark"
+_ASK: Message = {"role": "user", "content": "Hello"}
+
+
+class _EmptyButTrue(list[Any]):
+    """Gets an empty tool list past a template's `if tools`."""
+
+    def __bool__(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True)
+class Template:
+    """A tokenizer's chat template. What it supports is found by rendering marked conversations."""
+
+    tokenizer: Any
+    requested_think: bool | None = None
+
+    @cached_property
+    def text(self) -> str:
+        if not self.tokenizer.chat_template:
+            return PLAIN_TEMPLATE
+        return str(self.tokenizer.get_chat_template(tools=[]))
+
+    @cached_property
+    def think(self) -> bool:
+        """Whether replies will begin with reasoning."""
+        if self.requested_think is not None:
+            return self.requested_think
+        default = self._apply([_ASK])
+        if self.has_switch:
+            return default == self._apply([_ASK], think=True)
+        return opens_reasoning(default) or "<|channel|>analysis" in self.text
+
+    @cached_property
+    def has_switch(self) -> bool:
+        return self._apply([_ASK], think=True) != self._apply([_ASK], think=False)
+
+    def with_think(self, think: bool | None) -> "Template":
+        if think and not self.has_switch and not Template(self.tokenizer).think:
+            warnings.warn(
+                "This chat template has no thinking mode. Prompts will open a <think> tag, which "
+                "the model may never have learned to close.",
+                InterpWarning,
+                stacklevel=2,
+            )
+        return replace(self, requested_think=think)
+
+    def render(self, item: Item) -> str:
+        messages = rewriting.number_calls(item.messages)
+        if self._switch_changes_system and messages[0]["role"] != "system":
+            messages = [{"role": "system", "content": NEUTRAL_SYSTEM}, *messages]
+        # An item that tests a missing tool keeps the instructions, with nothing listed.
+        tools = item.tools or (() if item.should == "decline" else None)
+        if tools is not None and not (self._lists_tools if tools else self._lists_no_tools):
+            messages, tools = rewriting.describe_tools(messages, tools), None
+        if not self._shows_calls:
+            messages = rewriting.inline_calls(messages)
+        if not self._shows_system:
+            messages = rewriting.fold_system(messages)
+        try:
+            prompt = self._apply(messages, tools, self.requested_think)
+        except (TemplateError, TypeError, ValueError) as error:
+            raise InterpError(
+                f"The model's chat template refuses item {item.id}: {error}. "
+                "Change the item's messages to fit it."
+            ) from error
+        if self.requested_think is None or self.has_switch:
+            return prompt
+        if self.requested_think:
+            return prompt if opens_reasoning(prompt) else prompt + THINK_OPEN
+        return prompt + THINK_CLOSE if opens_reasoning(prompt) else prompt
+
+    def encode(self, items: Sequence[Item]) -> list[list[int]]:
+        return self.tokenize([self.render(item) for item in items])
+
+    def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
+        # The template has written any BOS token already.
+        encode = self.tokenizer.encode
+        return [encode(text, add_special_tokens=False, verbose=False) for text in texts]
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "chat_template": self.text,
+            "tool_instructions": None if self._lists_tools else rewriting.TOOL_INSTRUCTIONS,
+            "default_system": NEUTRAL_SYSTEM if self._switch_changes_system else None,
+            "date": PINNED_DATE.isoformat(),
+        }
+
+    @cached_property
+    def _lists_tools(self) -> bool:
+        return _MARK in self._attempt([_ASK], [Tool(_MARK, "A tool.")])
+
+    @cached_property
+    def _lists_no_tools(self) -> bool:
+        return self._lists_tools and self._attempt([_ASK], ()) not in ("", self._attempt([_ASK]))
+
+    @cached_property
+    def _shows_system(self) -> bool:
+        history = [_ASK, {"role": "assistant", "content": "Hi"}, _ASK]
+        return _MARK in self._attempt([{"role": "system", "content": _MARK}, *history])
+
+    @cached_property
+    def _shows_calls(self) -> bool:
+        call = {"function": {"name": "look_up", "arguments": {"key": f"{_MARK}1"}}}
+        history: list[Message] = [
+            _ASK,
+            {"role": "assistant", "content": "", "tool_calls": [call]},
+            {"role": "tool", "content": json.dumps(f"{_MARK}2")},
+        ]
+        prompt = self._attempt(rewriting.number_calls(history))
+        return f"{_MARK}1" in prompt and f"{_MARK}2" in prompt
+
+    @cached_property
+    def _switch_changes_system(self) -> bool:
+        """Whether the think switch also swaps the default system text, a confound."""
+
+        def change(messages: list[Message]) -> int:
+            on, off = (self._attempt(messages, think=think) for think in (True, False))
+            return len(on) - len(off)
+
+        return change([_ASK]) != change([{"role": "system", "content": NEUTRAL_SYSTEM}, _ASK])
+
+    def _attempt(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] | None = None,
+        think: bool | None = None,
+    ) -> str:
+        try:
+            return self._apply(messages, tools, think)
+        except (TemplateError, TypeError, ValueError):
+            return ""
+
+    def _apply(
+        self,
+        messages: Sequence[Message],
+        tools: Sequence[Tool] | None = None,
+        think: bool | None = None,
+    ) -> str:
+        options: dict[str, Any] = {"chat_template": self.text}
+        if think is not None:
+            options |= {"enable_thinking": think, "thinking": think}
+        if tools:
+            options["tools"] = [tool.to_json() for tool in tools]
+        elif tools is not None:
+            options["chat_template"] = "{% set tools = no_tools %}" + self.text
+            options["no_tools"] = _EmptyButTrue()
+        return str(
+            self.tokenizer.apply_chat_template(
+                list(messages),
+                tokenize=False,
+                add_generation_prompt=True,
+                strftime_now=PINNED_DATE.strftime,
+                **options,
+            )
+        )
+
+
+def opens_reasoning(prompt: str) -> bool:
+    return prompt.rstrip().endswith(THINK_OPEN.strip())

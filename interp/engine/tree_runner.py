@@ -1,0 +1,146 @@
+"""Running prompts so that each shared prefix is computed once."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache
+
+from interp.engine.sites import Pass, Recorded
+from interp.engine.trie import Tokens, Trie
+
+
+@dataclass(frozen=True)
+class TreeRunner:
+    """Runs a trie in packed chunks, under a mask that shows each token its ancestors alone.
+
+    The nodes are in depth-first order, so all that a chunk needs from earlier ones is the keys and
+    values along one path.
+    """
+
+    run: Pass
+    chunk_size: int
+
+    def record(self, prompts: Sequence[Tokens], spans: Sequence[range]) -> list[Recorded]:
+        """Each prompt's activations at the positions in its span."""
+        trie = Trie.of(prompts)
+        nodes = [path[span.start : span.stop] for path, span in zip(trie.paths, spans, strict=True)]
+        wanted = torch.cat(nodes).unique()
+        chunks = [recorded for *_, recorded in self._chunks(trie, wanted) if recorded]
+        joined = {site: torch.cat([chunk.pop(site) for chunk in chunks]) for site in self.run.sites}
+        rows = [torch.searchsorted(wanted, own) for own in nodes]
+        return [{site: values[own] for site, values in joined.items()} for own in rows]
+
+    def prefill(self, prompts: Sequence[Tokens], steps: int) -> "TreeBatch":
+        """A batch that has read the prompts, with room for `steps` more tokens in each row."""
+        trie = Trie.of(prompts)
+        rows = _RowCache(len(prompts), max(map(len, prompts)), steps)
+        for chunk, keys, cache, _ in self._chunks(trie, torch.empty(0, dtype=torch.long)):
+            complete = {
+                row: torch.searchsorted(keys, path)
+                for row, path in enumerate(trie.paths)
+                if len(path) and int(path[-1]) in chunk
+            }
+            if complete:
+                rows.fill(cache, complete)
+        return TreeBatch(self.run, rows, torch.tensor([len(prompt) for prompt in prompts]))
+
+    def _chunks(self, trie: Trie, wanted: Tensor) -> Iterator[tuple[range, Tensor, Any, Recorded]]:
+        cache, keys = DynamicCache(), torch.empty(0, dtype=torch.long)
+        count = -(-len(trie) // self.chunk_size)
+        for nodes in torch.arange(len(trie)).tensor_split(count) if count else ():
+            chunk = range(int(nodes[0]), int(nodes[-1]) + 1)
+            on_path = (trie.ends[keys] > chunk.start).nonzero()[:, 0]
+            for layer in cache.layers:
+                kept = on_path.to(layer.keys.device)
+                layer.keys, layer.values = layer.keys[:, :, kept], layer.values[:, :, kept]
+            keys = torch.cat([keys[on_path], nodes])
+            inputs = {
+                "input_ids": trie.tokens[nodes][None],
+                "position_ids": trie.positions[nodes][None],
+                "attention_mask": _additive(trie.sees(nodes, keys)[None, None], self.run.dtype),
+                "past_key_values": cache,
+                "use_cache": True,
+            }
+            here = wanted[(wanted >= chunk.start) & (wanted < chunk.stop)] - chunk.start
+            yield chunk, keys, cache, self.run(inputs, record=here)[1]
+
+
+class TreeBatch:
+    """Rows that decode together, each from its own copy of its prompt's keys and values."""
+
+    def __init__(self, run: Pass, cache: "_RowCache", lengths: Tensor) -> None:
+        self._run, self._cache, self._lengths = run, cache, lengths
+
+    def step(self, tokens: Tensor) -> tuple[Tensor, Recorded]:
+        """Feed one token to each row. Returns the next logits, and the token's activations."""
+        filled = self._cache.filled
+        visible = torch.arange(filled + 1) >= (filled - self._lengths)[:, None]
+        inputs = {
+            "input_ids": tokens[:, None],
+            "position_ids": self._lengths[:, None],
+            "attention_mask": _additive(visible[:, None, None], self._run.dtype),
+            "past_key_values": self._cache,
+            "use_cache": True,
+        }
+        output, recorded = self._run(inputs, record=torch.arange(len(tokens)), logits=True)
+        self._cache.filled += 1
+        self._lengths = self._lengths + 1
+        return output.logits[:, -1], recorded
+
+    def keep(self, rows: Tensor) -> None:
+        self._lengths = self._lengths[rows]
+        self._cache.keep(rows)
+
+
+class _RowCache(DynamicCache):
+    """Right-aligned keys and values, allocated once so that a step copies only its own token."""
+
+    def __init__(self, rows: int, width: int, steps: int) -> None:
+        super().__init__()
+        self.filled = width
+        self._rows, self._capacity = rows, width + steps
+        self._buffers: dict[tuple[int, str], Tensor] = {}
+
+    def fill(self, packed: Any, sources: dict[int, Tensor]) -> None:
+        """Copy each row's prompt from its places in a packed chunk."""
+        rows = torch.cat([torch.full_like(places, row) for row, places in sources.items()])
+        slots = torch.cat([torch.arange(-len(p), 0) + self.filled for p in sources.values()])
+        places = torch.cat(list(sources.values()))
+        for index, layer in enumerate(packed.layers):
+            for kind, states in (("keys", layer.keys), ("values", layer.values)):
+                by_token = states[0].transpose(0, 1)
+                self._buffer(index, kind, states)[rows, :, slots] = by_token[places]
+
+    def keep(self, rows: Tensor) -> None:
+        moved = (rows != torch.arange(len(rows))).nonzero()[:, 0]
+        for buffer in self._buffers.values() if len(moved) else ():
+            buffer[moved, :, : self.filled] = buffer[rows[moved], :, : self.filled]
+        self._rows = len(rows)
+
+    def update(
+        self, keys: Tensor, values: Tensor, layer_idx: int, *_: Any, **__: Any
+    ) -> tuple[Tensor, Tensor]:
+        def append(kind: str, states: Tensor) -> Tensor:
+            used = self._buffer(layer_idx, kind, states)[: self._rows, :, : self.filled + 1]
+            used[:, :, -1:] = states
+            return used
+
+        return append("keys", keys), append("values", values)
+
+    def get_seq_length(self, layer_idx: int = 0) -> int:
+        return self.filled
+
+    def _buffer(self, layer: int, kind: str, like: Tensor) -> Tensor:
+        if (layer, kind) not in self._buffers:
+            buffer = like.new_empty(self._rows, like.shape[1], self._capacity, like.shape[3])
+            # Masked slots still enter the attention product, so they must be finite.
+            buffer[:, :, : self.filled] = 0
+            self._buffers[layer, kind] = buffer
+        return self._buffers[layer, kind]
+
+
+def _additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    return torch.zeros(visible.shape, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)

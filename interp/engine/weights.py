@@ -1,0 +1,89 @@
+"""A checkpoint's weights, one tensor at a time, and a hash of their content."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+import xxhash
+from safetensors import safe_open
+from torch import Tensor, nn
+
+Weights = dict[str, Callable[[], Tensor]]
+"""Readers of fp32 tensors by name, so that two large checkpoints compare in little memory."""
+
+_NOT_BEHAVIOUR = {"_name_or_path", "transformers_version", "use_cache", "dtype", "architectures"}
+_LORA_LAYER = ("base_layer", "lora_A", "lora_B")
+
+
+def hash_network(network: Any) -> str:
+    """Covers the configuration and every tensor as loaded, but no path."""
+    hasher = xxhash.xxh3_128()
+    config = {k: v for k, v in network.config.to_dict().items() if k not in _NOT_BEHAVIOUR}
+    hasher.update(repr(sorted(config.items())).encode())
+    for name, tensor in network.state_dict().items():
+        hasher.update(f"{name}{tensor.dtype}{tuple(tensor.shape)}".encode())
+        hasher.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return hasher.hexdigest()
+
+
+def list_weights(network: Any, folder: Path | None) -> Weights:
+    """Weights with any LoRA added in; from `folder` where possible, so the network can be freed."""
+    live = {
+        _plain(name): parameter
+        for name, parameter in network.named_parameters()
+        if ".lora_" not in name and ".original_module." not in name
+    }
+    stored = _stored_weights(folder) if folder else {}
+    retrained = {_plain(n) for n, _ in network.named_parameters() if ".modules_to_save." in n}
+    weights: Weights = {
+        name: stored[name] if name in stored and name not in retrained else partial(_fp32, tensor)
+        for name, tensor in live.items()
+    }
+    for name, module in network.named_modules():
+        if all(hasattr(module, part) for part in _LORA_LAYER) and not module.merged:
+            key = _plain(f"{name}.weight")
+            for adapter in [] if module.disable_adapters else module.active_adapters:
+                if adapter in module.lora_A:
+                    weights[key] = _with_lora(weights[key], module, adapter)
+    return weights
+
+
+def _with_lora(read: Callable[[], Tensor], layer: Any, adapter: str) -> Callable[[], Tensor]:
+    down = _fp32(layer.lora_A[adapter].weight)
+    up = _fp32(layer.lora_B[adapter].weight) * layer.scaling[adapter]
+    transposed = layer.fan_in_fan_out
+    magnitudes: nn.ModuleDict = layer.lora_magnitude_vector
+    dora = _fp32(magnitudes[adapter].weight) if adapter in magnitudes else None  # type: ignore[arg-type]
+
+    def adapted() -> Tensor:
+        weight = (read().T if transposed else read()) + up @ down
+        if dora is not None:
+            weight = dora[:, None] * nn.functional.normalize(weight, dim=1)
+        return weight.T if transposed else weight
+
+    return adapted
+
+
+def _stored_weights(folder: Path) -> Weights:
+    weights: Weights = {}
+    for path in folder.glob("model*.safetensors"):
+        with safe_open(path, "pt") as file:
+            weights |= {_plain(name): partial(_read, path, name) for name in file.keys()}  # noqa: SIM118
+    return weights
+
+
+def _read(path: Path, name: str) -> Tensor:
+    with safe_open(path, "pt") as file:
+        return file.get_tensor(name).float()
+
+
+def _fp32(tensor: Tensor) -> Tensor:
+    return tensor.detach().cpu().float()
+
+
+def _plain(name: str) -> str:
+    for wrapper in (".base_layer", ".modules_to_save.default"):
+        name = name.replace(wrapper, "")
+    return name.removeprefix("model.").removeprefix("transformer.")

@@ -1,0 +1,214 @@
+"""The disk cache: keyed rows of tensors in safetensors shards that are written whole."""
+
+import json
+import os
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+from weakref import WeakSet
+
+import torch
+import xxhash
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from interp.errors import InterpError
+
+FORMAT_VERSION = 1
+DEFAULT_CAP_GB = 20.0
+
+_SHARD_NAME = re.compile(r"[0-9a-f]{32}\.safetensors")
+_SECONDS_UNTIL_ABANDONED = 3600
+_OTHER_WAYS = "set INTERP_CACHE to a folder on another disk, or run `interp cache prune`"
+
+Row = Mapping[str, torch.Tensor]
+"""One entry's columns. Each has the same length along its first dimension, which may be 0."""
+
+
+def digest(*parts: Any) -> str:
+    """A key for JSON-like values."""
+    return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True, default=str).encode())
+
+
+@dataclass(frozen=True)
+class _Place:
+    shard: Path
+    start: int
+    stop: int
+
+
+class MemoryShelf:
+    """Rows that last as long as the object does."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, Row] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._rows
+
+    def add(self, rows: Mapping[str, Row]) -> None:
+        self._rows.update(rows)
+
+    def read(self, keys: Sequence[str], column: str) -> list[torch.Tensor]:
+        return [self._rows[key][column] for key in keys]
+
+
+class DiskShelf:
+    """The wanted rows of one kind of result. A damaged shard is dropped, so its rows are redone."""
+
+    def __init__(self, folder: Path, wanted: Iterable[str]) -> None:
+        self._folder = folder
+        self._places: dict[str, _Place] = {}
+        wanted = set(wanted)
+        for shard in sorted(filter(_is_shard, folder.glob("*.safetensors"))):
+            self._index(shard, wanted)
+        _SHELVES_IN_USE.add(self)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._places
+
+    @property
+    def shards(self) -> set[Path]:
+        return {place.shard for place in self._places.values()}
+
+    def add(self, rows: Mapping[str, Row]) -> None:
+        columns = list(next(iter(rows.values())))
+        lengths = {key: len(row[columns[0]]) for key, row in rows.items()}
+        content = save(
+            {name: torch.cat([row[name] for row in rows.values()]) for name in columns},
+            metadata={"format_version": str(FORMAT_VERSION), "rows": json.dumps(lengths)},
+        )
+        # The name is the checksum, so two runs that write at once cannot harm each other.
+        shard = self._folder / f"{xxhash.xxh3_128_hexdigest(content)}.safetensors"
+        staged = self._folder / f"{uuid.uuid4().hex}.partial"
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            staged.write_bytes(content)
+            staged.replace(shard)
+        except OSError as error:
+            with suppress(OSError):
+                staged.unlink()
+            raise InterpError(
+                f"Cannot write to the cache in {self._folder}: {error.strerror}. "
+                f"Finished work is kept. Free some space, {_OTHER_WAYS}."
+            ) from error
+        self._places.update(_places(shard, lengths))
+
+    def read(self, keys: Sequence[str], column: str) -> list[torch.Tensor]:
+        places = [self._places[key] for key in keys]
+        tensors = {}
+        for shard in {place.shard for place in places}:
+            try:
+                with safe_open(shard, "pt") as file:
+                    tensors[shard] = file.get_tensor(column).clone()
+            except (OSError, SafetensorError) as error:
+                raise InterpError(
+                    f"The cache shard {shard} was removed or changed during the run. "
+                    "Run the same command again to recompute it."
+                ) from error
+        return [tensors[place.shard][place.start : place.stop] for place in places]
+
+    def _index(self, shard: Path, wanted: set[str]) -> None:
+        try:
+            with safe_open(shard, "pt") as file:
+                places = _places(shard, json.loads(file.metadata()["rows"]))
+            found = {key: places[key] for key in wanted & places.keys() if key not in self}
+            if found and xxhash.xxh3_128_hexdigest(shard.read_bytes()) != shard.stem:
+                raise ValueError("wrong checksum")
+        except (OSError, SafetensorError, ValueError, KeyError, TypeError):
+            with suppress(OSError):
+                shard.unlink()
+            return
+        self._places.update(found)
+        if found:
+            with suppress(OSError):
+                shard.touch()
+
+
+Shelf = MemoryShelf | DiskShelf
+
+_SHELVES_IN_USE: WeakSet[DiskShelf] = WeakSet()
+
+
+@dataclass(frozen=True)
+class Cache:
+    """Shelves under one folder, or in memory if it is None. The least recently used go first."""
+
+    folder: Path | None
+
+    def shelf(self, kind: str, wanted: Iterable[str]) -> Shelf:
+        if self.folder is None:
+            return MemoryShelf()
+        return DiskShelf(self.folder / f"v{FORMAT_VERSION}" / kind, wanted)
+
+    def size(self) -> int:
+        return sum(stat.st_size for stat in self._stats().values())
+
+    def reserve(self, size: int, *, to_shrink: str) -> None:
+        """Make room for `size` more bytes, or refuse the job before it starts."""
+        if self.folder is None or size == 0:
+            return
+        cap = cap_in_bytes()
+        if size > cap:
+            raise InterpError(
+                f"This job would cache {size / 1e9:.2f} GB, above the cap of {cap / 1e9:.2f} GB. "
+                f"Raise INTERP_CACHE_GB, or {to_shrink}."
+            )
+        self.prune(cap - size)
+        existing = next(p for p in (self.folder, *self.folder.absolute().parents) if p.exists())
+        free = shutil.disk_usage(existing).free
+        if size > free:
+            raise InterpError(
+                f"This job would cache {size / 1e9:.2f} GB, and the disk of {self.folder} has "
+                f"{free / 1e9:.2f} GB free. Free some space, {to_shrink}, {_OTHER_WAYS}."
+            )
+
+    def prune(self, keep: int) -> int:
+        """Remove old shards until at most `keep` bytes remain. Returns the bytes freed."""
+        stats = self._stats()
+        in_use = set().union(*(shelf.shards for shelf in _SHELVES_IN_USE))
+        size = before = sum(stat.st_size for stat in stats.values())
+        for path, stat in sorted(stats.items(), key=lambda entry: entry[1].st_mtime):
+            if path.suffix == ".partial":
+                remove = time.time() - stat.st_mtime > _SECONDS_UNTIL_ABANDONED
+            else:
+                remove = size > keep and path not in in_use
+            if remove:
+                path.unlink(missing_ok=True)
+                size -= stat.st_size
+        return before - size
+
+    def _stats(self) -> dict[Path, os.stat_result]:
+        stats = {}
+        for path in self.folder.glob(f"v{FORMAT_VERSION}/*/*") if self.folder else ():
+            if _is_shard(path) or path.suffix == ".partial":
+                with suppress(FileNotFoundError):
+                    stats[path] = path.stat()
+        return stats
+
+
+def cap_in_bytes() -> int:
+    setting = os.environ.get("INTERP_CACHE_GB") or DEFAULT_CAP_GB
+    try:
+        return int(float(setting) * 1e9)
+    except (ValueError, OverflowError):
+        raise InterpError(f"INTERP_CACHE_GB is {setting!r}. Set it to a number, like 50.") from None
+
+
+def _is_shard(path: Path) -> bool:
+    return _SHARD_NAME.fullmatch(path.name) is not None
+
+
+def _places(shard: Path, lengths: Mapping[str, int]) -> dict[str, _Place]:
+    stops = accumulate(lengths.values())
+    return {
+        key: _Place(shard, stop - length, stop)
+        for (key, length), stop in zip(lengths.items(), stops, strict=True)
+    }
