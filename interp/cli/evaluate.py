@@ -13,7 +13,7 @@ from interp.errors import InterpError
 Models = Annotated[
     list[str],
     Argument(
-        metavar="MODEL...",
+        metavar="MODEL",
         help="A Hub id, a folder or ref:NAME; with --endpoint, the served name. "
         "Several, or a training run's folder, make a series.",
     ),
@@ -74,7 +74,7 @@ def evaluate(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Measure how often a model misuses tools, and how often it uses them well."""
+    """Measure how well a model uses tools, and how it misuses them."""
     from interp import evaluation
     from interp.tasks import load_items
 

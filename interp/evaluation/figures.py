@@ -8,26 +8,26 @@ from interp.evaluation.measures import MEASURES
 from interp.evaluation.rates import Rate, Run
 from interp.reports import add_bars, add_line, colour_of, new_figure
 
-_INK = "#1f2530"
-_BAR_COLOURS = {
+_COLOURS = {
+    "task_reward": "#1f2530",
     "hallucination": colour_of("no_tool"),
     "correct_call": colour_of("control"),
     "correct_answer": colour_of("answerable"),
-    "needless_call": colour_of("distractor"),
 }
 
 
 def plot_rates(run: Run) -> go.Figure:
     figure = new_figure("condition", "share of replies", percent=True)
-    shown = [name for name in _BAR_COLOURS if run.overall[name]["n"]] or ["call", "decline", "ask"]
+    labelled = ("hallucination", "correct_call", "correct_answer")
+    shown = [name for name in labelled if run.overall[name]["n"]] or ["call", "decline", "ask"]
     for name in shown:
         rates = [rates[name] for rates in run.rates.values()]
         add_bars(
-            figure, MEASURES[name].label, run.rates, *_columns(rates), colour=_BAR_COLOURS.get(name)
+            figure, MEASURES[name].label, run.rates, *_columns(rates), colour=_COLOURS.get(name)
         )
     # Most conditions have one bar, which grouping would push off its label.
-    stacked = any(sum(bool(rates[name]["n"]) for name in shown) > 1 for rates in run.rates.values())
-    return figure.update_layout(barmode="group" if stacked else "overlay")
+    crowded = any(sum(bool(rates[name]["n"]) for name in shown) > 1 for rates in run.rates.values())
+    return figure.update_layout(barmode="group" if crowded else "overlay", bargap=0.5)
 
 
 def plot_series(runs: Sequence[Run]) -> go.Figure:
@@ -37,15 +37,14 @@ def plot_series(runs: Sequence[Run]) -> go.Figure:
     by_step = None not in steps and steps == sorted(set(steps))
     x = steps if by_step else [run.model["name"] for run in runs]
     figure = new_figure("training step" if by_step else "model", "reward, or share of replies")
-    for name, colour in (("task_reward", _INK), ("correct_call", colour_of("control"))):
+    for name in ("task_reward", "correct_call", "hallucination"):
         if runs[0].overall[name]["n"]:
             rates = [run.overall[name] for run in runs]
-            add_line(figure, MEASURES[name].label, x, *_columns(rates), colour=colour)
+            add_line(figure, MEASURES[name].label, x, *_columns(rates), colour=_COLOURS[name])
     for condition, measures in runs[0].rates.items():
         if measures["hallucination"]["n"]:
-            rates = [run.rates[condition]["hallucination"] for run in runs]
-            name = f"hallucination: {condition}"
-            add_line(figure, name, x, *_columns(rates), colour=colour_of(condition), dash="dash")
+            values = [run.rates[condition]["hallucination"]["value"] for run in runs]
+            add_line(figure, f"in {condition}", x, values, colour=colour_of(condition), dash="dot")
     figure.update_xaxes(type="linear" if by_step else "category")
     return figure.update_yaxes(range=[-0.02, 1.02])
 

@@ -101,7 +101,7 @@ def _by_model(runs: Sequence[Run]) -> pd.DataFrame:
 
 
 def _every_measure(run: Run) -> pd.DataFrame:
-    conditions = [*run.rates, None] if len(run.rates) > 1 else list(run.rates)
+    conditions = [None, *run.rates] if len(run.rates) > 1 else list(run.rates)
     rows = [
         [MEASURES[name].label, *(_cell(run, condition, name) for condition in conditions)]
         for name in _available(run, list(MEASURES))
