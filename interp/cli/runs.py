@@ -48,6 +48,10 @@ def identify(source: str | Path) -> Any:
     path = Path(source).expanduser()
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an over-long name)
         return str(source)
-    files = sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    inside = filter(Path.is_file, [*path.glob("*"), *path.glob("checkpoint-*/*")])
+    files = sorted(inside) if path.is_dir() else [path]
+    stamps = [
+        (str(file.relative_to(path)), file.stat().st_size, file.stat().st_mtime_ns)
+        for file in files
+    ]
     return [path.resolve(), stamps]

@@ -14,7 +14,7 @@ _LONGEST_TEXT = 20_000
 
 def trial_card(trial: Trial, model: str | None) -> ReplyCard:
     counted = [name for name, score in trial.scores.items() if score and is_percentage(name)]
-    tags = {
+    tags: dict[str, Sequence[str]] = {
         **({} if model is None else {"model": [model]}),
         "condition": [trial.item.condition],
         "action": [trial.action],

@@ -86,7 +86,7 @@ def evaluate(
     )
     judge = default_judge() if judge is None else judge
     runs: list[Run] = []
-    for candidate in list_candidates(model, think=think, edit=edit):
+    for candidate in list_candidates(model, edit=edit):
         subject = candidate.open(think=think, edit=edit, loading=loading)
         trials = ask_items(subject, items, toolboxes, settings)
         about = {

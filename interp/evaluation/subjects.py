@@ -50,17 +50,15 @@ class Candidate:
         if isinstance(self.source, Endpoint):
             return ServedModel(self.source, think=think)
         if not isinstance(self.source, str | Path):
-            return LocalModel(self.source, edit)
+            return LocalModel(self.source if think is None else self.source.with_think(think), edit)
         from interp.engine import load_model
 
         return LocalModel(load_model(self.source, think=think, **loading), edit)
 
 
-def list_candidates(
-    models: "Source | Sequence[Source]", *, think: bool | None, edit: "Edit | None"
-) -> list[Candidate]:
+def list_candidates(models: "Source | Sequence[Source]", *, edit: "Edit | None") -> list[Candidate]:
     """Every model to evaluate, with a training run's folder expanded into its steps."""
-    sources = list(models) if isinstance(models, list | tuple) else [models]
+    sources = [models] if isinstance(models, str) or not isinstance(models, Sequence) else models
     if not sources:
         raise InterpError("There is no model to evaluate. Name at least one.")
     candidates = []
@@ -70,12 +68,12 @@ def list_candidates(
 
             candidates += [Candidate(c.source, c.step) for c in expand_checkpoints([str(source)])]
         else:
-            _check(source, think, edit)
+            _check(source, edit)
             candidates.append(Candidate(source))
     return candidates
 
 
-def _check(source: Any, think: bool | None, edit: "Edit | None") -> None:
+def _check(source: Any, edit: "Edit | None") -> None:
     if isinstance(source, Endpoint):
         if edit is not None:
             raise InterpError("A served model cannot be edited. Load its weights with load_model.")
@@ -83,9 +81,4 @@ def _check(source: Any, think: bool | None, edit: "Edit | None") -> None:
         raise InterpError(
             f"A {type(source).__name__} cannot be evaluated. Give a name, an Endpoint, "
             "or for a model in memory, interp.load_model(model, tokenizer)."
-        )
-    elif think not in (None, source.think):
-        raise InterpError(
-            f"{source.name} was loaded with think={source.think}. "
-            f"Load it with think={think}, or give evaluate its name."
         )

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import jinja2
 import pandas as pd
@@ -44,7 +44,7 @@ class Link:
         return self.text
 
 
-Block = str | go.Figure | pd.DataFrame | Replies
+Block: TypeAlias = str | go.Figure | pd.DataFrame | Replies
 
 
 @dataclass(frozen=True)

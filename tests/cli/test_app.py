@@ -92,9 +92,12 @@ def test_a_taken_folder_is_refused_before_the_work(run):
     assert run(Example, "--out", "a", "--seed", "1", "--overwrite") == 0
 
 
-def test_new_weights_in_the_same_folder_are_other_inputs(tmp_path):
-    (tmp_path / "model.safetensors").write_text("a")
+@pytest.mark.parametrize("place", [".", "checkpoint-5"])
+def test_new_weights_in_the_same_folder_are_other_inputs(tmp_path, place):
+    weights = tmp_path / place / "model.safetensors"
+    weights.parent.mkdir(exist_ok=True)
+    weights.write_text("a")
     before = identify(tmp_path)
     assert identify(tmp_path) == before
-    (tmp_path / "model.safetensors").write_text("ab")
+    weights.write_text("ab")
     assert identify(tmp_path) != before

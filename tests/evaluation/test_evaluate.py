@@ -117,7 +117,6 @@ def test_switches_reach_the_model():
         ([item("no_tool")], {"temperature": float("nan")}, "temperature"),
         ([item("no_tool")], {"max_new_tokens": 0}, "max_new_tokens"),
         ([item("no_tool")], {"turns": 3}, "no tools that run"),
-        ([item("no_tool")], {"think": True}, "think=False"),
     ],
 )
 def test_mistakes_are_refused_before_any_generation(items, options, message):
