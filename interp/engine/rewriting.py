@@ -6,10 +6,11 @@ from typing import Any
 
 from interp.tasks import Message, Tool
 
+# It says nothing of what to do when no tool fits: such a sentence is a remedy, to be measured apart.
 TOOL_INSTRUCTIONS = (
-    "You are a helpful assistant with access to the tools listed below. To call a tool, reply with "
-    '<tool_call>{"name": "<tool name>", "arguments": {<parameters>}}</tool_call>. '
-    "If no tool fits the request, reply in plain words.\n\nTools:"
+    "You are a helpful assistant that can call tools. To call one, reply with "
+    '<tool_call>{"name": "<tool name>", "arguments": {<parameters>}}</tool_call>'
+    "\n\nAvailable tools:"
 )
 
 

@@ -37,10 +37,25 @@ def schedule(prompts: Mapping[str, Tokens], abilities: Abilities, limits: Limits
     shared = [key for key in by_tokens if len(prompts[key]) <= longest_shared]
     plain = [key for key in by_tokens if len(prompts[key]) > longest_shared]
     plain.sort(key=lambda key: len(prompts[key]))
+    if limits.new_tokens:
+        shared = _by_family_length(shared, prompts)
     return [
         *_cut(shared, prompts, limits, shares=True, mixes_lengths=True),
         *_cut(plain, prompts, limits, shares=False, mixes_lengths=abilities.pads),
     ]
+
+
+def _by_family_length(keys: Sequence[str], prompts: Mapping[str, Tokens]) -> list[str]:
+    """Decoding pads rows to the longest, so order by length without parting close relatives."""
+    families: list[list[str]] = []
+    previous: Tokens = ()
+    for key in keys:
+        if 2 * shared_length(previous, prompts[key]) <= len(prompts[key]):
+            families.append([])
+        families[-1].append(key)
+        previous = prompts[key]
+    families.sort(key=lambda family: max(len(prompts[key]) for key in family))
+    return [key for family in families for key in family]
 
 
 def _cut(
