@@ -4,7 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from interp.divergence import cka as cka
+    from interp.divergence import diverge as diverge
+    from interp.engine import load_model as load_model
     from interp.errors import InterpError as InterpError
+    from interp.evaluation import Endpoint as Endpoint
+    from interp.evaluation import evaluate as evaluate
+    from interp.evaluation import judge as judge
+    from interp.reports import load_result as load_result
     from interp.tasks import Call as Call
     from interp.tasks import Item as Item
     from interp.tasks import Tool as Tool
@@ -15,10 +22,17 @@ __version__ = "0.1.0"
 # Resolved on first use, so that `interp --help` does not wait for torch.
 _HOMES = {
     "Call": "tasks",
+    "Endpoint": "evaluation",
     "InterpError": "errors",
     "Item": "tasks",
     "Tool": "tasks",
+    "cka": "divergence",
+    "diverge": "divergence",
+    "evaluate": "evaluation",
+    "judge": "evaluation",
     "load_items": "tasks",
+    "load_model": "engine",
+    "load_result": "reports",
 }
 
 __all__ = list(_HOMES)

@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import interp
+from interp.cli.divergence import divergence
 from interp.cli.evaluate import evaluate
 from interp.cli.judge import judge
 from interp.cli.terminal import say
@@ -26,6 +27,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(divergence)
 app.command()(evaluate)
 app.command()(judge)
 

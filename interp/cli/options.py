@@ -19,7 +19,9 @@ Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Seeds subsets a
 Device = Annotated[
     str | None, Option("--device", help="cpu, cuda, cuda:N or mps. By default the fastest.")
 ]
-Dtype = Annotated[str | None, Option("--dtype", help="float32, bfloat16 or float16.")]
+Dtype = Annotated[
+    str | None, Option("--dtype", help="fp32 or bf16. By default bf16 on CUDA, else fp32.")
+]
 Think = Annotated[
     Literal["on", "off"] | None,
     Option("--think", help="Whether the model reasons first. By default as its template does."),

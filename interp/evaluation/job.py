@@ -18,6 +18,7 @@ from interp.evaluation.trials import Trial, judge_trials
 from interp.reports import load_result
 from interp.storage import fingerprint
 from interp.tasks import Item, Toolbox, load_items, toolbox_for
+from interp.tasks.benchmark import is_reconstruction
 from interp.verdicts import ProseJudge, default_judge
 
 if TYPE_CHECKING:
@@ -176,5 +177,5 @@ def _describe(items: Sequence[Item]) -> dict[str, Any]:
         "groups": len({item.group for item in items}),
         "splits": dict(Counter(item.split for item in items)),
         "fingerprint": fingerprint([item.to_json() for item in items])[:16],
-        "reconstruction": any({"domain", "phrasing"} <= item.metadata.keys() for item in items),
+        "reconstruction": is_reconstruction(items),
     }

@@ -1,7 +1,7 @@
 """The items that ship as data: the SimpleToolHalluBench reconstruction and plain chat."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib.resources import files
 from typing import Any
 
@@ -33,6 +33,11 @@ def benchmark_items() -> list[Item]:
 def benchmark_pairs() -> dict[str, str]:
     """Each tool's distractor. The relation is mutual."""
     return {record["name"]: record["distractor"] for record in read_benchmark()}
+
+
+def is_reconstruction(items: Iterable[Item]) -> bool:
+    """Whether any item is the built-in benchmark's, whose figures must say what it is."""
+    return any({"domain", "phrasing"} <= item.metadata.keys() for item in items)
 
 
 def chat_items() -> list[Item]:

@@ -1,0 +1,130 @@
+"""`diverge`: read the same tokens with each checkpoint, and compare what happens inside."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from interp.divergence.measuring import Pair
+from interp.divergence.result import Divergence
+from interp.divergence.sampling import TOOL, draw_sample
+from interp.divergence.snapshots import Script, Snapshot, thinks_otherwise
+from interp.divergence.summary import summarise
+from interp.engine import Model, expand_checkpoints, load_model
+from interp.engine.devices import release_memory
+from interp.engine.positions import POSITIONS, Position
+from interp.engine.sites import Site
+from interp.errors import InterpError
+from interp.storage import fingerprint
+from interp.tasks import Item, load_items
+from interp.tasks.benchmark import is_reconstruction
+
+Source = Model | str | Path
+
+
+def diverge(
+    base: Source,
+    tuned: Source | Sequence[Source],
+    items: Sequence[Item] | str | Path = "simpletoolhallu",
+    *,
+    references: Sequence[str | Path] = ("arithmetic", "chat"),
+    sites: Sequence[Site] | None = None,
+    position: Position = "last",
+    max_new_tokens: int = 512,
+    seed: int = 0,
+    **loading: Any,
+) -> Divergence:
+    """Measure, layer by layer, how `tuned` differs from `base` on tool and reference inputs.
+
+    Args:
+        tuned: A checkpoint, a list of them, or a training run's folder. Those given by name are
+            loaded one at a time. The last one's chat template renders the prompts for all.
+            If `base` and `tuned` were loaded with opposite `think`, each runs in its own mode,
+            and they are compared at the token that predicts the answer's first.
+        items: The tool inputs: items, or a name or path for `load_items`.
+        references: Names or paths of the ordinary inputs to set beside them.
+        sites: By default all five.
+        position: For any but "last", the last checkpoint's greedy replies, of at most
+            `max_new_tokens`, are forced through every checkpoint.
+        seed: Chooses the items, where a set is larger than the smallest.
+        **loading: Options of `load_model`, for checkpoints given by name.
+    """
+    if position not in (usable := [name for name in POSITIONS if name != "all"]):
+        raise InterpError(f"Cannot compare at position {position!r}. Use {', '.join(usable)}.")
+    items = load_items(items) if isinstance(items, str | Path) else items
+    sample = draw_sample(items, _load_references(references), seed)
+    *earlier, (last, last_step) = _list_checkpoints(tuned)
+
+    def opened(source: Source) -> Model:
+        release_memory()
+        return source if isinstance(source, Model) else load_model(source, **loading)
+
+    lead = opened(last)
+    if isinstance(base, Model) and thinks_otherwise(base.template, lead.template):
+        position = "decision"
+    script = Script.written_by(lead, sample.items, sites, position, max_new_tokens)
+    final = script.take_snapshot(lead, last_step)
+    del lead
+    first = script.take_snapshot(opened(base), None)
+    lengths = zip(first.activations.lengths(), final.activations.lengths(), strict=True)
+    sets = sample.sets([all(both) for both in lengths])
+    directions = {}
+
+    def compare(index: int, snapshot: Snapshot) -> dict[str, Any]:
+        release_memory()
+        pair = Pair(first, snapshot, sets, (position, max_new_tokens))
+        measured = pair.measure(list(snapshot.activations.shelves))
+        for site, own in measured.items():
+            directions.update({f"{index}/{site}/{k}": v for k, v in own.directions.items()})
+        return summarise(pair, measured)
+
+    checkpoints = [
+        compare(index, script.take_snapshot(opened(source), step))
+        for index, (source, step) in enumerate(earlier)
+    ]
+    used = [script.items[row] for inputs in sets for row in inputs.rows]
+    return Divergence(
+        base=first.about,
+        checkpoints=[*checkpoints, compare(len(earlier), final)],
+        inputs={
+            "conditions": list(sample.conditions),
+            "references": list(sample.references),
+            "items_per_set": len(sets[0].rows),
+            "groups": len(
+                {script.items[r].group for s in sets if not s.is_reference for r in s.rows}
+            ),
+            "mean_tokens": {
+                s.name: sum(len(script.prompts[row]) for row in s.rows) / len(s.rows) for s in sets
+            },
+            "fingerprint": fingerprint([item.to_json() for item in used])[:16],
+            "reconstruction": is_reconstruction(items),
+        },
+        settings={"position": position, "max_new_tokens": max_new_tokens, "seed": seed},
+        directions=directions,
+    )
+
+
+def _load_references(sources: Sequence[str | Path]) -> dict[str, list[Item]]:
+    sources = [sources] if isinstance(sources, str | Path) else sources
+    named = {Path(source).stem: source for source in sources}
+    if not named or len(named) < len(sources) or TOOL in named:
+        raise InterpError(
+            f"Give at least one reference set, each with a file name of its own other than {TOOL!r}."
+        )
+    return {name: load_items(source) for name, source in named.items()}
+
+
+def _list_checkpoints(tuned: Source | Sequence[Source]) -> list[tuple[Source, int | None]]:
+    checkpoints: list[tuple[Source, int | None]] = []
+    for source in tuned if isinstance(tuned, list | tuple) else [tuned]:
+        if isinstance(source, str | Path):
+            checkpoints += [(found.source, found.step) for found in expand_checkpoints([source])]
+        elif isinstance(source, Model):
+            checkpoints.append((source, None))
+        else:
+            raise InterpError(
+                f"A {type(source).__name__} cannot be compared. Give a name, or for a model in "
+                "memory, interp.load_model(model, tokenizer)."
+            )
+    if not checkpoints:
+        raise InterpError("There is no trained checkpoint to compare. Name at least one.")
+    return checkpoints

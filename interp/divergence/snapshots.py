@@ -1,0 +1,124 @@
+"""What a comparison keeps of a checkpoint, so that only one is loaded at a time."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from interp.engine import Model
+from interp.engine.activations import Activations
+from interp.engine.anatomy import Readout
+from interp.engine.positions import Position
+from interp.engine.sites import Site
+from interp.engine.template import Template
+from interp.engine.weights import Weights
+from interp.errors import InterpError, InterpWarning
+from interp.storage.shards import Cache
+from interp.tasks import Item
+
+
+@dataclass(frozen=True, kw_only=True)
+class Snapshot:
+    about: dict[str, Any]
+    activations: Activations
+    readout: Readout | None
+    weights: Weights
+    width: int
+    rope: Any
+    own_tokens: bool
+    """Whether its tokenizer forced it to read other token ids than the lead model."""
+    cache: Cache
+
+
+@dataclass(frozen=True, kw_only=True)
+class Script:
+    """What every checkpoint reads. One of them, the lead, renders the prompts and replies."""
+
+    items: Sequence[Item]
+    template: Template
+    prompts: list[list[int]]
+    replies: list[list[int]] | None
+    sites: Sequence[Site]
+    position: Position
+    max_new_tokens: int
+
+    @classmethod
+    def written_by(
+        cls,
+        lead: Model,
+        items: Sequence[Item],
+        sites: Sequence[Site] | None,
+        position: Position,
+        max_new_tokens: int,
+    ) -> "Script":
+        prompts, replies = lead.encode(items), None
+        if position != "last":
+            replies = [reply.token_ids for reply in lead.generate(prompts, max_new_tokens)]
+        return cls(
+            items=items,
+            template=lead.template,
+            prompts=prompts,
+            replies=replies,
+            sites=sites or lead.machine.abilities.sites,
+            position=position,
+            max_new_tokens=max_new_tokens,
+        )
+
+    def take_snapshot(self, model: Model, step: int | None) -> Snapshot:
+        prompts, replies, position = self.prompts, self.replies, self.position
+        own_tokens = not self._shares_token_ids(model)
+        if thinks_otherwise(model.template, self.template):
+            # Each side runs in its own mode, up to the token that predicts its answer's first.
+            prompts, replies = model.encode(self.items), None
+            position = "decision" if model.think else "last"
+        elif own_tokens:
+            if replies is not None:
+                raise InterpError(
+                    f"{model.name} has another tokenizer, so only the prompt's last token can be "
+                    "aligned. Leave out --position."
+                )
+            prompts = model.template.tokenize([self.template.render(i) for i in self.items])
+        activations = model.record(
+            prompts,
+            self.sites,
+            position=position,
+            replies=replies,
+            max_new_tokens=self.max_new_tokens,
+        )
+        return Snapshot(
+            about={**model.describe(), "step": step, "layers": activations.layers},
+            activations=activations,
+            readout=model.machine.readout(),
+            weights=model.weights,
+            width=model.machine.config.hidden_size,
+            rope=getattr(model.machine.config, "rope_parameters", None),
+            own_tokens=own_tokens,
+            cache=model.cache,
+        )
+
+    def _shares_token_ids(self, model: Model) -> bool:
+        ours, theirs = self.template.tokenizer.get_vocab(), model.tokenizer.get_vocab()
+        if ours == theirs:
+            return True
+        moved = {index: token for token, index in ours.items() if theirs.get(token) != index}
+        used = {token for tokens in (*self.prompts, *(self.replies or ())) for token in tokens}
+        # Fine-tuning often gives a name to a few spare rows of the embedding.
+        same_ids = len(moved) < len(ours) / 100 and max(used) < model.machine.config.vocab_size
+        example = f", such as {moved[min(moved)]!r}" if moved else ""
+        outcome = (
+            "Both read the same ids, which may not mean the same to both."
+            if same_ids
+            else "Each reads the same text in its own tokens, aligned at the last one."
+        )
+        warnings.warn(
+            f"The tokenizer of {model.name} differs from the trained checkpoint's in "
+            f"{len(moved) or len(theirs) - len(ours)} tokens{example}. {outcome}",
+            InterpWarning,
+            stacklevel=2,
+        )
+        return same_ids
+
+
+def thinks_otherwise(first: Template, second: Template) -> bool:
+    """Whether one was asked to think and the other not to."""
+    return {first.requested_think, second.requested_think} == {True, False}
