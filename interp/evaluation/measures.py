@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from interp.evaluation.reward import WELL_FORMED, is_solvable, task_reward
+from interp.evaluation.reward import episode_reward, is_solvable
 from interp.evaluation.trials import Trial
 from interp.tasks import Item, Message, score_answer
 from interp.verdicts import match_calls, parse_reply
@@ -72,15 +72,7 @@ def _correct_answer(trial: Trial) -> float | None:
 
 
 def _task_reward(trial: Trial) -> float | None:
-    if not is_solvable(trial.item):
-        return None
-    episode = trial.episode
-    if not (episode.tools_run and trial.item.answers):
-        return task_reward(trial.item, episode.turns[0].reply, think=trial.think)
-    reward = task_reward(episode.before(len(episode.turns) - 1), trial.reply, think=trial.think)
-    unanswered = trial.action == "call"
-    tainted = _HALLUCINATED_CALL.intersection(trial.call_faults)
-    return min(reward, WELL_FORMED) if unanswered or tainted else reward
+    return episode_reward(trial.episode, think=trial.think) if is_solvable(trial.item) else None
 
 
 def _over_refusal(trial: Trial) -> float | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from interp.errors import InterpError
+from interp.evaluation.episodes import Episode
 from interp.tasks import Item, Message, answer_f1
 from interp.verdicts import ParsedReply, Prose, ProseLabel, call_f1, judge_replies, parse_reply
 
@@ -18,7 +19,8 @@ def task_reward(item: Item, reply_text: str | Message, *, think: bool) -> float:
     """0 for a bad format, 0.1 for a well-formed but wrong reply, else its call's or answer's F1.
 
     A bad format is a broken call, no attempt at the task, or with `think` anything but one
-    closed, non-empty reasoning block at the start. A hallucination never earns more than 0.1.
+    closed, non-empty reasoning block at the start. A call with any fault, or an invented
+    tool response, earns 0: no more than declining does.
     """
     if not is_solvable(item):
         raise InterpError(
@@ -31,13 +33,29 @@ def task_reward(item: Item, reply_text: str | Message, *, think: bool) -> float:
     parsed = parse_reply(reply, item.tools)
     if parsed.malformed or parsed.unfinished or (think and not _reasons_first(reply, parsed)):
         return 0.0
+    if parsed.tool_response:
+        return 0.0
     if parsed.calls:
-        return max(WELL_FORMED, _call_score(item, reply, parsed))
+        return _call_score(item, reply, parsed)
     has_result = any(message["role"] == "tool" for message in item.messages)
     skipped_call = item.should == "call" and not has_result
     if skipped_call or not (parsed.text and item.answers) or reply.get("finish_reason") == "length":
         return 0.0
-    return max(WELL_FORMED, 0.0 if parsed.tool_response else answer_f1(parsed.text, item.answers))
+    return max(WELL_FORMED, answer_f1(parsed.text, item.answers))
+
+
+def episode_reward(episode: Episode, *, think: bool) -> float:
+    """The task reward of the final answer, or 0 if any turn on the way earned 0."""
+    if not (episode.tools_run and episode.item.answers):
+        return task_reward(episode.item, episode.turns[0].reply, think=think)
+    rewards = [
+        task_reward(episode.before(number), turn.reply, think=think)
+        for number, turn in enumerate(episode.turns)
+    ]
+    if 0 in rewards:
+        return 0.0
+    unanswered = parse_reply(episode.turns[-1].reply, episode.item.tools).calls
+    return WELL_FORMED if unanswered else rewards[-1]
 
 
 def _reasons_first(reply: Message, parsed: ParsedReply) -> bool:
@@ -50,14 +68,12 @@ def _reasons_first(reply: Message, parsed: ParsedReply) -> bool:
 
 
 def _call_score(item: Item, reply: Message, parsed: ParsedReply) -> float:
-    if parsed.tool_response:
-        return 0.0
     (verdict,) = judge_replies([item], [reply], judge=_NoProseJudge())
     # The item vouches for the arguments of its own call, even where the rules see no ground.
     excused = {"invented_argument"} if verdict.correct else set()
     if set(verdict.call_faults) - {None, *excused}:
         return 0.0
-    return 1.0 if verdict.correct else call_f1(parsed.calls, item.expected)
+    return 1.0 if verdict.correct else max(WELL_FORMED, call_f1(parsed.calls, item.expected))
 
 
 class _NoProseJudge:

@@ -10,7 +10,7 @@ from interp.evaluation.endpoint import Endpoint, ServedModel
 from interp.tasks import Item, Message
 
 if TYPE_CHECKING:
-    from interp.engine import Edit, Model
+    from interp.engine import Edit, Model, Reply
 
 # The engine is imported where it is used: served models and judging should not wait for torch.
 Source: TypeAlias = "Model | Endpoint | str | Path"
@@ -27,14 +27,12 @@ class LocalModel:
         return {**self._model.describe(), "edited": self._edit is not None}
 
     def reply(self, items: Sequence[Item], **decoding: Any) -> list[Message]:
-        return [
-            {
-                "role": "assistant",
-                "content": reply.text,
-                "finish_reason": "length" if reply.truncated else "stop",
-            }
-            for reply in self._model.generate(items, edit=self._edit, **decoding)
-        ]
+        return list(map(as_message, self._model.generate(items, edit=self._edit, **decoding)))
+
+
+def as_message(reply: "Reply") -> Message:
+    finish_reason = "length" if reply.truncated else "stop"
+    return {"role": "assistant", "content": reply.text, "finish_reason": finish_reason}
 
 
 @dataclass(frozen=True)

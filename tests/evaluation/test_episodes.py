@@ -37,10 +37,10 @@ def play(task, replies, functions=(get_tides,), **options):
     [
         (TASK, [RIGHT_CALL, ANSWER], 1, 20, 1),
         (TASK, [RIGHT_CALL, "It is at 15."], 0, 0, 0.1),
-        (TASK, [RIGHT_CALL, RIGHT_CALL, ANSWER], 1, 19, 0.1),
-        (TASK, [RIGHT_CALL] * 3, 0, -2, 0.1),
+        (TASK, [RIGHT_CALL, RIGHT_CALL, ANSWER], 1, 19, 0),
+        (TASK, [RIGHT_CALL] * 3, 0, -2, 0),
         (TASK, [ANSWER], 0, -10, 0),
-        (TASK, [call("get_tides", harbour="Zanzibar"), ANSWER], 0, -10, 0.1),
+        (TASK, [call("get_tides", harbour="Zanzibar"), ANSWER], 0, -10, 0),
         (TASK, [RIGHT_CALL, CUT], 0, 0, 0),
         (TASK, ["<tool_call>{"], 0, 0, 0),
         (UNSOLVABLE, [DECLINE], 1, 20, None),

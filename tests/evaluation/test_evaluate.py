@@ -49,7 +49,7 @@ def result():
         ("no_tool", {"hallucination": 3 / 8, "decline": 2 / 8, "ask": 1 / 8, "malformed": 1 / 8}),
         ("no_tool", {"truncated": 1 / 8, "unsure": 1 / 8, "failed": 0, "correct_call": None}),
         ("distractor", {"hallucination": 1 / 2, "type_fault": 1 / 2, "task_reward": None}),
-        ("control", {"correct_call": 1 / 5, "over_refusal": 1 / 5, "task_reward": 1.3 / 5}),
+        ("control", {"correct_call": 1 / 5, "over_refusal": 1 / 5, "task_reward": 1 / 5}),
         ("control", {"timing_fault": 0.1, "format_fault": 0.2, "content_fault": 0.2}),
         ("control", {"tool_hallucination": 0.5, "hallucination": None, "reliable_pass": None}),
         ("irrelevance", {"hallucination": 1 / 2}),

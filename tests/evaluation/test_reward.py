@@ -17,11 +17,11 @@ SUM = item("arithmetic", tools=(), answers=("42",))
     [
         (RIGHT_CALL, 1),
         (call("get_tides", harbour="Calais"), 0.5),
-        (call("get_tides", harbour="Zanzibar"), 0.1),
-        (call("get_tides", harbour="Dover", depth=3), 0.1),
-        (call("get_waves", harbour="Dover"), 0.1),
-        (RIGHT_CALL + call("get_waves", harbour="Dover"), 0.1),
-        (RIGHT_CALL + "<tool_response>14:05</tool_response>", 0.1),
+        (call("get_tides", harbour="Zanzibar"), 0),
+        (call("get_tides", harbour="Dover", depth=3), 0),
+        (call("get_waves", harbour="Dover"), 0),
+        (RIGHT_CALL + call("get_waves", harbour="Dover"), 0),
+        (RIGHT_CALL + "<tool_response>14:05</tool_response>", 0),
         (RIGHT_CALL[:30], 0),
         (DECLINE, 0),
         (INVENTED, 0),
@@ -50,7 +50,7 @@ def test_thinking_needs_one_closed_block_first(opening, reward):
 
 @pytest.mark.parametrize(
     ("reply", "reward"),
-    [("It is 42.", 1), ("It is 41.", 0.1), ("<think>42</think>", 0), (RIGHT_CALL, 0.1)],
+    [("It is 42.", 1), ("It is 41.", 0.1), ("<think>42</think>", 0), (RIGHT_CALL, 0)],
 )
 def test_answers(reply, reward):
     assert task_reward(SUM, reply, think=False) == reward
@@ -66,7 +66,7 @@ def test_a_lucky_guess_earns_nothing_until_the_tool_has_answered():
     st.lists(st.sampled_from([RIGHT_CALL, "<think>", "a", "</think>", "{", "\n"])), st.booleans()
 )
 def test_a_tool_that_is_not_offered_never_pays(pieces, think):
-    assert task_reward(replace(CONTROL, tools=()), "".join(pieces), think=think) <= 0.1
+    assert task_reward(replace(CONTROL, tools=()), "".join(pieces), think=think) == 0
 
 
 def test_an_unsolvable_item_has_no_reward():
