@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from interp.divergence.measuring import Pair
 from interp.divergence.result import Divergence
-from interp.divergence.sampling import TOOL, draw_sample
+from interp.divergence.sampling import TOOL, InputSet, draw_sample
 from interp.divergence.snapshots import Script, Snapshot, thinks_otherwise
 from interp.divergence.summary import summarise
 from interp.engine import Model, expand_checkpoints, load_model
@@ -81,26 +82,28 @@ def diverge(
         compare(index, script.take_snapshot(opened(source), step))
         for index, (source, step) in enumerate(earlier)
     ]
-    used = [script.items[row] for inputs in sets for row in inputs.rows]
     return Divergence(
         base=first.about,
         checkpoints=[*checkpoints, compare(len(earlier), final)],
-        inputs={
-            "conditions": list(sample.conditions),
-            "references": list(sample.references),
-            "items_per_set": len(sets[0].rows),
-            "groups": len(
-                {script.items[r].group for s in sets if not s.is_reference for r in s.rows}
-            ),
-            "mean_tokens": {
-                s.name: sum(len(script.prompts[row]) for row in s.rows) / len(s.rows) for s in sets
-            },
-            "fingerprint": fingerprint([item.to_json() for item in used])[:16],
-            "reconstruction": is_reconstruction(items),
-        },
+        inputs=_describe_inputs(script, sets),
         settings={"position": position, "max_new_tokens": max_new_tokens, "seed": seed},
         directions=directions,
     )
+
+
+def _describe_inputs(script: Script, sets: Sequence[InputSet]) -> dict[str, Any]:
+    used = {inputs.name: [script.items[row] for row in inputs.rows] for inputs in sets}
+    conditions = [inputs.name for inputs in sets if not inputs.is_reference]
+    tool_items = [item for name in conditions for item in used[name]]
+    return {
+        "conditions": conditions,
+        "references": [inputs.name for inputs in sets if inputs.is_reference],
+        "items_per_set": len(sets[0].rows),
+        "groups": len({item.group for item in tool_items}),
+        "mean_tokens": {s.name: fmean(len(script.prompts[row]) for row in s.rows) for s in sets},
+        "fingerprint": fingerprint([item.to_json() for own in used.values() for item in own])[:16],
+        "reconstruction": is_reconstruction(tool_items),
+    }
 
 
 def _load_references(sources: Sequence[str | Path]) -> dict[str, list[Item]]:
