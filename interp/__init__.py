@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from interp.tasks import Item as Item
     from interp.tasks import Tool as Tool
     from interp.tasks import load_items as load_items
+    from interp.training import train as train
 
 __version__ = "0.1.0"
 
@@ -33,6 +34,7 @@ _HOMES = {
     "load_items": "tasks",
     "load_model": "engine",
     "load_result": "reports",
+    "train": "training",
 }
 
 __all__ = list(_HOMES)

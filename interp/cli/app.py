@@ -11,10 +11,12 @@ from typing import Annotated, Any
 import typer
 
 import interp
+from interp.cli.cache import cache
 from interp.cli.divergence import divergence
 from interp.cli.evaluate import evaluate
 from interp.cli.judge import judge
 from interp.cli.terminal import say
+from interp.cli.train import train
 from interp.errors import InterpError
 
 _MISTAKE = 2
@@ -30,6 +32,8 @@ app = typer.Typer(
 app.command()(divergence)
 app.command()(evaluate)
 app.command()(judge)
+app.command()(train)
+app.add_typer(cache, name="cache")
 
 
 def _show_version(wanted: bool) -> None:

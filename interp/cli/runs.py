@@ -28,7 +28,7 @@ def run_and_publish(
     `inputs` is plain data covering all that decides the result.
     """
     inputs = {"command": command, **inputs}
-    folder = out or Path("runs") / f"{command}-{fingerprint(inputs)[:8]}"
+    folder = out or default_folder(command, inputs)
     check_folder(folder, inputs, overwrite=overwrite)
     with redirect_stdout(sys.stderr):
         result = work()
@@ -36,11 +36,19 @@ def run_and_publish(
         folder = result.save(folder, overwrite, inputs=inputs)
     finally:
         # A result that could not be saved is still worth seeing.
-        if as_json:
-            print(to_json_text(result.to_json(), indent=1))
-        else:
-            print_report(result.report())
+        show(result, as_json=as_json)
     say(f"Report: {folder / 'report.html'}")
+
+
+def default_folder(command: str, inputs: Any) -> Path:
+    return Path("runs") / f"{command}-{fingerprint(inputs)[:8]}"
+
+
+def show(result: "Result", *, as_json: bool) -> None:
+    if as_json:
+        print(to_json_text(result.to_json(), indent=1))
+    else:
+        print_report(result.report())
 
 
 def identify(source: str | Path) -> Any:

@@ -1,0 +1,99 @@
+"""`interp train`"""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from interp.cli import options
+from interp.cli.runs import default_folder, identify, show
+from interp.cli.terminal import say
+from interp.errors import InterpError
+
+Recipe = Annotated[
+    Literal["sft", "grpo"],
+    Argument(metavar="RECIPE", help="sft imitates right replies; grpo is RL on the task reward."),
+]
+Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or ref:NAME.")]
+Without = Annotated[
+    list[str] | None, Option(metavar="CONDITION", help="Leave a condition out; may be repeated.")
+]
+Steps = Annotated[int, Option(metavar="N", help="Optimiser steps.")]
+BatchSize = Annotated[int, Option(metavar="N", help="Replies in a step.")]
+MicroBatches = Annotated[int, Option(metavar="N", help="Split a step to save memory.")]
+Rate = Annotated[float | None, Option(metavar="RATE", help="By default set by recipe and LoRA.")]
+Rank = Annotated[int | None, Option(metavar="R", help="Train a LoRA instead of all weights.")]
+Think = Annotated[
+    Literal["on", "off"] | None, Option(help="By default sft teaches both, and grpo thinks.")
+]
+SaveEvery = Annotated[int, Option(metavar="N", help="Steps between checkpoints.")]
+Traces = Annotated[Path | None, Option(metavar="LOG", help="sft: imitate a teacher's replies.")]
+Distractors = Annotated[int, Option(metavar="N", help="sft: more pairings for each distractor.")]
+GroupSize = Annotated[int, Option(metavar="N", help="grpo: rollouts of each task.")]
+Temperature = Annotated[float, Option(metavar="T", help="grpo: for sampling rollouts.")]
+TokenLimit = Annotated[int, Option(metavar="N", help="grpo: the limit of each reply.")]
+Turns = Annotated[int, Option(metavar="N", help="grpo: the most replies, where tools run.")]
+
+
+def train(
+    recipe: Recipe,
+    model: Source,
+    source: options.Items = "simpletoolhallu",
+    tools: options.Tools = None,
+    without: Without = None,
+    steps: Steps = 200,
+    batch_size: BatchSize = 32,
+    micro_batches: MicroBatches = 1,
+    learning_rate: Rate = None,
+    lora_rank: Rank = None,
+    think: Think = None,
+    save_every: SaveEvery = 50,
+    traces: Traces = None,
+    extra_distractors: Distractors = 0,
+    group_size: GroupSize = 8,
+    temperature: Temperature = 1.0,
+    max_new_tokens: TokenLimit = 256,
+    turns: Turns = 6,
+    seed: options.Seed = 0,
+    device: options.Device = None,
+    dtype: options.Dtype = None,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Train a model on the train split. The same command resumes a killed run."""
+    from interp import training
+    from interp.tasks import load_items
+
+    items = load_items(source, tools=tools, split="train", seed=seed)
+    conditions = {item.condition for item in items}
+    if unknown := set(without or ()) - conditions:
+        known = ", ".join(sorted(conditions))
+        raise InterpError(f"The items have no condition {min(unknown)!r}. They have {known}.")
+    items = [item for item in items if item.condition not in (without or ())]
+    settings = {
+        "steps": steps,
+        "batch_size": batch_size,
+        "micro_batches": micro_batches,
+        "learning_rate": learning_rate,
+        "lora_rank": lora_rank,
+        "think": options.thinking(think),
+        "save_every": save_every,
+        "seed": seed,
+        "traces": traces,
+        "extra_distractors": extra_distractors,
+        "group_size": group_size,
+        "temperature": temperature,
+        "max_new_tokens": max_new_tokens,
+        "turns": turns,
+        "device": device,
+        "dtype": dtype,
+    }
+    inputs = [identify(model), [item.to_json() for item in items], settings]
+    folder = out or default_folder(recipe, inputs)
+    with redirect_stdout(sys.stderr):
+        result = training.train(recipe, model, items, out=folder, overwrite=overwrite, **settings)  # type: ignore[arg-type]
+    show(result, as_json=as_json)
+    say(f"Report: {folder / 'report.html'}")

@@ -1,0 +1,28 @@
+"""The trainer arguments that every recipe shares."""
+
+from typing import Any
+
+from interp.training.settings import Settings
+from interp.training.student import Student
+
+
+def shared_arguments(student: Student, settings: Settings, scratch: str) -> dict[str, Any]:
+    device = student.model.machine.device.type
+    return {
+        "output_dir": scratch,
+        "max_steps": settings.steps,
+        "per_device_train_batch_size": settings.batch_size // settings.micro_batches,
+        "gradient_accumulation_steps": settings.micro_batches,
+        "learning_rate": settings.rate,
+        "warmup_steps": settings.steps // 20,
+        "seed": settings.seed,
+        "use_cpu": device == "cpu",
+        "bf16": student.mixed_precision,
+        "activation_checkpointing": device == "cuda",
+        "dataloader_pin_memory": device == "cuda",
+        # The trainer's own checkpoints hold pickles, and are not published whole.
+        "save_strategy": "no",
+        "logging_steps": 1,
+        "disable_tqdm": True,
+        "report_to": "none",
+    }

@@ -1,0 +1,93 @@
+"""Prefix sharing in the trainer's forward pass.
+
+The rollouts of a group share their prompt, and lessons share their tools. TRL asks its fused head
+for the log-probabilities of a padded batch. We answer from a trie of the rows, with the head on
+the labelled tokens alone, so its losses and their gradients are unchanged.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial, wraps
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from interp.engine import Model
+from interp.engine.trie import Trie, shared_length
+
+_IGNORED = -100
+
+
+@contextmanager
+def sharing_prefixes(model: Model) -> Iterator[None]:
+    """Enter it once the trainer has put its head on the network."""
+    network, longest = model.machine.network, model.machine.abilities.shares_up_to
+    padded = network.forward
+
+    @wraps(padded)
+    def forward(**inputs: Any) -> Any:
+        is_loss = inputs.get("fused_lm_head") and not inputs.get("output_router_logits")
+        if is_loss and inputs["input_ids"].shape[1] <= longest:
+            return _packed(network, padded, inputs)
+        return padded(**inputs)
+
+    network.forward = forward
+    try:
+        yield
+    finally:
+        network.forward = padded
+
+
+def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -> Any:
+    real = inputs["attention_mask"].bool().cpu()
+    labels = inputs["labels"].cpu()[:, 1:]
+    scored = labels != _IGNORED
+    rows = [ids[keep].tolist() for ids, keep in zip(inputs["input_ids"].cpu(), real, strict=True)]
+    positions = (real.cumsum(1) - 1)[:, :-1]
+    device, outputs, order = network.device, [], []
+    # Attention over a pack is dense, which on a CPU soon outweighs what sharing saves.
+    for pack in _packs(rows, 512 if device.type == "cpu" else 4096):
+        trie = Trie.of([rows[row] for row in pack])
+        nodes = torch.arange(len(trie))
+        paths = zip(trie.paths, pack, strict=True)
+        predictors = torch.cat([path[positions[row][scored[row]]] for path, row in paths])
+        mask = torch.zeros(len(trie), len(trie), dtype=network.dtype)
+        mask.masked_fill_(~trie.sees(nodes, nodes), torch.finfo(network.dtype).min)
+        with network.base_model.register_forward_hook(partial(_select, predictors.to(device))):
+            outputs.append(
+                forward(
+                    input_ids=trie.tokens[None].to(device),
+                    position_ids=trie.positions[None].to(device),
+                    attention_mask=mask[None, None].to(device),
+                    shift_labels=labels[pack][scored[pack]][None].to(device),
+                    fused_lm_head=True,
+                )
+            )
+        order += pack
+    places = torch.arange(labels.numel()).view_as(labels)[order][scored[order]].to(device)
+
+    def spread(name: str) -> Tensor:
+        values = torch.cat([output[name][0] for output in outputs])
+        return values.new_zeros(labels.numel()).index_put((places,), values).view_as(labels)
+
+    fields = {name: spread(name) for name in outputs[0].keys() - {"loss"}}
+    return type(outputs[0])(loss=-fields["log_probs"].sum() / len(places), **fields)
+
+
+def _packs(rows: Sequence[list[int]], size: int) -> Iterator[list[int]]:
+    pack: list[int] = []
+    tokens = 0
+    for row in sorted(range(len(rows)), key=rows.__getitem__):
+        new = len(rows[row]) - (shared_length(rows[pack[-1]], rows[row]) if pack else 0)
+        if pack and tokens + new > max(size, 2 * len(rows[pack[0]])):
+            yield pack
+            pack, tokens, new = [], 0, len(rows[row])
+        pack.append(row)
+        tokens += new
+    yield pack
+
+
+def _select(nodes: Tensor, _module: Any, _inputs: Any, output: Any) -> Any:
+    output.last_hidden_state = output.last_hidden_state[:, nodes]
+    return output

@@ -1,0 +1,61 @@
+"""Sampling episodes from the model in training, and rewarding them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from interp.engine import Model
+from interp.evaluation.episodes import play_episodes
+from interp.evaluation.reward import episode_reward
+from interp.evaluation.subjects import as_message
+from interp.tasks import Item, Message, toolbox_for
+from interp.training.dialect import Dialect
+from interp.training.settings import Settings
+
+
+@dataclass
+class Rollout:
+    """One stream of tokens. Earlier turns stay as sampled, where a template would rewrite them."""
+
+    prompt: list[int]
+    last_rendered: list[int]
+    completion: list[int] = field(default_factory=list)
+    sampled: list[int] = field(default_factory=list)
+    """1 for the model's own tokens of the completion, 0 for tool results."""
+    reward: float = 0.0
+
+    def extend(self, tokens: Sequence[int], *, sampled: bool) -> None:
+        self.completion += tokens
+        self.sampled += [int(sampled)] * len(tokens)
+
+
+def roll_out(model: Model, items: Sequence[Item], settings: Settings, step: int) -> list[Rollout]:
+    dialect = Dialect(model.template)
+    rollouts = [Rollout(prompt, prompt) for prompt in model.encode(items)]
+
+    def ask(conversations: Sequence[Item]) -> list[Message]:
+        rows = [int(conversation.id) for conversation in conversations]
+        for row, conversation in zip(rows, conversations, strict=True):
+            if (rollout := rollouts[row]).completion:
+                (rendered,) = model.encode([conversation])
+                added = dialect.between_turns(rollout.last_rendered, rendered)
+                if rollout.completion[-1] != dialect.end_token:
+                    added = [dialect.end_token, *added]
+                rollout.extend(added, sampled=False)
+                rollout.last_rendered = rendered
+        replies = model.generate(
+            [rollouts[row].prompt + rollouts[row].completion for row in rows],
+            settings.max_new_tokens,
+            temperature=settings.temperature,
+            seed=settings.seed,
+            sample=[step * len(items) + row for row in rows],
+        )
+        for row, reply in zip(rows, replies, strict=True):
+            ending = [] if reply.truncated else [dialect.end_token]
+            rollouts[row].extend(reply.token_ids + ending, sampled=True)
+        return [as_message(reply) for reply in replies]
+
+    numbered = [replace(item, id=str(row)) for row, item in enumerate(items)]
+    episodes = play_episodes(ask, numbered, list(map(toolbox_for, items)), turns=settings.turns)
+    for rollout, episode in zip(rollouts, episodes, strict=True):
+        rollout.reward = episode_reward(episode, think=model.think)
+    return rollouts

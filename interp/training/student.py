@@ -1,0 +1,73 @@
+"""The model being trained."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from interp.engine import Model, load_model
+from interp.engine.devices import choose_device, choose_dtype
+from interp.engine.reading import read_adapter, read_network, read_tokenizer
+from interp.engine.sources import locate
+from interp.engine.template import THINK_CLOSE, THINK_OPEN, Template
+from interp.errors import InterpError
+from interp.training.settings import Settings
+
+_THINK_SWITCH = (
+    "{% if add_generation_prompt %}{{ " + repr(THINK_OPEN) + " }}"
+    "{% if enable_thinking is defined and not enable_thinking %}{{ " + repr(THINK_CLOSE) + " }}"
+    "{% endif %}{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class Student:
+    network: Any
+    """What TRL trains: a `transformers` model, or a PEFT wrapper around one."""
+    model: Model
+    """The engine's view of the same weights."""
+    about: dict[str, Any]
+    mixed_precision: bool
+
+
+def load_student(source: str, settings: Settings, device: str | None, dtype: str | None) -> Student:
+    from peft import LoraConfig, get_peft_model
+
+    place = choose_device(device)
+    precision = choose_dtype(dtype, place)
+    location, rank = locate(source), settings.lora_rank
+    # Trained weights stay in fp32, where a small update is not rounded away.
+    network = read_network(location.weights, place, precision if rank else torch.float32)
+    torch.manual_seed(settings.seed)
+    if location.adapter:
+        network = read_adapter(network, location.adapter, trainable=True)
+        if not rank:
+            network = network.merge_and_unload().requires_grad_()
+        elif (own := getattr(network.active_peft_config, "r", None)) != rank:
+            raise InterpError(
+                f"{source} is an adapter of rank {own}, and training continues it. "
+                f"Use --lora-rank {own}, or leave it out to train all weights."
+            )
+    elif rank:
+        config = LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
+        )
+        network = get_peft_model(network, config, revision=location.revision)
+        on_hub = location.revision is not None
+        base = source.partition("@")[0] if on_hub else str(Path(location.weights).resolve())
+        network.active_peft_config.base_model_name_or_path = base
+    tokenizer = read_tokenizer(location)
+    _prepare_tokenizer(tokenizer, teaches_thinking=settings.think is not False)
+    model = load_model(network, tokenizer, cache=False)
+    about = {"name": source, "revision": location.revision}
+    return Student(network, model, about, mixed_precision=precision == torch.bfloat16)
+
+
+def _prepare_tokenizer(tokenizer: Any, *, teaches_thinking: bool) -> None:
+    """Checkpoints carry the template that they were trained under, with a switch if they think."""
+    template = Template(tokenizer)
+    if teaches_thinking and not (template.has_switch or template.think):
+        tokenizer.chat_template = template.text.removesuffix("\n") + _THINK_SWITCH
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token

@@ -1,0 +1,36 @@
+import pytest
+import torch
+from trl.trainer.utils import add_fused_lm_head
+
+import interp
+from interp.training.packing import sharing_prefixes
+from tests.engine.tiny import tiny_model
+
+
+@pytest.mark.parametrize("architecture", ["llama", "qwen3", "gemma2", "gpt2"])
+def test_shared_prefixes_give_the_padded_batchs_log_probabilities_and_gradients(architecture):
+    network, tokenizer = tiny_model(architecture, sliding_window=2048)
+    model = interp.load_model(network, tokenizer, cache=False)
+    add_fused_lm_head(network, outputs=("log_probs", "entropy"))
+    torch.manual_seed(0)
+    ids = torch.randint(3, 300, (6, 300))
+    ids[1], ids[2:4, :40] = ids[0], ids[0, :40]
+    mask = torch.ones_like(ids)
+    mask[2, 250:] = mask[5, 100:] = 0
+    labels = ids.masked_fill(mask == 0, -100)
+    labels[:, :30] = -100
+    fed = []
+    network.get_input_embeddings().register_forward_hook(lambda _, x, __: fed.append(x[0].numel()))
+
+    def run():
+        network.zero_grad()
+        output = network(input_ids=ids, attention_mask=mask, labels=labels, fused_lm_head=True)
+        output.loss.backward()
+        return output.log_probs, output.entropy, [p.grad.clone() for p in network.parameters()]
+
+    padded = run()
+    with sharing_prefixes(model):
+        packed = run()
+    torch.testing.assert_close(packed, padded, atol=1e-4, rtol=1e-3)
+    assert len(fed) > 2
+    assert sum(fed[1:]) < mask.sum() - 300
