@@ -1,0 +1,122 @@
+"""Capture and generation against their peers, on the same prompts, with the disk cache off.
+
+Run it on an idle machine: python benchmarks/speed.py [--json]
+"""
+
+import argparse
+import json
+import platform
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, TypeVar
+
+import peers
+import torch
+
+import interp
+from interp.engine import Model
+from interp.engine.kernels import fast_linears
+from interp.engine.trie import Trie
+
+T = TypeVar("T")
+Prompts = list[list[int]]
+
+TOLERANCE = 1e-4
+NEW_TOKENS = 64
+OUR_KERNEL = "transformers, with our matrix kernel"
+
+
+def timed(work: Callable[[Prompts], T], prompts: Prompts) -> tuple[T, float]:
+    """One run, after a short one to warm up."""
+    work(prompts[:2])
+    started = time.perf_counter()
+    result = work(prompts)
+    return result, time.perf_counter() - started
+
+
+def measure_capture(model: Model, name: str, prompts: Prompts) -> dict[str, Any]:
+    ours, our_seconds = timed(lambda some: model.capture(some)["resid_post"], prompts)
+    rows = {}
+    for peer, prepare in peers.CAPTURE.items():
+        for label in (peer, OUR_KERNEL) if peer == "transformers" else (peer,):
+            network = peers.load(name, model.machine.device)
+            with fast_linears(network) if label == OUR_KERNEL else nullcontext():
+                theirs, seconds = timed(prepare(network, model.tokenizer), prompts)
+            error = float(((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max())
+            if error > TOLERANCE:
+                raise SystemExit(f"{label} differs from interp by {error:.1e}, relative")
+            rows[label] = {"seconds": seconds, "speed_up": seconds / our_seconds, "error": error}
+    return {"seconds": our_seconds, "peers": rows}
+
+
+def measure_generation(model: Model, name: str, prompts: Prompts) -> dict[str, Any]:
+    """Prefill is the time to the first token, and decoding is the rest."""
+
+    def phases(generate: Callable[[Prompts, int], Prompts]) -> tuple[Prompts, dict[str, float]]:
+        _, prefill = timed(lambda some: generate(some, 1), prompts)
+        started = time.perf_counter()
+        tokens = generate(prompts, NEW_TOKENS)
+        total = time.perf_counter() - started
+        return tokens, {"prefill": prefill, "decoding": total - prefill, "seconds": total}
+
+    ours, our_times = phases(lambda some, limit: [r.token_ids for r in model.generate(some, limit)])
+    network = peers.load(name, model.machine.device)
+    rows = {}
+    for label in ("transformers", OUR_KERNEL):
+        with fast_linears(network) if label == OUR_KERNEL else nullcontext():
+            theirs, times = phases(lambda some, limit: peers.generate(network, some, limit))
+        same = sum(a == b for a, b in zip(ours, theirs, strict=True))
+        rows[label] = {**times, "speed_up": times["seconds"] / our_times["seconds"], "same": same}
+    return {**our_times, "new_tokens": sum(map(len, ours)), "peers": rows}
+
+
+def show(results: dict[str, Any]) -> None:
+    capture, generation, ratio = results["capture"], results["generation"], results["sharing_ratio"]
+    print(
+        f"{results['model']}, {results['prompts']} prompts, {results['tokens']} tokens, "
+        f"{results['distinct_tokens']} distinct: a sharing ratio of {ratio:.2f}"
+    )
+    print(f"\nCapture\n  {'interp':44}{capture['seconds']:6.1f} s")
+    for label, row in capture["peers"].items():
+        print(
+            f"  {label:44}{row['seconds']:6.1f} s  {row['speed_up']:.2f}x, "
+            f"{row['speed_up'] / ratio:.0%} of the ratio, error {row['error']:.0e}"
+        )
+    print(f"\nGeneration, up to {NEW_TOKENS} tokens: prefill + decoding")
+    for label, row in {"interp": generation, **generation["peers"]}.items():
+        line = f"  {label:44}{row['prefill']:6.1f} + {row['decoding']:.1f} s"
+        if "same" in row:
+            line += f"  {row['speed_up']:.2f}x, {row['same']} replies identical"
+        print(line)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
+    parser.add_argument("--tools", type=int, default=12, help="seven prompts each")
+    parser.add_argument("--json", action="store_true")
+    arguments = parser.parse_args()
+    model = interp.load_model(arguments.model, dtype="fp32", cache=False)
+    prompts = model.encode(interp.load_items("simpletoolhallu", tools=arguments.tools))
+    tokens, distinct = sum(map(len, prompts)), len(Trie.of(prompts))
+    with torch.no_grad():
+        results = {
+            "model": arguments.model,
+            "machine": f"{platform.machine()}, {model.machine.device}",
+            "threads": torch.get_num_threads(),
+            "prompts": len(prompts),
+            "tokens": tokens,
+            "distinct_tokens": distinct,
+            "sharing_ratio": tokens / distinct,
+            "capture": measure_capture(model, arguments.model, prompts),
+            "generation": measure_generation(model, arguments.model, prompts),
+        }
+    if arguments.json:
+        print(json.dumps(results, indent=1))
+    else:
+        show(results)
+
+
+if __name__ == "__main__":
+    main()
