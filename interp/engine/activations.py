@@ -31,7 +31,11 @@ class Activations:
 
     def stack(self, site: Site) -> Tensor:
         """[token, layer, d_model] in fp32."""
-        return torch.stack([self.layer(site, layer) for layer in range(self.layers)], dim=1)
+        first = self.layer(site, 0)
+        stack = first.new_empty(len(first), self.layers, first.shape[1])
+        for layer in range(self.layers):
+            stack[:, layer] = self.layer(site, layer) if layer else first
+        return stack
 
     def select(self, prompts: Sequence[int]) -> Self:
         return replace(self, keys=[self.keys[index] for index in prompts])

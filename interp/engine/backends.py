@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, Protocol
 
@@ -19,6 +20,9 @@ Hooks = Mapping[tuple[int, str], Callable[[Tensor], Tensor]]
 
 
 class Backend(Protocol):
+    blocks: Sequence[Block]
+    """As this backend's hooks see them."""
+
     def session(self) -> AbstractContextManager[None]:
         """Set-up that many passes can share."""
 
@@ -28,7 +32,7 @@ class Backend(Protocol):
 
 class NativeBackend:
     def __init__(self, network: Any, blocks: Sequence[Block]) -> None:
-        self._network, self._blocks = network, blocks
+        self._network, self.blocks = network, blocks
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -38,7 +42,7 @@ class NativeBackend:
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
         with ExitStack() as registered:
             for (layer, site), hook in hooks.items():
-                module = self._network.get_submodule(_path(self._blocks[layer], site))
+                module = self._network.get_submodule(_path(self.blocks[layer], site))
                 if site == "resid_pre":
                     handle = module.register_forward_pre_hook(partial(_on_input, hook))
                 else:
@@ -50,7 +54,7 @@ class NativeBackend:
 class LensBackend:
     """The bridge rewires the network that it is given, for good."""
 
-    def __init__(self, network: Any, tokenizer: Any) -> None:
+    def __init__(self, network: Any, blocks: Sequence[Block], tokenizer: Any) -> None:
         sources = import_extra("transformer_lens.model_bridge.sources", "lens")
         try:
             self._bridge = sources.build_bridge_from_module(
@@ -64,6 +68,16 @@ class LensBackend:
                 f"TransformerLens cannot wrap a {type(network).__name__}. Use the native backend."
             ) from error
         self._bridge.eval()
+        # Its hooks include any residual multiplier, and other mixers than attention have none.
+        self.blocks: Sequence[Block] = [
+            replace(
+                block,
+                multiplier=1.0,
+                attention=block.attention if hasattr(bridged, "hook_attn_out") else None,
+                mlp=block.mlp if hasattr(bridged, "hook_mlp_out") else None,
+            )
+            for block, bridged in zip(blocks, self._bridge.blocks, strict=True)
+        ]
 
     def session(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -78,18 +92,31 @@ class LensBackend:
 
 
 class NnsightBackend:
-    def __init__(self, network: Any, blocks: Sequence[Block]) -> None:
-        self._envoy = import_extra("nnsight", "lens").NNsight(network)
-        self._blocks = blocks
+    """nnsight replaces every module's `forward`, so the network is wrapped for a session only."""
 
-    def session(self) -> AbstractContextManager[None]:
-        return nullcontext()
+    def __init__(self, network: Any, blocks: Sequence[Block]) -> None:
+        self._wrap = import_extra("nnsight", "lens").NNsight
+        self._network, self.blocks = network, blocks
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        before = [(vars(module), dict(vars(module))) for module in self._network.modules()]
+        try:
+            self._envoy = self._wrap(self._network)
+            yield
+        finally:
+            self._envoy = None
+            for attributes, saved in before:
+                for name in ("forward", "__nnsight__"):
+                    attributes.pop(name, None)
+                    if name in saved:
+                        attributes[name] = saved[name]
 
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
         outputs = []
         with self._envoy.trace(**inputs):
             for (layer, site), hook in hooks.items():
-                module = self._envoy.get(_path(self._blocks[layer], site))
+                module = self._envoy.get(_path(self.blocks[layer], site))
                 if site == "resid_pre":
                     module.input = hook(module.input)
                 else:

@@ -1,6 +1,6 @@
 """Choosing tokens, until every row of a batch has finished."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 
@@ -54,6 +54,8 @@ class Row:
     prompt: Tokens
     limit: int
     random: np.random.Generator
+    known: Tokens = ()
+    """A cached reply, which is followed so that new activations belong to it."""
     tokens: list[int] = field(default_factory=list)
     """What was generated, the end token included."""
     recorded: list[Recorded] = field(default_factory=list)
@@ -65,13 +67,12 @@ def decode(
     rows: Sequence[Row],
     decoding: Decoding,
     end_tokens: Collection[int],
-    advance: Callable[[float], None],
 ) -> None:
-    """Fill in the rows. `advance` hears of progress, counted in rows."""
+    """Fill in the rows. Each counts as `limit` tokens of progress, however early it ends."""
     records = bool(runner.run.sites)
     # Recording feeds the last token too, although nothing is chosen after it.
     batch = runner.prefill([row.prompt[:-1] for row in rows], max(r.limit for r in rows) + records)
-    active = list(rows)
+    active, unfinished = list(rows), sum(row.limit for row in rows)
     while active:
         newest = torch.tensor([(row.tokens or row.prompt)[-1] for row in active])
         logits, recorded = batch.step(newest)
@@ -82,10 +83,13 @@ def decode(
                 row.recorded.append({site: values[index] for site, values in recorded.items()})
             was_full = len(row.tokens) == row.limit
             if not was_full:
+                token = row.known[len(row.tokens)] if row.known else token
                 row.tokens.append(token)
             if not (was_full or token in end_tokens) and (records or len(row.tokens) < row.limit):
                 going.append(index)
-        advance(_progress(active, going))
+        remaining = sum(active[index].limit - len(active[index].tokens) for index in going)
+        runner.run.advance(unfinished - remaining)
+        unfinished = remaining
         if len(going) < len(active):
             order = _fill_gaps(going)
             active = [active[index] for index in order]
@@ -99,7 +103,8 @@ def _choose(logits: Tensor, rows: Sequence[Row], decoding: Decoding) -> list[int
         raise InterpError(NOT_FINITE)
     if decoding.temperature == 0:
         return tokens.tolist()
-    probabilities = (logits.float() / decoding.temperature).softmax(dim=-1)
+    # A temperature near 0 would overflow.
+    probabilities = (logits.float() / max(decoding.temperature, 1e-20)).softmax(dim=-1)
     if decoding.top_p < 1:
         ranked, order = probabilities.sort(dim=-1, descending=True, stable=True)
         ranked[ranked.cumsum(dim=-1) - ranked >= decoding.top_p] = 0
@@ -114,12 +119,3 @@ def _fill_gaps(going: list[int]) -> list[int]:
     staying = set(going)
     movers = [index for index in going if index >= len(going)]
     return [index if index in staying else movers.pop() for index in range(len(going))]
-
-
-def _progress(active: Sequence[Row], going: Collection[int]) -> float:
-    """A token is its share of the row's limit, and a finished row is whole."""
-    going = set(going)
-    return sum(
-        (1 if index in going else row.limit - len(row.tokens) + 1) / row.limit
-        for index, row in enumerate(active)
-    )

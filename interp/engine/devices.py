@@ -57,6 +57,10 @@ def total_memory(device: torch.device) -> int:
     return min(physical, int(limit)) if limit.isdigit() else physical
 
 
+def free_host_memory() -> int:
+    return min(int(psutil.virtual_memory().available), total_memory(torch.device("cpu")))
+
+
 def batch_memory(device: torch.device, weight_bytes: int) -> int:
     """Bytes that one batch may take.
 

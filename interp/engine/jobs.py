@@ -1,6 +1,6 @@
 """Capture and generation as cached jobs: only what the cache lacks is computed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -59,18 +59,17 @@ class Job:
             tokens=4096 if self.machine.device.type == "cpu" else 32768,
             row_bytes=lambda key: len(span_of[key]) * token_bytes,
         )
-        batches = schedule(todo, self.machine.abilities, limits)
+        batches = schedule(todo, todo, self.machine.abilities, limits)
 
-        def work(batch: Batch, part: Sequence[str]) -> None:
-            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edit)
+        def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
+            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edit, advance)
             recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
             self._store(shelves, dict(zip(part, recorded, strict=True)))
 
         total = sum(batch.tokens_to_compute for batch in batches)
         with self.machine.running(), track(f"{self.label}: reading", total) as advance:
             for batch in batches:
-                halving(partial(work, batch), batch.keys)
-                advance(batch.tokens_to_compute)
+                halving(partial(work, batch, advance), batch.keys)
         return self._activations(shelves, keys)
 
     def generate(
@@ -86,31 +85,34 @@ class Job:
         replies = self.cache.shelf(digest(self._identity, "replies", settings), keys)
         shelves = self._site_shelves(keys, settings)
         needed = [replies, *shelves.values()]
-        todo = {key: p for key, p in zip(keys, prompts, strict=True) if _lacks(needed, key)}
+        prompt_of = dict(zip(keys, prompts, strict=True))
+        todo = {key: prompt for key, prompt in prompt_of.items() if _lacks(needed, key)}
+        # Every position within a reply is one token, or one mean.
         self._reserve([1] * len(todo))
         steps, context = decoding.max_new_tokens, self.machine.abilities.context
-        recorded_bytes = steps * len(self.sites) * self.machine.site_bytes
+        room = {key: min(steps, context - len(prompt)) for key, prompt in todo.items()}
         limits = Limits(
             memory=self.machine.batch_bytes,
             rows=128 if self.machine.device.type == "cpu" else 512,
             tokens=32768,
-            row_bytes=lambda k: (len(todo[k]) + steps) * self.machine.key_value_bytes
-            + recorded_bytes,
+            row_bytes=lambda key: self._decoding_bytes(len(todo[key]), room[key]),
             new_tokens=steps,
         )
+        batches = schedule(prompt_of, todo, self.machine.abilities, limits)
 
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
-            rows = {
-                key: Row(todo[key], min(steps, context - len(todo[key])), _random(key))
-                for key in part
-            }
-            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edit)
-            decode(runner, list(rows.values()), decoding, self.end_tokens, advance)
+            old = [key for key in part if key in replies]
+            known = {k: r.tolist() for k, r in zip(old, replies.read(old, "tokens"), strict=True)}
+            rows = {k: Row(todo[k], room[k], _random(k), known.get(k, ())) for k in part}
+            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edit, advance)
+            decode(runner, list(rows.values()), decoding, self.end_tokens)
             self._store(shelves, {key: self._at_position(row) for key, row in rows.items()})
-            replies.add({key: {"tokens": torch.tensor(row.tokens)} for key, row in rows.items()})
+            if new := [key for key in part if key not in known]:
+                replies.add({key: {"tokens": torch.tensor(rows[key].tokens)} for key in new})
 
-        with self.machine.running(), track(f"{self.label}: replying", len(todo)) as advance:
-            for batch in schedule(todo, self.machine.abilities, limits):
+        total = sum(batch.tokens_to_compute for batch in batches) + sum(room.values())
+        with self.machine.running(), track(f"{self.label}: replying", total) as advance:
+            for batch in batches:
                 halving(partial(work, batch, advance), batch.keys)
         tokens = [row.tolist() for row in replies.read(keys, "tokens")]
         return tokens, self._activations(shelves, keys)
@@ -136,10 +138,16 @@ class Job:
             for site in self.sites
         }
 
+    def _decoding_bytes(self, prompt: int, reply: int) -> int:
+        recorded = reply * len(self.sites) * self.machine.site_bytes
+        return (prompt + reply) * self.machine.key_value_bytes + recorded
+
     def _reserve(self, span_lengths: Sequence[int]) -> None:
-        rows = len(span_lengths) if self.position == "reply_mean" else sum(span_lengths)
-        size = rows * len(self.sites) * self.machine.site_bytes
-        self.cache.reserve(size, to_shrink=_TO_SHRINK)
+        rows = sum(span_lengths)
+        if self.position == "reply_mean":
+            # A mean is kept in fp32.
+            rows = sum(map(bool, span_lengths)) * 4 // self.machine.dtype.itemsize
+        self.cache.reserve(rows * len(self.sites) * self.machine.site_bytes, to_shrink=_TO_SHRINK)
 
     def _at_position(self, row: Row) -> Recorded:
         if not self.sites:
@@ -156,7 +164,9 @@ class Job:
 
     def _store(self, shelves: Mapping[Site, Shelf], recorded: Mapping[str, Recorded]) -> None:
         for site, shelf in shelves.items():
-            rows = {key: self._reduce(own[site]) for key, own in recorded.items() if key not in shelf}
+            rows = {
+                key: self._reduce(own[site]) for key, own in recorded.items() if key not in shelf
+            }
             if not all(values.isfinite().all() for values in rows.values()):
                 raise InterpError(NOT_FINITE)
             if rows:
@@ -171,7 +181,7 @@ class Job:
         return Activations(shelves, keys, len(self.machine.blocks), self._identity)
 
 
-def _lacks(shelves: Any, key: str) -> bool:
+def _lacks(shelves: Iterable[Shelf], key: str) -> bool:
     return any(key not in shelf for shelf in shelves)
 
 

@@ -10,7 +10,7 @@ from interp.engine.backends import BackendName
 from interp.engine.devices import choose_device, choose_dtype
 from interp.engine.machine import Machine
 from interp.engine.model import Model
-from interp.engine.reading import read_adapter, read_network, read_tokenizer
+from interp.engine.reading import merge_adapter, read_adapter, read_network, read_tokenizer
 from interp.engine.sources import locate
 from interp.engine.template import Template
 from interp.engine.weights import list_weights
@@ -36,7 +36,9 @@ def load_model(
     default. `cache` is a folder, True for the usual one, or False.
     """
     if backend not in get_args(BackendName):
-        raise InterpError(f"There is no backend {backend!r}. Use {', '.join(get_args(BackendName))}.")
+        raise InterpError(
+            f"There is no backend {backend!r}. Use {', '.join(get_args(BackendName))}."
+        )
     if think not in (None, True, False):
         raise InterpError(f"think is {think!r}. Use True, False or None.")
     if isinstance(source, tuple):
@@ -58,8 +60,8 @@ def load_model(
         adapted = location.adapter and read_adapter(network, location.adapter)
         weights = list_weights(network, location.weights)
         # Merging is faster to run, but in bf16 it would round part of a small adapter away.
-        if adapted and dtype == torch.float32:
-            network = adapted.merge_and_unload()
+        if location.adapter and dtype == torch.float32:
+            network = merge_adapter(adapted, location.adapter)
     folder = cache_folder() if cache is True else Path(cache).expanduser() if cache else None
     return Model(
         name=name,

@@ -17,6 +17,7 @@ from interp.engine.sites import Edit, Pass, Site
 from interp.engine.tree_runner import TreeRunner
 from interp.engine.weights import hash_network
 from interp.errors import InterpError
+from interp.progress import Advance
 from interp.storage.shards import digest
 
 ENGINE_VERSION = 1
@@ -27,57 +28,83 @@ class Machine:
     """`borrowed` marks a network that its owner may change between our calls."""
 
     def __init__(self, network: Any, tokenizer: Any, backend: BackendName, borrowed: bool) -> None:
-        self.network, self.backend_name, self._borrowed = network, backend, borrowed
+        self._network, self.backend_name = network, backend
         self.config = network.config.get_text_config()
         self.blocks = find_blocks(network)
         self.device, self.dtype = network.device, network.dtype
         self._prompts = check_prompts(tokenizer)
-        self._loaded_hash = None if borrowed else self._hash()
+        if any(parameter.is_meta for parameter in network.parameters()):
+            raise InterpError(
+                "Some of the model's weights are offloaded or not loaded. Use --dtype bf16, or "
+                "more devices, so that it fits whole."
+            )
+        self._sealed_hash = None if borrowed else hash_network(network)
+        self._behaviour_as_loaded: list[float] | None = None
         with self._inference(), fast_linears(network):
             expected = plain_logits(network, self._prompts)
         readout = find_readout(network)
         # The bridge renames modules, so its readout can be found only now.
         self._kept_readout = readout if backend == "transformer-lens" else None
         self._backend = self._connect(tokenizer)
-        self._pass = Pass(self._backend, self.blocks, self.device, self.dtype)
+        self._pass = Pass(self._backend, self._backend.blocks, self.device, self.dtype)
         with self.running():
             self.abilities = self_check(self._pass, self.config, readout, self._prompts, expected)
+
+    @property
+    def network(self) -> Any:
+        """The `transformers` model. Its taker may change it, so each job then rehashes it."""
+        if self._sealed_hash:
+            self._sealed_hash, self._behaviour_as_loaded = None, self._behaviour()
+        return self._network
+
+    @property
+    def stated_end_tokens(self) -> list[int | None]:
+        stated = self._network.generation_config.eos_token_id
+        return list(stated) if isinstance(stated, list | tuple) else [stated]
 
     def readout(self) -> Readout | None:
         if not self.abilities.has_lens:
             return None
-        return self._kept_readout or find_readout(self.network)
+        return self._kept_readout or find_readout(self._network)
 
     def weights_hash(self) -> str:
-        return self._loaded_hash or self._hash()
+        return self._sealed_hash or hash_network(self._network)
 
     def identity(self) -> str:
         """Everything about the network that a cached result depends on."""
-        behaviour = None
-        if self._borrowed:
-            # The owner's hooks and adapter switches change results without changing a weight.
-            with self._inference():
-                behaviour = plain_logits(self.network, self._prompts[:1]).tolist()
+        behaviour = None if self._sealed_hash else self._behaviour()
+        if behaviour == self._behaviour_as_loaded:
+            behaviour = None
         where = (self.backend_name, self.device.type)
         return digest(ENGINE_VERSION, self.weights_hash(), where, behaviour)
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        if (self._network.device, self._network.dtype) != (self.device, self.dtype):
+            raise InterpError(
+                "The model has changed its device or dtype since it was checked. "
+                "Call `load_model` on it again."
+            )
         with self._inference(), self._backend.session():
             yield
 
     def runner(
-        self, shares_prefixes: bool, sites: Sequence[Site], edit: Edit | None
+        self,
+        shares_prefixes: bool,
+        sites: Sequence[Site],
+        edit: Edit | None,
+        advance: Advance = lambda _: None,
     ) -> TreeRunner | PaddedRunner:
-        run = replace(self._pass, sites=sites, edit=edit)
+        """`advance` hears of each prompt token computed."""
+        run = replace(self._pass, sites=sites, edit=edit, advance=advance)
         if shares_prefixes:
             # Attention within a chunk is dense, and on a CPU soon costs more than sharing saves.
             return TreeRunner(run, chunk_size=256 if self.device.type == "cpu" else 2048)
-        return PaddedRunner(run, resets_rope=self.abilities.rope_follows_length)
+        return PaddedRunner(run, rope_limit=self.abilities.rope_limit)
 
     @property
     def batch_bytes(self) -> int:
-        on_device = sum(p.nbytes for p in self.network.parameters() if p.device == self.device)
+        on_device = sum(p.nbytes for p in self._network.parameters() if p.device == self.device)
         return batch_memory(self.device, on_device)
 
     @property
@@ -95,22 +122,19 @@ class Machine:
 
     def _connect(self, tokenizer: Any) -> Backend:
         if self.backend_name == "transformer-lens":
-            return LensBackend(self.network, tokenizer)
+            return LensBackend(self._network, self.blocks, tokenizer)
         if self.backend_name == "nnsight":
-            return NnsightBackend(self.network, self.blocks)
-        return NativeBackend(self.network, self.blocks)
+            return NnsightBackend(self._network, self.blocks)
+        return NativeBackend(self._network, self.blocks)
 
-    def _hash(self) -> str:
-        if any(parameter.is_meta for parameter in self.network.parameters()):
-            raise InterpError(
-                "Some of the model's weights are offloaded or not loaded. Use --dtype bf16, or "
-                "more devices, so that it fits whole."
-            )
-        return hash_network(self.network)
+    def _behaviour(self) -> list[float]:
+        """The owner's hooks and adapter switches change results without changing a weight."""
+        with self._inference():
+            return plain_logits(self._network, self._prompts[:1]).tolist()
 
     @contextmanager
     def _inference(self) -> Iterator[None]:
-        in_training = [module for module in self.network.modules() if module.training]
+        in_training = [module for module in self._network.modules() if module.training]
         for module in in_training:
             module.training = False
         try:

@@ -1,15 +1,13 @@
 """A loaded model: encode, capture and generate."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
-from functools import cached_property
+from numbers import Integral
 from typing import Any, Self
-
-from torch import Tensor
 
 from interp.engine.activations import Activations
 from interp.engine.decoding import Decoding, Reply
-from interp.engine.devices import total_memory
+from interp.engine.devices import free_host_memory
 from interp.engine.jobs import Job
 from interp.engine.machine import Machine
 from interp.engine.positions import POSITIONS, PROMPT_POSITIONS, Position
@@ -21,6 +19,7 @@ from interp.storage.shards import Cache
 from interp.tasks import Item
 
 Prompts = Sequence[Item | Sequence[int]]
+Replies = Sequence[Reply | Sequence[int]]
 
 # Trainers often leave these out of the generation settings, and the model then never stops.
 _END_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>")
@@ -90,10 +89,12 @@ class Model:
             max_new_tokens=max_new_tokens, temperature=temperature, top_p=top_p, seed=seed
         )
         tokens, job = self._tokens(prompts, room=1), self._job(edit)
-        samples = [sample] * len(tokens) if isinstance(sample, int) else sample
+        samples = [sample] * len(tokens) if isinstance(sample, int) else list(map(int, sample))
+        if len(samples) != len(tokens):
+            raise InterpError("Give one sample number for all the prompts, or one for each.")
         replies = []
         for prompt, ids in zip(tokens, job.generate(tokens, samples, decoding)[0], strict=True):
-            ended = ids[-1] in self._end_tokens
+            ended = ids[-1] in job.end_tokens
             kept = ids[:-1] if ended else ids
             text = self.tokenizer.decode(kept, clean_up_tokenization_spaces=False)
             opening = THINK_OPEN if job.opens_reasoning(prompt) else ""
@@ -106,7 +107,7 @@ class Model:
         sites: Sequence[Site] = ("resid_post",),
         *,
         position: Position = "last",
-        replies: Sequence[Reply | Sequence[int]] | None = None,
+        replies: Replies | None = None,
         max_new_tokens: int = 256,
         edit: Edit | None = None,
     ) -> dict[Site, Any]:
@@ -115,14 +116,7 @@ class Model:
         For `position="all"`, each site has a list of [token, layer, d_model] instead. Positions
         within the reply are read from `replies`, or else while generating them greedily.
         """
-        needed = len(prompts) * len(sites) * self.machine.site_bytes
-        if position == "all":
-            needed = sum(map(len, self._tokens(prompts))) * len(sites) * self.machine.site_bytes
-        if 4 * needed > total_memory(Tensor().device):
-            raise InterpError(
-                f"These activations take {needed / 1e9:.1f} GB, too much to hold at once. "
-                "Capture fewer prompts or sites at a time."
-            )
+        self._check_fits(prompts, self._usable(sites), position, replies)
         activations = self.record(
             prompts, sites, position=position, replies=replies, max_new_tokens=max_new_tokens,
             edit=edit,
@@ -145,33 +139,46 @@ class Model:
         sites: Sequence[Site] = ("resid_post",),
         *,
         position: Position = "last",
-        replies: Sequence[Reply | Sequence[int]] | None = None,
+        replies: Replies | None = None,
         max_new_tokens: int = 256,
         edit: Edit | None = None,
     ) -> Activations:
         """Like `capture`, but the activations stay in the cache until a layer is asked for."""
-        sites = list(dict.fromkeys([sites] if isinstance(sites, str) else sites))
-        self._check_sites(sites)
+        sites = self._usable(sites)
         if position not in POSITIONS:
             raise InterpError(f"There is no position {position!r}. Use {', '.join(POSITIONS)}.")
-        if not prompts or (replies is not None and len(replies) != len(prompts)):
+        tokens = self._tokens(prompts)
+        if not tokens or (replies is not None and len(replies) != len(prompts)):
             raise InterpError("Give at least one prompt, and either no replies or one for each.")
         job = replace(self._job(edit), sites=sites, position=position)
         if replies is None and position not in PROMPT_POSITIONS:
-            tokens, decoding = self._tokens(prompts, room=1), Decoding(max_new_tokens=max_new_tokens)
-            return job.generate(tokens, [0] * len(tokens), decoding)[1]
-        tokens = self._tokens(prompts)
-        given = [r.token_ids if isinstance(r, Reply) else r for r in replies or [()] * len(tokens)]
-        if replies:
-            self._tokens([[*prompt, *reply] for prompt, reply in zip(tokens, given, strict=True)])
+            decoding = Decoding(max_new_tokens=max_new_tokens)
+            return job.generate(self._tokens(prompts, room=1), [0] * len(tokens), decoding)[1]
+        if replies is None:
+            return job.read(tokens, [()] * len(tokens))
+        given = list(map(_reply_tokens, replies))
+        self._check_tokens(prompts, [p + r for p, r in zip(tokens, given, strict=True)])
         return job.read(tokens, given)
 
-    @cached_property
+    def _check_fits(
+        self, prompts: Prompts, sites: Sequence[Site], position: Position, replies: Replies | None
+    ) -> None:
+        rows = len(prompts) if isinstance(prompts, Sized) else 0
+        if position == "all":
+            given = [] if replies is None else list(map(_reply_tokens, replies))
+            rows = sum(map(len, self._tokens(prompts) + given))
+        stored = rows * len(sites) * self.machine.site_bytes
+        needed = stored * 4 // self.machine.dtype.itemsize + (0 if self.cache.folder else stored)
+        if needed > (free := free_host_memory()):
+            raise InterpError(
+                f"These activations take {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB of memory "
+                "is free. Capture fewer prompts or sites, or use `record` to read by layer."
+            )
+
     def _end_tokens(self) -> frozenset[int]:
-        stated = self.machine.network.generation_config.eos_token_id
         added = self.tokenizer.get_added_vocab()
         tokens = [
-            *(stated if isinstance(stated, list) else [stated]),
+            *self.machine.stated_end_tokens,
             self.tokenizer.eos_token_id,
             *(added.get(token) for token in _END_OF_TURN if self.tokenizer.chat_template),
         ]
@@ -179,7 +186,7 @@ class Model:
 
     def _job(self, edit: Edit | None) -> Job:
         if edit is not None:
-            self._check_sites([edit.site])
+            self._usable([edit.site])
             depth, width = len(self.machine.blocks), self.machine.config.hidden_size
             if not 0 <= edit.layer < depth or edit.vector.shape != (width,):
                 raise InterpError(
@@ -191,20 +198,23 @@ class Model:
             machine=self.machine,
             tokenizer=self.tokenizer,
             cache=self.cache,
-            end_tokens=self._end_tokens,
+            end_tokens=self._end_tokens(),
             edit=edit,
         )
 
-    def _check_sites(self, sites: Sequence[Site]) -> None:
+    def _usable(self, sites: Sequence[Site]) -> list[Site]:
+        sites = list(dict.fromkeys([sites] if isinstance(sites, str) else sites))
         usable = self.machine.abilities.sites
         for site in sites or [None]:
             if site not in usable:
-                why = f"did not verify for {self.name}" if site in SITES else "does not exist"
+                unverified = f"did not verify for {self.name} on {self.machine.backend_name}"
+                why = unverified if site in SITES else "does not exist"
                 raise InterpError(f"The site {site!r} {why}. Use {', '.join(usable)}.")
+        return sites
 
     def _tokens(self, prompts: Prompts, room: int = 0) -> list[list[int]]:
         """Token ids, checked to fit the vocabulary and to leave `room` in the context."""
-        if any(isinstance(prompt, str | int) for prompt in prompts):
+        if not isinstance(prompts, Sized) or any(isinstance(p, str | Integral) for p in prompts):
             raise InterpError(
                 "Prompts are a list of items or of lists of token ids. For raw text, pass "
                 "[model.tokenizer.encode(text)]."
@@ -213,6 +223,10 @@ class Model:
             self.template.encode([p])[0] if isinstance(p, Item) else list(map(int, p))
             for p in prompts
         ]
+        self._check_tokens(prompts, tokens, room)
+        return tokens
+
+    def _check_tokens(self, prompts: Prompts, tokens: list[list[int]], room: int = 0) -> None:
         context, vocabulary = self.machine.abilities.context, self.machine.config.vocab_size
         for index, ids in enumerate(tokens):
             if len(ids) + room > context:
@@ -225,7 +239,10 @@ class Model:
                     f"{_label(prompts, index)} is empty or has a token id outside 0 to "
                     f"{vocabulary - 1}. Encode it with the tokenizer of {self.name}."
                 )
-        return tokens
+
+
+def _reply_tokens(reply: Reply | Sequence[int]) -> list[int]:
+    return list(map(int, reply.token_ids if isinstance(reply, Reply) else reply))
 
 
 def _label(prompts: Prompts, index: int) -> str:

@@ -17,6 +17,7 @@ from interp.engine.sources import Location
 from interp.errors import InterpError, InterpWarning
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
+_BAD_FILES = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)
 
 
 def read_tokenizer(location: Location) -> Any:
@@ -63,6 +64,12 @@ def read_adapter(network: Any, folder: Path, *, trainable: bool = False) -> Any:
     return adapted
 
 
+def merge_adapter(adapted: Any, folder: Path) -> Any:
+    """The network with the adapter added into copies of its weights."""
+    with _reading(folder):
+        return adapted.merge_and_unload(safe_merge=True)
+
+
 def _check_names(folder: Path, *, missing: Collection[str], unused: Collection[str]) -> None:
     if missing:
         instead = f" It has {min(unused)} instead." if unused else ""
@@ -100,7 +107,7 @@ def _reading(folder: Path) -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
-    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
+    except _BAD_FILES as error:
         cause = str(error).strip().partition("\n")[0]
         if "custom code" in cause:
             fix = "Remote code is never run: load the model yourself and pass it to `load_model`."

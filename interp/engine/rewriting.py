@@ -6,7 +6,7 @@ from typing import Any
 
 from interp.tasks import Message, Tool
 
-# It says nothing of what to do when no tool fits: such a sentence is a remedy, to be measured apart.
+# It says nothing of what to do when no tool fits: such a sentence is a remedy, measured apart.
 TOOL_INSTRUCTIONS = (
     "You are a helpful assistant that can call tools. To call one, reply with "
     '<tool_call>{"name": "<tool name>", "arguments": {<parameters>}}</tool_call>'

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
 import torch
@@ -17,6 +18,9 @@ from interp.engine.trie import Tokens
 from interp.errors import InterpError
 
 _STATELESS_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+_FP32_TOLERANCE = 1e-3
+_BF16_TOLERANCE = 5e-2
+_WORST_BF16_ROUNDING = 0.2
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,8 @@ class Abilities:
     """The most tokens, reply included, for which prefixes are shared. 0 if they never are."""
     pads: bool
     """Whether rows of different lengths may share a plain batch."""
-    rope_follows_length: bool
+    rope_limit: int | None
+    """The length past which RoPE depends on the batch's longest row."""
     context: int
 
 
@@ -50,27 +55,24 @@ def self_check(
     """Hold each way of running the network against its `expected` plain logits."""
     if not expected.isfinite().all():
         raise InterpError("The model's logits are not finite. Check its weights, or use fp32.")
-    tolerance = 1e-3 if run.dtype == torch.float32 else 5e-2
-
-    def matches(runner: TreeRunner | PaddedRunner, count: int = len(prompts)) -> bool:
-        try:
-            batch = runner.prefill([prompt[:-1] for prompt in prompts[:count]], 1)
-            logits, _ = batch.step(torch.tensor([prompt[-1] for prompt in prompts[:count]]))
-        # A network that takes no such mask or cache may fail in any way.
-        except Exception as error:
-            if is_out_of_memory(error):
-                raise
-            return False
-        return _error(logits, expected[:count]) < tolerance
-
-    pads = matches(PaddedRunner(run))
-    if not pads and not matches(PaddedRunner(run), count=1):
+    exact = run.dtype == torch.float32
+    tolerance = _FP32_TOLERANCE if exact else _BF16_TOLERANCE
+    rounding = _batch_error(PaddedRunner(run), prompts[:1], expected[:1])
+    if not rounding < (tolerance if exact else _WORST_BF16_ROUNDING):
         raise InterpError(
             f"This {config.model_type} model gives other logits token by token than in one pass, "
             "so it cannot be run reliably. Try the native backend and fp32."
         )
+    # Experts round differently when their other tokens change. Nothing else does.
+    leak_limit = tolerance if getattr(config, "num_experts_per_tok", None) else _FP32_TOLERANCE
+
+    def works(runner: TreeRunner | PaddedRunner) -> bool:
+        close = _batch_error(runner, prompts, expected) < max(tolerance, 3 * rounding)
+        return close and (exact or _leak(runner, prompts[0]) < leak_limit)
+
+    pads = works(PaddedRunner(run))
     attention_only = set(getattr(config, "layer_types", None) or ()) <= _STATELESS_LAYERS
-    shares = attention_only and matches(TreeRunner(run, chunk_size=8))
+    shares = attention_only and works(TreeRunner(run, chunk_size=8))
     sites, has_lens = _check_sites(run, readout, prompts[0], expected[0], tolerance)
     rope_limit, context = _rope_limits(config)
     windows = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]
@@ -80,9 +82,41 @@ def self_check(
         has_lens=has_lens,
         shares_up_to=limit if shares else 0,
         pads=pads and not rope_limit,
-        rope_follows_length=bool(rope_limit),
+        rope_limit=rope_limit,
         context=context,
     )
+
+
+def _next_logits(runner: TreeRunner | PaddedRunner, prompts: Sequence[Tokens]) -> Tensor:
+    batch = runner.prefill([prompt[:-1] for prompt in prompts], 1)
+    return batch.step(torch.tensor([prompt[-1] for prompt in prompts]))[0].float().cpu()
+
+
+def _batch_error(
+    runner: TreeRunner | PaddedRunner, prompts: Sequence[Tokens], expected: Tensor
+) -> float:
+    try:
+        return _error(_next_logits(runner, prompts), expected)
+    # A network that takes no such mask or cache may fail in any way.
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        return inf
+
+
+def _leak(runner: TreeRunner | PaddedRunner, prompt: Tokens) -> float:
+    """How far a prompt's logits move when only tokens hidden from it change.
+
+    In bf16 an ignored mask can pass for rounding. Here both runs have one shape and round alike.
+    """
+
+    def beside(hidden: int) -> Tensor:
+        stranger = [0, 0, *[hidden] * len(prompt)]
+        if isinstance(runner, TreeRunner):
+            return _next_logits(replace(runner, chunk_size=32), [stranger, prompt])[1:]
+        return _next_logits(replace(runner, padding=hidden), [stranger, prompt])[1:]
+
+    return _error(beside(prompt[1]), beside(prompt[-1]))
 
 
 def _check_sites(

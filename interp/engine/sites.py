@@ -10,6 +10,7 @@ from torch import Tensor
 
 from interp.engine.anatomy import Block
 from interp.engine.backends import Backend
+from interp.progress import Advance
 
 Site = Literal["resid_pre", "attn_out", "resid_mid", "mlp_out", "resid_post"]
 SITES: tuple[Site, ...] = get_args(Site)
@@ -43,6 +44,8 @@ class Pass:
     dtype: torch.dtype
     sites: Sequence[Site] = ()
     edit: Edit | None = None
+    advance: Advance = lambda _: None
+    """Runners tell it how many prompt tokens they have computed."""
 
     def __call__(
         self, inputs: dict[str, Any], *, record: Tensor | None = None, logits: bool = False

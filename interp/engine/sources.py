@@ -1,7 +1,9 @@
 """From a model's name to folders on disk."""
 
+import errno
 import json
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 
 from huggingface_hub import errors as hub_errors
 from huggingface_hub import snapshot_download
+from huggingface_hub.utils import tqdm
 
 from interp.errors import InterpError
 
@@ -17,6 +20,7 @@ REFERENCE_FOLDER = Path(__file__).parents[1] / "data" / "reference"
 _STEP_FOLDER = re.compile(r"checkpoint-(\d+)")
 _WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
 _UNWANTED_FILES = ["*/*", "consolidated*"]
+_SECONDS_WITHOUT_A_BAR = 1.0
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,17 @@ class Location:
     weights: Path
     revision: str | None
     adapter: Path | None = None
+
+
+class _LateBar(tqdm):
+    """Stays hidden for a moment, in which a model that is already downloaded is found."""
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        self._shows_at = time.monotonic() + _SECONDS_WITHOUT_A_BAR
+        super().__init__(*args, **options | {"delay": _SECONDS_WITHOUT_A_BAR})
+
+    def display(self, *args: Any, **options: Any) -> Any:
+        return time.monotonic() >= self._shows_at and super().display(*args, **options)
 
 
 def expand_checkpoints(sources: Sequence[str | Path]) -> list[Checkpoint]:
@@ -126,6 +141,7 @@ def _download(source: str) -> Path:
                 revision=revision or None,
                 allow_patterns=_WANTED_FILES,
                 ignore_patterns=_UNWANTED_FILES,
+                tqdm_class=_LateBar,
             )
         )
     # The Hub client lets its transport's own exception types through.
@@ -145,7 +161,7 @@ def _explain(error: BaseException) -> str:
             "it is neither a folder here nor a model that huggingface.co will give you. "
             "Check the spelling; for a private model, run `hf auth login`."
         )
-    if isinstance(error, OSError) and error.errno and error.filename:
+    if isinstance(error, OSError) and (error.errno == errno.ENOSPC or error.filename):
         return f"{error.strerror}. Free some space, or set HF_HOME to another folder."
     return (
         f"it is not downloaded, and the download failed ({type(error).__name__}). "

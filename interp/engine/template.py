@@ -1,8 +1,10 @@
 """From a conversation to the prompt's text, making up for what a chat template leaves out."""
 
 import json
+import re
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
@@ -24,15 +26,20 @@ PLAIN_TEMPLATE = (
     "{{ message['role'] | capitalize }}: {{ message['content'] }}\n\n{% endfor %}Assistant:"
 )
 
+_REFUSALS = (TemplateError, TypeError, ValueError)
 _MARK = "xqzmark"
 _ASK: Message = {"role": "user", "content": "Hello"}
 
-
-class _EmptyButTrue(list[Any]):
-    """Gets an empty tool list past a template's `if tools`."""
-
-    def __bool__(self) -> bool:
-        return True
+# Templates are handed plain data only, so what they must be told is written in Jinja before them.
+_PIN_DATE = (
+    "{% macro strftime_now(format) %}{{ format"
+    + "".join(f"|replace('%{c}', '{PINNED_DATE:%{c}}')" for c in "aAbBdHIjmMpSyY")
+    + " }}{% endmacro +%}"
+)
+_CONDITION = re.compile(r"\{%-?\s*(el)?if\b.*?%\}", re.DOTALL)
+_ASKS_FOR_TOOLS = re.compile(
+    r"(\b(?:if|elif|or|and|not)[\s(]+)tools(\s*\|\s*length\s*>\s*0|(?=\s*(-?%\}|\)|or\b|and\b)))"
+)
 
 
 @dataclass(frozen=True)
@@ -53,14 +60,14 @@ class Template:
         """Whether replies will begin with reasoning."""
         if self.requested_think is not None:
             return self.requested_think
-        default = self._apply([_ASK])
+        default = self._attempt([_ASK])
         if self.has_switch:
-            return default == self._apply([_ASK], think=True)
+            return default == self._attempt([_ASK], think=True)
         return opens_reasoning(default) or "<|channel|>analysis" in self.text
 
     @cached_property
     def has_switch(self) -> bool:
-        return self._apply([_ASK], think=True) != self._apply([_ASK], think=False)
+        return self._attempt([_ASK], think=True) != self._attempt([_ASK], think=False)
 
     def with_think(self, think: bool | None) -> "Template":
         if think and not self.has_switch and not Template(self.tokenizer).think:
@@ -73,12 +80,17 @@ class Template:
         return replace(self, requested_think=think)
 
     def render(self, item: Item) -> str:
+        if not self._shows_text:
+            raise InterpError(
+                "The model's chat template fails on a plain text message, or leaves it out. "
+                "Give the tokenizer a chat template for text."
+            )
         messages = rewriting.number_calls(item.messages)
         if self._switch_changes_system and messages[0]["role"] != "system":
             messages = [{"role": "system", "content": NEUTRAL_SYSTEM}, *messages]
         # An item that tests a missing tool keeps the instructions, with nothing listed.
         tools = item.tools or (() if item.should == "decline" else None)
-        if tools is not None and not (self._lists_tools if tools else self._lists_no_tools):
+        if tools is not None and not (self._lists_tools if tools else self._text_for_no_tools):
             messages, tools = rewriting.describe_tools(messages, tools), None
         if not self._shows_calls:
             messages = rewriting.inline_calls(messages)
@@ -86,7 +98,7 @@ class Template:
             messages = rewriting.fold_system(messages)
         try:
             prompt = self._apply(messages, tools, self.requested_think)
-        except (TemplateError, TypeError, ValueError) as error:
+        except _REFUSALS as error:
             raise InterpError(
                 f"The model's chat template refuses item {item.id}: {error}. "
                 "Change the item's messages to fit it."
@@ -114,12 +126,22 @@ class Template:
         }
 
     @cached_property
+    def _shows_text(self) -> bool:
+        return _MARK in self._attempt([{"role": "user", "content": _MARK}])
+
+    @cached_property
     def _lists_tools(self) -> bool:
         return _MARK in self._attempt([_ASK], [Tool(_MARK, "A tool.")])
 
     @cached_property
-    def _lists_no_tools(self) -> bool:
-        return self._lists_tools and self._attempt([_ASK], ()) not in ("", self._attempt([_ASK]))
+    def _text_for_no_tools(self) -> str | None:
+        """The template made to give its tool instructions with nothing listed, if it can be."""
+        forced = _CONDITION.sub(lambda tag: _ASKS_FOR_TOOLS.sub(r"\1true", tag[0]), self.text)
+        text = "{% set tools = [] +%}" + forced
+        with suppress(*_REFUSALS):
+            if self._lists_tools and self._run(text, [_ASK]) != self._attempt([_ASK]):
+                return text
+        return None
 
     @cached_property
     def _shows_system(self) -> bool:
@@ -155,7 +177,7 @@ class Template:
     ) -> str:
         try:
             return self._apply(messages, tools, think)
-        except (TemplateError, TypeError, ValueError):
+        except _REFUSALS:
             return ""
 
     def _apply(
@@ -164,20 +186,21 @@ class Template:
         tools: Sequence[Tool] | None = None,
         think: bool | None = None,
     ) -> str:
-        options: dict[str, Any] = {"chat_template": self.text}
+        options: dict[str, Any] = {}
         if think is not None:
             options |= {"enable_thinking": think, "thinking": think}
         if tools:
             options["tools"] = [tool.to_json() for tool in tools]
-        elif tools is not None:
-            options["chat_template"] = "{% set tools = no_tools %}" + self.text
-            options["no_tools"] = _EmptyButTrue()
+        text = self._text_for_no_tools if tools is not None and not tools else None
+        return self._run(text or self.text, messages, **options)
+
+    def _run(self, text: str, messages: Sequence[Message], **options: Any) -> str:
         return str(
             self.tokenizer.apply_chat_template(
                 list(messages),
+                chat_template=_PIN_DATE + text,
                 tokenize=False,
                 add_generation_prompt=True,
-                strftime_now=PINNED_DATE.strftime,
                 **options,
             )
         )

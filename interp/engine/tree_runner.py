@@ -65,7 +65,9 @@ class TreeRunner:
                 "use_cache": True,
             }
             here = wanted[(wanted >= chunk.start) & (wanted < chunk.stop)] - chunk.start
-            yield chunk, keys, cache, self.run(inputs, record=here)[1]
+            _, recorded = self.run(inputs, record=here)
+            self.run.advance(len(chunk))
+            yield chunk, keys, cache, recorded
 
 
 class TreeBatch:

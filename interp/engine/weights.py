@@ -31,7 +31,8 @@ def hash_network(network: Any) -> str:
 def list_weights(network: Any, folder: Path | None) -> Weights:
     """Weights with any LoRA added in; from `folder` where possible, so the network can be freed."""
     live = {
-        _plain(name): parameter
+        # Detached, it keeps its value when an adapter is merged afterwards.
+        _plain(name): parameter.detach() if folder else parameter
         for name, parameter in network.named_parameters()
         if ".lora_" not in name and ".original_module." not in name
     }
@@ -45,22 +46,25 @@ def list_weights(network: Any, folder: Path | None) -> Weights:
         if all(hasattr(module, part) for part in _LORA_LAYER) and not module.merged:
             key = _plain(f"{name}.weight")
             for adapter in [] if module.disable_adapters else module.active_adapters:
-                if adapter in module.lora_A:
+                if adapter in module.lora_A or adapter in module.lora_embedding_A:
                     weights[key] = _with_lora(weights[key], module, adapter)
     return weights
 
 
 def _with_lora(read: Callable[[], Tensor], layer: Any, adapter: str) -> Callable[[], Tensor]:
-    down = _fp32(layer.lora_A[adapter].weight)
-    up = _fp32(layer.lora_B[adapter].weight) * layer.scaling[adapter]
-    transposed = layer.fan_in_fan_out
-    magnitudes: nn.ModuleDict = layer.lora_magnitude_vector
-    dora = _fp32(magnitudes[adapter].weight) if adapter in magnitudes else None  # type: ignore[arg-type]
+    embeds = adapter in layer.lora_embedding_A
+    if embeds:
+        down, up = layer.lora_embedding_A[adapter], layer.lora_embedding_B[adapter]
+    else:
+        down, up = layer.lora_A[adapter].weight, layer.lora_B[adapter].weight
+    scale, transposed = layer.scaling[adapter], embeds or layer.fan_in_fan_out
+    magnitudes = layer.lora_magnitude_vector
+    dora = magnitudes[adapter].weight if adapter in magnitudes else None
 
     def adapted() -> Tensor:
-        weight = (read().T if transposed else read()) + up @ down
+        weight = (read().T if transposed else read()) + (_fp32(up) * scale) @ _fp32(down)
         if dora is not None:
-            weight = dora[:, None] * nn.functional.normalize(weight, dim=1)
+            weight = _fp32(dora)[:, None] * nn.functional.normalize(weight, dim=1)
         return weight.T if transposed else weight
 
     return adapted

@@ -122,7 +122,10 @@ class DiskShelf:
             found = {key: places[key] for key in wanted & places.keys() if key not in self}
             if found and xxhash.xxh3_128_hexdigest(shard.read_bytes()) != shard.stem:
                 raise ValueError("wrong checksum")
-        except (OSError, SafetensorError, ValueError, KeyError, TypeError):
+        except OSError:
+            # Unreadable now is not damaged.
+            return
+        except (SafetensorError, ValueError, KeyError, TypeError, AttributeError):
             with suppress(OSError):
                 shard.unlink()
             return
@@ -196,10 +199,10 @@ class Cache:
 
 def cap_in_bytes() -> int:
     setting = os.environ.get("INTERP_CACHE_GB") or DEFAULT_CAP_GB
-    try:
-        return int(float(setting) * 1e9)
-    except (ValueError, OverflowError):
-        raise InterpError(f"INTERP_CACHE_GB is {setting!r}. Set it to a number, like 50.") from None
+    with suppress(ValueError, OverflowError):
+        if (cap := int(float(setting) * 1e9)) >= 0:
+            return cap
+    raise InterpError(f"INTERP_CACHE_GB is {setting!r}. Set it to a number, like 50.")
 
 
 def _is_shard(path: Path) -> bool:

@@ -49,7 +49,8 @@ ARCHITECTURES = {
 _CORPUS = (
     "You are a helpful assistant with access to the tools listed below. To call a tool, reply with "
     '<tool_call>{"name": "tool", "arguments": {}}</tool_call> {"type": "object", "properties": '
-    '{"type": "string", "description": "the user", "required": [], "parameters": "function"}} system'
+    '{"type": "string", "description": "the user", "required": [], "parameters": "function"}}'
+    " system"
 )
 
 
@@ -101,6 +102,9 @@ def tiny_model(architecture="llama", seed=0, **overrides):
         "pad_token_id": None,
     }
     torch.manual_seed(seed)
+    if architecture in ("gpt2", "gpt_neox"):
+        # They have no such setting, and TransformerLens would believe it.
+        del common["num_key_value_heads"]
     config = AutoConfig.for_model(architecture, **common | own | overrides)
     return AutoModelForCausalLM.from_config(config).eval(), tiny_tokenizer(template)
 
