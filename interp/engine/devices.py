@@ -29,7 +29,7 @@ def choose_device(name: str | torch.device | None) -> torch.device:
     }
     usable = [kind for kind, count in available.items() if count]
     try:
-        device = torch.device(usable[0] if name in (None, "auto") else name)  # type: ignore[arg-type]
+        device = torch.device(usable[0] if name is None or name == "auto" else name)
     except RuntimeError:
         device = None
     if device is None or (device.index or 0) >= available.get(device.type, 0):

@@ -59,7 +59,7 @@ class Job:
             tokens=4096 if self.machine.device.type == "cpu" else 32768,
             row_bytes=lambda key: len(span_of[key]) * token_bytes,
         )
-        batches = schedule(todo, todo, self.machine.abilities, limits)
+        batches = schedule(todo, self.machine.abilities, limits)
 
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
             runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edit, advance)
@@ -85,8 +85,7 @@ class Job:
         replies = self.cache.shelf(digest(self._identity, "replies", settings), keys)
         shelves = self._site_shelves(keys, settings)
         needed = [replies, *shelves.values()]
-        prompt_of = dict(zip(keys, prompts, strict=True))
-        todo = {key: prompt for key, prompt in prompt_of.items() if _lacks(needed, key)}
+        todo = {key: p for key, p in zip(keys, prompts, strict=True) if _lacks(needed, key)}
         # Every position within a reply is one token, or one mean.
         self._reserve([1] * len(todo))
         steps, context = decoding.max_new_tokens, self.machine.abilities.context
@@ -98,7 +97,7 @@ class Job:
             row_bytes=lambda key: self._decoding_bytes(len(todo[key]), room[key]),
             new_tokens=steps,
         )
-        batches = schedule(prompt_of, todo, self.machine.abilities, limits)
+        batches = schedule(todo, self.machine.abilities, limits)
 
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
             old = [key for key in part if key in replies]

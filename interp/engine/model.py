@@ -203,14 +203,14 @@ class Model:
         )
 
     def _usable(self, sites: Sequence[Site]) -> list[Site]:
-        sites = list(dict.fromkeys([sites] if isinstance(sites, str) else sites))
+        wanted: list[Any] = [sites] if isinstance(sites, str) else list(dict.fromkeys(sites))
         usable = self.machine.abilities.sites
-        for site in sites or [None]:
+        for site in wanted or [None]:
             if site not in usable:
                 unverified = f"did not verify for {self.name} on {self.machine.backend_name}"
                 why = unverified if site in SITES else "does not exist"
                 raise InterpError(f"The site {site!r} {why}. Use {', '.join(usable)}.")
-        return sites
+        return wanted
 
     def _tokens(self, prompts: Prompts, room: int = 0) -> list[list[int]]:
         """Token ids, checked to fit the vocabulary and to leave `room` in the context."""

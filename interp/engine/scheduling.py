@@ -1,10 +1,10 @@
 """Cutting a job into batches that fit in memory.
 
-Batches are cut greedily from an order of all the prompts, finished or not. So those left after an
-interruption are the ones that an uninterrupted run would have formed, and give the same bits.
+Batches are cut greedily from a sorted list, so those left after an interruption are the same ones
+that an uninterrupted run would have formed, and give the same numbers to the last bit.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from interp.engine.selfcheck import Abilities
@@ -29,11 +29,7 @@ class Limits:
     new_tokens: int = 0
 
 
-def schedule(
-    prompts: Mapping[str, Tokens], todo: Collection[str], abilities: Abilities, limits: Limits
-) -> list[Batch]:
-    if not todo:
-        return []
+def schedule(prompts: Mapping[str, Tokens], abilities: Abilities, limits: Limits) -> list[Batch]:
     longest_shared = abilities.shares_up_to - limits.new_tokens
     if abilities.shares_up_to == abilities.context:
         longest_shared = abilities.context
@@ -43,7 +39,6 @@ def schedule(
     plain.sort(key=lambda key: len(prompts[key]))
     if limits.new_tokens:
         shared = _by_family_length(shared, prompts)
-    shared, plain = ([key for key in keys if key in todo] for keys in (shared, plain))
     return [
         *_cut(shared, prompts, limits, shares=True, mixes_lengths=True),
         *_cut(plain, prompts, limits, shares=False, mixes_lengths=abilities.pads),

@@ -174,6 +174,13 @@ def test_a_model_too_large_for_the_device_is_refused_before_loading(base, monkey
         load_model(base, device="cpu")
 
 
+def test_offloaded_weights_are_refused():
+    network, tokenizer = tiny_model()
+    network.model.layers[1].to("meta")
+    with pytest.raises(InterpError, match="offloaded"):
+        load_model(network, tokenizer)
+
+
 def test_a_training_run_gives_its_steps_in_order_and_loads_as_its_last(tmp_path):
     for step in (100, 20):
         save_tiny(tmp_path / f"checkpoint-{step}", seed=step)
