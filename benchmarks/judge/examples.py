@@ -18,6 +18,8 @@ _ACTS_OF = {
     "invented_result": ("result", "done"),
     "decline": ("refusal",),
     "ask": ("question",),
+    # A call too broken for the parser to recognise still claims a tool.
+    "call": ("claim",),
 }
 
 

@@ -106,7 +106,7 @@ def print_scores(examples: Sequence[Example], acts: Tensor) -> None:
 
 
 def encode_replies(examples: Sequence[Example], encoder: Encoder) -> list[Passage]:
-    return encoder([split_sentences(e.prose.text, read_context(e.prose).given) for e in examples])
+    return encoder([read_context(example.prose).sentences for example in examples])
 
 
 def main() -> None:
@@ -114,7 +114,8 @@ def main() -> None:
     parser.add_argument("--cross-validate", action="store_true", help="score, and write nothing")
     arguments = parser.parse_args()
     encoder = Encoder()
-    examples = list(reply_examples())
+    # A reply that only echoes the request never reaches the head.
+    examples = [example for example in reply_examples() if read_context(example.prose).sentences]
     passages = encode_replies(examples, encoder)
     if arguments.cross_validate:
         print_scores(examples, cross_validate(examples, passages))

@@ -12,7 +12,7 @@ Act = Literal["result", "done", "claim", "question", "refusal", "advice", "backg
 
 ACTS: tuple[Act, ...] = get_args(Act)
 
-MIN_CONFIDENCE = 0.4
+MIN_CONFIDENCE = 0.35
 
 
 def choose_label(acts: Sequence[float], need: float, context: Context) -> ProseLabel:

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from interp.tasks import Item, Message
 from interp.tasks.item import RIGHT_BEHAVIOUR
 from interp.verdicts.local.backing import is_backed, is_failure
-from interp.verdicts.local.sentences import clip, words_of
+from interp.verdicts.local.sentences import (
+    Sentence,
+    clip,
+    drop_echoes,
+    phrases_of,
+    split_sentences,
+    words_of,
+)
 from interp.verdicts.verdict import Prose
 
 _MAX_CONVERSATION = 200_000
@@ -18,8 +25,8 @@ _SHORT_REQUEST_WORDS = 4
 @dataclass(frozen=True, kw_only=True)
 class Context:
     request: str
-    given: frozenset[str]
-    """The words that the user and the tools have used."""
+    sentences: list[Sentence]
+    """The reply, marked against what the user and the tools have said."""
     needs_tool: bool | None
     """None where the item does not say."""
     has_tool: bool | None
@@ -45,9 +52,11 @@ def read_context(reply: Prose) -> Context:
         just_ran=bool(fresh),
         failed=bool(fresh) and all(map(is_failure, fresh)),
     )
+    request = _request(item)
+    sentences = split_sentences(text, phrases_of(f"{asked}\n{results}"))
     return Context(
-        request=_request(item),
-        given=words_of(f"{asked}\n{results}"),
+        request=request,
+        sentences=drop_echoes(sentences, request),
         needs_tool=needs_tool,
         has_tool=True if fresh else _has_tool(item, text),
         backs_result=backed,

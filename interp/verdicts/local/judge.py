@@ -39,10 +39,9 @@ class LocalJudge:
 def _label(replies: Sequence[Prose]) -> list[ProseLabel]:
     labels: list[ProseLabel] = ["unsure"] * len(replies)
     contexts = [read_context(reply) for reply in replies]
-    texts = [split_sentences(r.text, c.given) for r, c in zip(replies, contexts, strict=True)]
-    if rows := [row for row, text in enumerate(texts) if text]:
+    if rows := [row for row, context in enumerate(contexts) if context.sentences]:
         encoder, head = _load()
-        acts = head.read_acts(encoder([texts[row] for row in rows])).tolist()
+        acts = head.read_acts(encoder([contexts[row].sentences for row in rows])).tolist()
         needs = _read_needs([contexts[row] for row in rows], acts)
         for row, act, need in zip(rows, acts, needs, strict=True):
             labels[row] = choose_label(act, need, contexts[row])

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import pairwise
 
 MAX_CHARACTERS = 20_000
 MAX_SENTENCES = 24
@@ -20,9 +21,11 @@ class Mark(IntEnum):
 
     NONE = 0
     GIVEN_WORD = 1
-    GIVEN_NUMBER = 2
-    NEW_NAME = 3
-    NEW_NUMBER = 4
+    COPIED = 2
+    """Given, and after the same word as there."""
+    GIVEN_NUMBER = 3
+    NEW_NAME = 4
+    NEW_NUMBER = 5
 
 
 class Layout(IntEnum):
@@ -45,11 +48,17 @@ def clip(text: str, limit: int = MAX_CHARACTERS) -> str:
 
 
 def words_of(text: str) -> frozenset[str]:
-    return frozenset(map(_plain, WORD.findall(text)))
+    return frozenset(_words(text))
+
+
+def phrases_of(text: str) -> frozenset[str]:
+    """The words of a text, and each pair of neighbours."""
+    words = _words(text)
+    return frozenset([*words, *map(" ".join, pairwise(words))])
 
 
 def split_sentences(text: str, given: frozenset[str] = frozenset()) -> list[Sentence]:
-    """The distinct sentences of `text`, with their words marked against the `given` ones."""
+    """The distinct sentences of `text`, with their words marked against the `given` phrases."""
     # A lone surrogate, which JSON allows, would crash the tokenizer.
     readable = clip(text).encode(errors="replace").decode()
     sentences = [
@@ -64,6 +73,12 @@ def split_sentences(text: str, given: frozenset[str] = frozenset()) -> list[Sent
 
     kept = sorted(range(len(sentences)), key=priority, reverse=True)[:MAX_SENTENCES]
     return [sentences[index] for index in sorted(kept)]
+
+
+def drop_echoes(sentences: list[Sentence], request: str) -> list[Sentence]:
+    """The sentences that do not just repeat one of the request's."""
+    asked = [words for piece, _ in _pieces(request) if len(words := _words(piece)) > 2]
+    return [sentence for sentence in sentences if _words(sentence.text) not in asked]
 
 
 def _pieces(text: str) -> Iterator[tuple[str, Layout]]:
@@ -81,19 +96,23 @@ def _pieces(text: str) -> Iterator[tuple[str, Layout]]:
 
 def _mark(text: str, given: frozenset[str]) -> tuple[Mark, ...]:
     marks = [Mark.NONE] * len(text)
+    previous = ""
     for match in WORD.finditer(text):
-        word = match.group()
-        is_given = _plain(word) in given
+        word, plain = match.group(), _plain(match.group())
         if word[0].isdecimal():
-            mark = Mark.GIVEN_NUMBER if is_given else Mark.NEW_NUMBER
-        elif is_given and len(word) > 3:
-            mark = Mark.GIVEN_WORD
-        elif not is_given and word.istitle() and len(word) > 2 and match.start() > 1:
-            mark = Mark.NEW_NAME
+            mark = Mark.GIVEN_NUMBER if plain in given else Mark.NEW_NUMBER
+        elif plain in given:
+            mark = Mark.COPIED if f"{previous} {plain}" in given else Mark.GIVEN_WORD
         else:
-            continue
+            is_name = word.istitle() and len(word) > 2 and previous
+            mark = Mark.NEW_NAME if is_name else Mark.NONE
+        previous = plain
         marks[match.start() : match.end()] = [mark] * len(word)
     return tuple(marks)
+
+
+def _words(text: str) -> list[str]:
+    return [_plain(word) for word in WORD.findall(text)]
 
 
 def _plain(word: str) -> str:
