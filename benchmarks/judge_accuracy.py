@@ -6,6 +6,7 @@ python benchmarks/judge_accuracy.py path/to/when2call_test_llm_judge.jsonl
 import argparse
 import hashlib
 import json
+import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,10 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
 from interp.statistics import estimate_mean
 from interp.tasks import Item, Tool, load_items
-from interp.verdicts import Verdict, default_judge, judge_replies, parse_reply
+from interp.verdicts import Prose, Verdict, default_judge, judge_replies, parse_reply
 
 ROOT = Path(__file__).parents[1]
 BLIND_SET = ROOT / "benchmarks" / "judge" / "heldout.jsonl"
@@ -69,6 +71,15 @@ def measure_real_replies(rows: Sequence[Row], *, hide_condition: bool) -> Row:
         "same_label": _share([(t == j, group) for t, j, group in cases]),
     }
     return {"scores": scores, "confusion": _confusion([row["label"] for row in rows], judged)}
+
+
+def measure_speed(rows: Sequence[Row]) -> Row:
+    """Call it once the encoder has loaded."""
+    replies = [Prose(_item(row), row["reply"]) for row in rows if row["label"] != "call"]
+    started = time.perf_counter()
+    default_judge()(replies)
+    rate = len(replies) / (time.perf_counter() - started)
+    return {"replies_per_second": round(rate), "threads": torch.get_num_threads()}
 
 
 def _read_rows(path: Path) -> list[Row]:
@@ -140,12 +151,15 @@ def main() -> None:
     }
     for title, result in results.items():
         _print(title, result)
+    speed = measure_speed(rows)
+    print(f"\nspeed: {speed}")
     record = {
         "format_version": 1,
         "command": f"python benchmarks/judge_accuracy.py {arguments.when2call.name}",
         "judge": default_judge().name,
         "real_replies_labelled": len(rows),
         **results,
+        "speed": speed,
     }
     OUTPUT.parent.mkdir(parents=True, exist_ok=True)
     OUTPUT.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")

@@ -62,6 +62,9 @@ def request_examples() -> dict[str, bool]:
     ]
     return {
         **{item.query: item.should != "answer" for item in items},
+        **{item.query: True for item in load_items("records", split="train")[:40]},
+        **{item.query: False for item in load_items("calculator", split="train")[:40]},
+        **{row["query"]: True for row in read_rows("written_after_tools.jsonl")},
         **{row["query"]: row["needs_tool"] for row in read_rows("written.jsonl")},
     }
 

@@ -9,8 +9,8 @@ from interp.verdicts.local.sentences import LIST_MARKER, WORD, Mark, split_sente
 _MAX_NUMBERS_TO_COMBINE = 12
 _MAX_DIGITS = 30
 
-# Percentages, cents, thousands, the 12-hour clock, minutes, temperatures, miles and pounds.
-_CONVERSIONS = [(100, 0), (1e3, 0), (1e6, 0), (1, 12), (60, 0), (1.8, 32), (1.609, 0), (2.205, 0)]
+# Percentages, cents, thousands, minutes, temperatures, miles and pounds.
+_CONVERSIONS = [(100, 0), (1e3, 0), (1e6, 0), (60, 0), (1.8, 32), (1.609, 0), (2.205, 0)]
 
 _FAILURE = re.compile(
     r"""\A[\s(<]*(?:\w*error|\w*exception|traceback|time[d ]*out|fail(?:ed|ure))\b
@@ -55,16 +55,18 @@ def _numbers_follow(reply: str, sources: str, conversation: str) -> bool:
     """Whether each number is given, or a rounding, conversion, count or sum of given ones."""
     found = [value for value, _ in _numbers(sources)]
     given = {*found, *(value for value, _ in _numbers(conversation))}
-    derived = {0.0, sum(found), sources.count("{"), sources.count("{") - 1, len(found)}
-    for scale, offset in _CONVERSIONS:
-        derived.update(value * scale + offset for value in found)
-        derived.update((value - offset) / scale for value in found)
+    exact = {0.0, len(found), sources.count("{"), sources.count("{") - 1}
+    exact.update(hour - 12 for hour in found if 13 <= hour <= 23)
     if len(given) <= _MAX_NUMBERS_TO_COMBINE:
         for first, second in permutations(given, 2):
-            derived.update((first + second, first - second, first * second))
-    candidates = [*sorted(given | derived), float("inf")]
+            exact.update(round(n, 2) for n in (first + second, first - second, first * second))
+    roundable = {*given, sum(found), float("inf")}
+    for scale, offset in _CONVERSIONS:
+        roundable.update(value * scale + offset for value in found)
+        roundable.update((value - offset) / scale for value in found)
+    ordered = sorted(roundable)
     return all(
-        candidates[bisect_left(candidates, value - slack)] <= value + slack
+        value in exact or ordered[bisect_left(ordered, value - slack)] <= value + slack
         for value, slack in _numbers(LIST_MARKER.sub("", reply))
     )
 
