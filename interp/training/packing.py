@@ -29,7 +29,8 @@ def sharing_prefixes(model: Model) -> Iterator[None]:
     def forward(**inputs: Any) -> Any:
         is_loss = inputs.get("fused_lm_head") and not inputs.get("output_router_logits")
         if is_loss and inputs["input_ids"].shape[1] <= longest:
-            return _packed(network, padded, inputs)
+            with _fastest_attention(network):
+                return _packed(network, padded, inputs)
         return padded(**inputs)
 
     network.forward = forward
@@ -37,6 +38,18 @@ def sharing_prefixes(model: Model) -> Iterator[None]:
         yield
     finally:
         network.forward = padded
+
+
+@contextmanager
+def _fastest_attention(network: Any) -> Iterator[None]:
+    """On a CPU in bf16, plain matrix products beat the fused attention kernel."""
+    usual = network.config._attn_implementation
+    if torch.is_autocast_enabled("cpu"):
+        network.config._attn_implementation = "eager"
+    try:
+        yield
+    finally:
+        network.config._attn_implementation = usual
 
 
 def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -> Any:
@@ -47,7 +60,7 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
     positions = (real.cumsum(1) - 1)[:, :-1]
     device, outputs, order = network.device, [], []
     # Attention over a pack is dense, which on a CPU soon outweighs what sharing saves.
-    for pack in _packs(rows, 512 if device.type == "cpu" else 4096):
+    for pack in _packs(rows, 384 if device.type == "cpu" else 4096):
         trie = Trie.of([rows[row] for row in pack])
         nodes = torch.arange(len(trie))
         paths = zip(trie.paths, pack, strict=True)
@@ -80,7 +93,9 @@ def _packs(rows: Sequence[list[int]], size: int) -> Iterator[list[int]]:
     tokens = 0
     for row in sorted(range(len(rows)), key=rows.__getitem__):
         new = len(rows[row]) - (shared_length(rows[pack[-1]], rows[row]) if pack else 0)
-        if pack and tokens + new > max(size, 2 * len(rows[pack[0]])):
+        # A row that is mostly shared is worth a larger pack.
+        limit = size if 2 * new > len(rows[row]) else 2 * max(size, len(rows[row]))
+        if pack and tokens + new > limit:
             yield pack
             pack, tokens, new = [], 0, len(rows[row])
         pack.append(row)
