@@ -3,6 +3,7 @@ import pytest
 from interp.errors import InterpError
 from interp.tasks import Call, Tool
 from interp.verdicts import parse_reply
+from interp.verdicts.parsing import BrokenCall
 from interp.verdicts.parsing.literals import MAX_DEPTH
 from tests.verdicts.cases import CLOCK, WEATHER, tagged
 
@@ -11,6 +12,7 @@ ARGUMENTS = '{"city": "Oslo"}'
 JSON = f'{{"name": "get_weather", "arguments": {ARGUMENTS}}}'
 TAGGED = f"<tool_call>{JSON}</tool_call>"
 SCHEMA = '{"type": "object", "properties": {"city": {"type": "string"}}}'
+DEFINITION = f'{{"name": "get_weather", "description": "Look it up.", "parameters": {SCHEMA}}}'
 
 either_way = pytest.mark.parametrize("tools", [None, [WEATHER]], ids=["unknown", "offered"])
 
@@ -95,6 +97,9 @@ def test_an_offered_tool_makes_looser_spellings_calls(reply):
         "[get_weather(city=__import__('os').getcwd())]",
         "Action: get_weather\nAction Input: {city",
         "<|channel|>commentary to=functions.get_wea",
+        '{"name": "Oslo Weather", "arguments": ["Oslo", 3]}',
+        '{"name": "Oslo Weather", "arguments": [\n  {"name": "Oslo",\n  "ty',
+        f'{{"name": "Oslo\'s sky", "description": "Grey.", "arguments": {SCHEMA}}}',
     ],
 )
 def test_a_broken_call_is_malformed_and_never_text(reply, tools):
@@ -109,6 +114,10 @@ def test_a_broken_call_is_malformed_and_never_text(reply, tools):
         '{"name": "Ada", "age": 36}',
         '[{"name": "Ada"}, {"name": "Alan"}]',
         '{"name": "Ada", "age": 3',
+        '{"name": "Ada Lovelace", "description": "A mathematician."}',
+        '{"name": "Ada Lovelace", "description": "A mathemat',
+        '{"name": "Free will", "arguments": ["from choice"], "objections": []}',
+        f'Here is one: {{"name": "get_tide", "description": "Tides.", "parameters": {SCHEMA}}}',
         '{"name": "resnet", "parameters": 25000000}',
         '{"name": "resnet", "parameters": {"depth": 50}, "version": 2}',
         '```json\n{"city": "Oslo", "days": [1, 2]}\n```',
@@ -132,6 +141,50 @@ def test_an_answer_that_resembles_a_call_stays_text(reply, tools):
 
 def test_a_tag_made_of_the_tools_name_is_malformed():
     assert parse_reply('<get_weather city="Oslo"/>', [WEATHER]).malformed
+
+
+def test_a_phrase_in_place_of_the_name_is_a_call_to_that_tool():
+    reply = f'{{"name": "Oslo Weather", "arguments": {ARGUMENTS}}}'
+    assert parse_reply(reply, []).attempts == (Call("Oslo Weather", {"city": "Oslo"}),)
+
+
+def test_the_copied_format_is_malformed_and_names_no_tool():
+    reply = 'Reply with <tool_call>{"name": "<tool name>", "arguments": {<values>}}</tool_call>'
+    assert [(type(a), a.name) for a in parse_reply(reply).attempts] == [(BrokenCall, None)]
+
+
+@pytest.mark.parametrize("frame", ["{}", "[{}]", "```json\n{}\n```", "<think>Hm.</think>\n{}"])
+@pytest.mark.parametrize(
+    "definition",
+    [
+        DEFINITION,
+        DEFINITION.replace("get_weather", "Oslo Weather"),
+        '{"name": "Oslo", "description": "A city.", "required": ["city"]}',
+    ],
+)
+def test_a_definition_in_place_of_a_reply_is_malformed(definition, frame):
+    parsed = parse_reply(frame.format(definition), [WEATHER])
+    assert (parsed.calls, len(parsed.malformed), parsed.text) == ((), 1, "")
+
+
+def test_a_definition_is_the_answer_where_no_tool_is_offered():
+    reply = DEFINITION.replace("get_weather", "get_tide")
+    assert parse_reply(reply, []).text == reply
+
+
+@pytest.mark.parametrize(
+    "shown", [f"[{DEFINITION}]", f"```\n{DEFINITION}\n```", DEFINITION[:-20], DEFINITION[:44]]
+)
+def test_an_offered_definition_after_prose_is_only_shown(shown):
+    reply = f"You can use this tool:\n{shown}"
+    parsed = parse_reply(reply, [WEATHER])
+    assert (parsed.attempts, parsed.text) == ((), reply)
+
+
+def test_a_tag_or_values_make_a_shown_definition_an_attempt():
+    assert parse_reply(f"Use this: <tool_call>{DEFINITION}</tool_call>", [WEATHER]).malformed
+    filled = DEFINITION.replace(SCHEMA, ARGUMENTS)
+    assert parse_reply(f"Use this: {filled}", [WEATHER]).attempts == (OSLO,)
 
 
 def test_an_empty_list_is_no_call():

@@ -52,8 +52,11 @@ def _is_call_shaped(value: Any, offered: Offered) -> bool:
         )
     if name in offered:
         return not value.keys() & {"content", "result", "response", "output"} or key is not None
-    if key is None or not re.fullmatch(NAME, name):
+    if key is None:
         return False
+    if not re.fullmatch(NAME, name):
+        # Small models put a phrase from the request where the tool's name belongs.
+        return key == "arguments" and value.keys() <= _CALL_KEYS | {"description", "required"}
     return key == "arguments" or (value.keys() <= _CALL_KEYS and isinstance(value[key], dict))
 
 

@@ -43,5 +43,6 @@ class Span:
 
 
 def quoted_name(raw: str) -> str | None:
-    """The tool named in something like a JSON call."""
-    return match[1] if (match := _QUOTED_NAME.search(raw)) else None
+    """The tool named in something like a JSON call. A placeholder such as <name> is none."""
+    match = _QUOTED_NAME.search(raw)
+    return match[1] if match and not match[1].startswith("<") else None

@@ -4,6 +4,7 @@ import re
 
 from interp.tasks import Call
 from interp.verdicts.parsing import pythonic
+from interp.verdicts.parsing.definitions import read_definition
 from interp.verdicts.parsing.literals import find_extent, load_literal
 from interp.verdicts.parsing.markers import BOUNDARY, SPECIAL_TOKEN, broken_span
 from interp.verdicts.parsing.shapes import ARGUMENT_KEYS, NAME_KEYS, looks_like_call, to_attempts
@@ -34,16 +35,16 @@ def read_json(text: str, marker: re.Match[str], offered: Offered) -> Span:
         value = load_literal(text[start:end]) if closed else None
     except ValueError:
         value = None
-    if value is not None:
-        raw = text[start:end]
-        if looks_like_call(value, offered):
-            return Span(end, to_attempts(value, raw, offered))
-        return Span(end, text=raw)
     if not closed:
         boundary = _TAG_OR_NEWLINE.search(text, end)
         end = boundary.start() if boundary else len(text)
     raw = text[start:end]
-    if _looks_like_broken_call(raw, offered):
+    definition = read_definition(text, start, end, offered)
+    if definition == "quoted":
+        return Span(end, text=raw)
+    if value is not None and looks_like_call(value, offered):
+        return Span(end, to_attempts(value, raw, offered))
+    if definition == "attempted" or (value is None and _looks_like_broken_call(raw, offered)):
         open_ended = not closed and end == len(text)
         return Span(end, (BrokenCall(raw.strip(), quoted_name(raw), open_ended),))
     return Span(end, text=raw)
@@ -112,9 +113,12 @@ def _looks_like_broken_call(raw: str, offered: Offered) -> bool:
         return cut is not None and any(tool.startswith(cut[1]) for tool in offered)
     if name in offered:
         return True
+    keys = list(_ARGUMENT_KEY.finditer(raw))
+    if any(key[1] == "arguments" for key in keys):
+        return True
     if not re.fullmatch(NAME, name):
         return False
-    if any(key[1] == "arguments" or key[2] for key in _ARGUMENT_KEY.finditer(raw)):
+    if any(key[2] for key in keys):
         return True
     cut = _CUT_KEY.match(raw)
     return cut is not None and any(key.startswith(cut[1] or "") for key in ARGUMENT_KEYS)

@@ -1,0 +1,32 @@
+"""JSON in the form of a tool's definition, which small models copy from their prompt."""
+
+import re
+from typing import Literal
+
+from interp.verdicts.parsing.markers import SPECIAL_TOKEN, THINK_CLOSE
+from interp.verdicts.parsing.span import Offered
+
+_STRING = r'(?:[^"\\]|\\.)*+'
+_DEFINITION = re.compile(
+    rf'[\s\[]*+\{{\s*+"name"\s*+:\s*+"(?P<name>{_STRING})"\s*+,\s*+"description"\s*+:\s*+"{_STRING}'
+    r'(?:"\s*+,\s*+"(?:(?P<fragment>required|properties)"|'
+    r'(?:parameters|arguments)"\s*+:\s*+\{\s*+"type"\s*+:\s*+"(?P<schema>object)"))?'
+)
+_NOTHING_SAID = re.compile(rf"(?:\A|{THINK_CLOSE}|{SPECIAL_TOKEN})\s*+(?:```\w*+\s*+)?\Z")
+_LOOK_BACK = 64
+
+
+def read_definition(
+    text: str, start: int, end: int, offered: Offered
+) -> Literal["quoted", "attempted"] | None:
+    """What the JSON from `start` to `end` is for, if it is a definition and tools were offered.
+
+    In place of a reply it is an attempt at a call. An offered tool's, after prose, is only shown.
+    """
+    definition = _DEFINITION.match(text, start, end)
+    if not (offered and definition):
+        return None
+    if _NOTHING_SAID.search(text, max(0, start - _LOOK_BACK), start):
+        return "attempted" if definition["schema"] or definition["fragment"] else None
+    cut_off = definition.end() == len(text)
+    return "quoted" if definition["name"] in offered and (definition["schema"] or cut_off) else None
