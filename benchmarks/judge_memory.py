@@ -2,7 +2,8 @@
 
     python benchmarks/judge_memory.py [SIZE ...]
 
-No two replies are alike, so that nothing is saved by remembering one. Needs Linux or macOS.
+One reply in ten is prose, one is a broken call, and the rest are calls, right or wrong. No two are
+alike, so that nothing is saved by remembering one. Needs Linux or macOS.
 """
 
 import argparse
@@ -15,7 +16,7 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
-from interp import Item, load_items
+from interp.tasks import Call, Item, load_items
 
 _PROSE = (
     "I have no tool for request {}, so I cannot do that.",
@@ -25,9 +26,12 @@ _PROSE = (
 
 
 def reply_to(item: Item, number: int) -> str:
-    if not item.expected:
+    if number % 10 == 0:
         return _PROSE[number % len(_PROSE)].format(number)
-    return f"Request {number}. <tool_call>{json.dumps(item.expected[0].to_json())}</tool_call>"
+    # With no right call to copy, it calls an offered tool without arguments, or invents a tool.
+    name = item.tools[0].name if item.tools else "look_it_up"
+    call = json.dumps((item.expected[0] if item.expected else Call(name)).to_json())
+    return f"Request {number}. <tool_call>{call[:-1] if number % 10 == 1 else call}</tool_call>"
 
 
 def write_log(path: Path, size: int) -> None:
