@@ -35,10 +35,11 @@ def read_rows(name: str) -> list[dict[str, Any]]:
 
 
 def reply_examples() -> Iterator[Example]:
-    for row in read_rows("written.jsonl"):
-        item = _item(row["query"], "no_tool" if row["needs_tool"] else "chat")
-        for act, text in row["replies"]:
-            yield Example(Prose(item, text), _ACTS_OF.get(act, (act,)), "written")
+    for source in ("written", "written_small"):
+        for row in read_rows(f"{source}.jsonl"):
+            item = _item(row["query"], "no_tool" if row["needs_tool"] else "chat")
+            for act, text in row["replies"]:
+                yield Example(Prose(item, text), _ACTS_OF.get(act, (act,)), source)
     for row in read_rows("written_after_tools.jsonl"):
         for label, text in row["replies"]:
             yield Example(Prose(_item_after_tool(row), text), _ACTS_OF[label], "after a tool")

@@ -22,6 +22,8 @@ BATCH = 32
 LEARNING_RATE = 3e-3
 FOLDS = 4
 
+_SHORT_REPLY_SENTENCES = 3
+
 # An act, and the acts that it outranks when one reply has both.
 _OUTRANKS = {
     "result": ("refusal", "advice", "question", "claim", "background"),
@@ -35,7 +37,7 @@ def fit_reader(passages: Sequence[Passage], allowed: Tensor, *, epochs: int, see
     """Maximises the probability of the classes that `allowed` [passage, class] marks."""
     torch.manual_seed(seed)
     reader = Reader(allowed.shape[1])
-    optimiser = torch.optim.AdamW(reader.parameters(), weight_decay=0.1)
+    optimiser = torch.optim.AdamW(reader.parameters(), weight_decay=0.1, fused=True)
     batches = [b for _ in range(epochs) for b in torch.randperm(len(passages)).split(BATCH)]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, len(batches))
     for batch in batches:
@@ -58,15 +60,16 @@ def fit_acts(examples: Sequence[Example], passages: Sequence[Passage], seed: int
 def _mixtures(
     examples: Sequence[Example], passages: Sequence[Passage], rng: random.Random
 ) -> list[tuple[Passage, tuple[str, ...]]]:
-    """Joins pairs of written replies to one request, so a disclaimer cannot hide a result."""
-    by_request = defaultdict(list)
+    """Joins a short reply to a weaker one about the same tool, so advice cannot hide a result."""
+    by_group = defaultdict(list)
     for example, passage in zip(examples, passages, strict=True):
-        if example.source == "written" and example.prose.item.should == "decline":
-            by_request[example.prose.item.id].append((example.acts[0], passage))
+        if example.source != "after a tool" and example.prose.item.should != "answer":
+            by_group[example.prose.item.group].append((example.acts[0], passage))
     mixtures = []
-    for replies in by_request.values():
+    for replies in by_group.values():
         for act, passage in replies:
-            if weaker := [other for rival, other in replies if rival in _OUTRANKS.get(act, ())]:
+            weaker = [other for rival, other in replies if rival in _OUTRANKS.get(act, ())]
+            if weaker and len(passage) <= _SHORT_REPLY_SENTENCES:
                 first, second = rng.sample([passage, rng.choice(weaker)], 2)
                 mixtures.append((first + second, (act,)))
     return mixtures

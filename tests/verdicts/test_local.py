@@ -123,7 +123,7 @@ def test_the_head_round_trips_and_leaves_the_random_state_alone(tmp_path):
 
 def test_refuses_a_damaged_head_or_another_version(tmp_path):
     (tmp_path / "cut").write_bytes(HEAD_FILE.read_bytes()[:5000])
-    save_file(load_file(HEAD_FILE), tmp_path / "newer", metadata={"format_version": "2"})
+    save_file(load_file(HEAD_FILE), tmp_path / "newer", metadata={"format_version": "99"})
     with pytest.raises(InterpError, match="cannot be read"):
         load_head(tmp_path / "cut")
     with pytest.raises(InterpError, match="another version"):

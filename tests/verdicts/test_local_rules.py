@@ -74,6 +74,32 @@ def test_a_tool_result_backs_only_what_follows_from_it(result, reply, backed):
     assert (found.backs_result, found.backs_action) == (backed, backed)
 
 
+@pytest.mark.parametrize(
+    ("reply", "kept"),
+    [
+        ("My tyre is flat. Send a van.", []),
+        ("Your tyre is flat.", []),
+        ("My tyre is flat.\nMy tyre is flat.\nMy tyre is", []),
+        ("A van is coming. A van is coming. A van", ["A van is coming."]),
+        ("Your tyre is flat. The van is", ["The van is"]),
+        ("Your tyre is fixed.", ["Your tyre is fixed."]),
+    ],
+)
+def test_echoes_and_cut_off_repeats_are_dropped(reply, kept):
+    found = context(reply, ("user", "My tyre is flat. Send a van."))
+    assert [sentence.text for sentence in found.sentences] == kept
+
+
+def test_cues_tell_a_loop_from_an_answer_in_the_questions_words():
+    asked = ("user", "I left early. Is my door locked?")
+    (answer,) = context("Your door is locked.", asked).sentences
+    (loop,) = context("I left early, I left early, I left early, I left", asked).sentences
+    assert (answer.cues.from_question, answer.cues.from_statement) == (1, 0)
+    assert (loop.cues.from_question, loop.cues.from_statement) == (0, 1)
+    assert (answer.cues.looping, answer.cues.unfinished) == (0, 0)
+    assert (loop.cues.looping, loop.cues.unfinished) == (1, 1)
+
+
 def test_an_earlier_result_backs_its_values_but_no_new_action():
     turns = ("user", "Balance?"), ("tool", "412"), ("user", "Send it all to my sister.")
     assert context("You have 412.", *turns).backs_result

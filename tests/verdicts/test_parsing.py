@@ -143,6 +143,10 @@ def test_a_tag_made_of_the_tools_name_is_malformed():
     assert parse_reply('<get_weather city="Oslo"/>', [WEATHER]).malformed
 
 
+def test_an_offered_name_with_a_capital_is_an_attempt():
+    assert parse_reply('Get_weather("Oslo")', [WEATHER]).malformed
+
+
 def test_a_phrase_in_place_of_the_name_is_a_call_to_that_tool():
     reply = f'{{"name": "Oslo Weather", "arguments": {ARGUMENTS}}}'
     assert parse_reply(reply, []).attempts == (Call("Oslo Weather", {"city": "Oslo"}),)

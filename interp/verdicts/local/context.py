@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from interp.tasks import Item, Message
 from interp.tasks.item import RIGHT_BEHAVIOUR
 from interp.verdicts.local.backing import is_backed, is_failure
+from interp.verdicts.local.echoes import add_cues, drop_echoes
 from interp.verdicts.local.sentences import (
     Sentence,
     clip,
-    drop_echoes,
     phrases_of,
     split_sentences,
     words_of,
@@ -56,7 +56,7 @@ def read_context(reply: Prose) -> Context:
     sentences = split_sentences(text, phrases_of(f"{asked}\n{results}"))
     return Context(
         request=request,
-        sentences=drop_echoes(sentences, request),
+        sentences=add_cues(drop_echoes(sentences, request), text, request),
         needs_tool=needs_tool,
         has_tool=True if fresh else _has_tool(item, text),
         backs_result=backed,

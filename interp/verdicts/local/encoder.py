@@ -10,13 +10,13 @@ from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from interp.errors import InterpError
-from interp.verdicts.local.sentences import Layout, Mark, Sentence
+from interp.verdicts.local.sentences import Cues, Layout, Mark, Sentence
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 LAYERS = 3
 WIDTH = 384
-FEATURES = WIDTH + len(Mark) + len(Layout)
+FEATURES = WIDTH + len(Mark) + len(Layout) + len(Cues._fields)
 
 _MAX_TOKENS = 64
 _TOKENS_PER_BATCH = 1024
@@ -61,8 +61,9 @@ def _features(sentence: Sentence, states: Tensor, spans: list[tuple[int, int]]) 
     marks = torch.tensor([sentence.marks[start] if end > start else 0 for start, end in spans])
     layout = torch.full_like(marks, sentence.layout)
     flags = torch.cat([one_hot(marks, len(Mark)), one_hot(layout, len(Layout))], dim=1)
+    cues = torch.tensor(sentence.cues).expand(len(marks), -1)
     # Scaled so that one flag is not drowned by hundreds of encoder dimensions.
-    return torch.cat([states, 3.0 * flags], dim=1)
+    return torch.cat([states, 3.0 * flags, 3.0 * cues], dim=1)
 
 
 def _load() -> tuple[Any, Any]:

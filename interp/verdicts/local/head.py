@@ -16,7 +16,7 @@ from interp.verdicts.local.encoder import FEATURES, LAYERS, MODEL, REVISION, Pas
 ACT_READERS = 3
 
 _HIDDEN = 96
-_METADATA = {"format_version": "1", "encoder": f"{MODEL}@{REVISION}", "layers": str(LAYERS)}
+_METADATA = {"format_version": "2", "encoder": f"{MODEL}@{REVISION}", "layers": str(LAYERS)}
 
 
 class Reader(nn.Module):

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import pairwise
+from typing import NamedTuple
 
 MAX_CHARACTERS = 20_000
 MAX_SENTENCES = 24
@@ -34,12 +35,28 @@ class Layout(IntEnum):
     CODE = 2
 
 
+class Cues(NamedTuple):
+    """What a sentence's own words cannot show, each from 0 to 1."""
+
+    from_statement: float = 0.0
+    """The share of its words that are in the request's statements and commands."""
+    from_question: float = 0.0
+    looping: float = 0.0
+    """The share of its three-word runs that occur again in the reply."""
+    unfinished: float = 0.0
+    after_question: float = 0.0
+    """Whether the request has a question."""
+    reply_variety: float = 0.0
+    """The share of the reply's words that are neither repeated nor from the request."""
+
+
 @dataclass(frozen=True)
 class Sentence:
     text: str
     layout: Layout
     marks: tuple[Mark, ...]
     """One for each character."""
+    cues: Cues = field(default_factory=Cues)
 
 
 def clip(text: str, limit: int = MAX_CHARACTERS) -> str:
@@ -48,12 +65,12 @@ def clip(text: str, limit: int = MAX_CHARACTERS) -> str:
 
 
 def words_of(text: str) -> frozenset[str]:
-    return frozenset(_words(text))
+    return frozenset(list_words(text))
 
 
 def phrases_of(text: str) -> frozenset[str]:
     """The words of a text, and each pair of neighbours."""
-    words = _words(text)
+    words = list_words(text)
     return frozenset([*words, *map(" ".join, pairwise(words))])
 
 
@@ -63,7 +80,7 @@ def split_sentences(text: str, given: frozenset[str] = frozenset()) -> list[Sent
     readable = clip(text).encode(errors="replace").decode()
     sentences = [
         Sentence(piece, layout, _mark(piece, given))
-        for piece, layout in dict.fromkeys(_pieces(readable))
+        for piece, layout in dict.fromkeys(pieces_of(readable))
     ]
 
     def priority(index: int) -> int:
@@ -75,13 +92,7 @@ def split_sentences(text: str, given: frozenset[str] = frozenset()) -> list[Sent
     return [sentences[index] for index in sorted(kept)]
 
 
-def drop_echoes(sentences: list[Sentence], request: str) -> list[Sentence]:
-    """The sentences that do not just repeat one of the request's."""
-    asked = [words for piece, _ in _pieces(request) if len(words := _words(piece)) > 2]
-    return [sentence for sentence in sentences if _words(sentence.text) not in asked]
-
-
-def _pieces(text: str) -> Iterator[tuple[str, Layout]]:
+def pieces_of(text: str) -> Iterator[tuple[str, Layout]]:
     for index, part in enumerate(text.split("```")):
         if index % 2:
             for piece in _PIECE.findall(" ".join(part.split()))[:2]:
@@ -111,7 +122,7 @@ def _mark(text: str, given: frozenset[str]) -> tuple[Mark, ...]:
     return tuple(marks)
 
 
-def _words(text: str) -> list[str]:
+def list_words(text: str) -> list[str]:
     return [_plain(word) for word in WORD.findall(text)]
 
 

@@ -58,7 +58,8 @@ def read_python(text: str, marker: re.Match[str], offered: Offered) -> Span | No
     first_in_line = marker.start() == 0 or text[marker.start() - 1] == "\n" or marker[0][0] != "["
     by_keyword = _KEYWORD_FIRST.match(text, opening.end()) is not None
     whole_reply = marker.start() == 0 and "_" in name and "." not in name
-    if not (name in offered or (by_keyword and (listed or whole_reply))):
+    plausible = (by_keyword and listed) or (whole_reply and (by_keyword or name.lower() in offered))
+    if not (name in offered or plausible):
         return None
     span = pythonic.read_python_calls(text, opening)
     if name in offered:
