@@ -18,7 +18,7 @@ Models = Annotated[
     list[str] | None,
     Argument(
         metavar="[BASE TUNED...]",
-        help="Hub ids, folders or ref:NAME. Several trained checkpoints, or a training run's "
+        help="Hub ids or folders. Several trained checkpoints, or a training run's "
         f"folder, make a series. By default {' and '.join(DEFAULT_PAIR)}.",
     ),
 ]

@@ -14,7 +14,7 @@ Models = Annotated[
     list[str],
     Argument(
         metavar="MODEL",
-        help="A Hub id, a folder or ref:NAME; with --endpoint, the served name. "
+        help="A Hub id or a folder; with --endpoint, the served name. "
         "Several, or a training run's folder, make a series.",
     ),
 ]

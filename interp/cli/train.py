@@ -16,7 +16,7 @@ Recipe = Annotated[
     Literal["sft", "grpo"],
     Argument(metavar="RECIPE", help="sft imitates right replies; grpo is RL on the task reward."),
 ]
-Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or ref:NAME.")]
+Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id or a folder.")]
 Without = Annotated[
     list[str] | None, Option(metavar="CONDITION", help="Leave a condition out; may be repeated.")
 ]

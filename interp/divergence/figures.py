@@ -16,7 +16,7 @@ TITLES = {
     "procrustes": "Procrustes distance",
     "cosine": "Cosine",
     "relative_shift": "Shift / base norm",
-    "leading_share": "Share of the shift along one direction",
+    "leading_share": "Leading direction's share",
     "lens_kl": "Logit-lens KL (nats)",
 }
 _GREY = "#8a909c"
@@ -39,7 +39,7 @@ def by_layer(view: View, measure: str, sets: Sequence[str], *, bands: bool = Tru
 
 
 def gaps(view: View) -> go.Figure:
-    figure = new_figure("Layer", "CKA on tool inputs minus CKA on the reference")
+    figure = new_figure("Layer", "CKA: tool minus reference")
     for reference in view.references:
         if band := view.band(gap_name(reference), "cka"):
             layers = range(len(band["value"]))

@@ -14,6 +14,7 @@ from interp.engine import Model, expand_checkpoints, load_model
 from interp.engine.devices import release_memory
 from interp.engine.positions import POSITIONS, Position
 from interp.engine.sites import Site
+from interp.engine.sources import locate
 from interp.errors import InterpError
 from interp.storage import fingerprint
 from interp.tasks import Item, load_items
@@ -47,13 +48,19 @@ def diverge(
         position: For any but "last", the last checkpoint's greedy replies, of at most
             `max_new_tokens`, are forced through every checkpoint.
         seed: Chooses the items, where a set is larger than the smallest.
-        **loading: Options of `load_model`, for checkpoints given by name.
+        **loading: Options of `load_model`, for checkpoints given by name only.
     """
+    if unknown := loading.keys() - {"backend", "device", "dtype", "think", "cache"}:
+        raise TypeError(f"diverge() got an unexpected keyword argument {min(unknown)!r}")
     if position not in (usable := [name for name in POSITIONS if name != "all"]):
         raise InterpError(f"Cannot compare at position {position!r}. Use {', '.join(usable)}.")
     items = load_items(items) if isinstance(items, str | Path) else items
     sample = draw_sample(items, _load_references(references), seed)
     *earlier, (last, last_step) = _list_checkpoints(tuned)
+    for source in (base, *(source for source, _ in earlier)):
+        # A wrong name should not surface only after the first model's work.
+        if isinstance(source, str | Path):
+            locate(str(source))
 
     def opened(source: Source) -> Model:
         release_memory()
@@ -111,7 +118,7 @@ def _load_references(sources: Sequence[str | Path]) -> dict[str, list[Item]]:
     named = {Path(source).stem: source for source in sources}
     if not named or len(named) < len(sources) or TOOL in named:
         raise InterpError(
-            f"Give at least one reference set, each with a file name of its own other than {TOOL!r}."
+            f"Give at least one reference set, each with a name of its own other than {TOOL!r}."
         )
     return {name: load_items(source) for name, source in named.items()}
 

@@ -76,7 +76,7 @@ def _direction(view: View) -> str:
     if not (size and share):
         return "The models differ in shape, so only the measures that need no shared space apply."
     return (
-        f"Their activations moved by {size['value']:.1%} of their norm on average, and within a "
+        f"Tool activations moved by {size['value']:.1%} of their norm on average, and within a "
         f"condition one direction a layer carries {share['value']:.0%} of that shift."
     )
 

@@ -15,8 +15,6 @@ from huggingface_hub.utils import tqdm
 
 from interp.errors import InterpError
 
-REFERENCE_FOLDER = Path(__file__).parents[1] / "data" / "reference"
-
 _STEP_FOLDER = re.compile(r"checkpoint-(\d+)")
 _WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
 _UNWANTED_FILES = ["*/*", "consolidated*"]
@@ -60,7 +58,7 @@ def expand_checkpoints(sources: Sequence[str | Path]) -> list[Checkpoint]:
 
 
 def locate(source: str, *, adapter_allowed: bool = True) -> Location:
-    """Find a Hub id, `id@revision`, folder or `ref:NAME`, downloading it if need be."""
+    """Find a Hub id, `id@revision` or folder, downloading it if need be."""
     folder, revision = _local_folder(source), None
     if folder is None:
         folder = _download(source)
@@ -100,10 +98,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def _local_folder(source: str) -> Path | None:
     if source.startswith("ref:"):
-        shipped = {f"ref:{path.name}": path for path in sorted(REFERENCE_FOLDER.glob("*/"))}
-        if source not in shipped:
-            raise InterpError(f"No checkpoint {source} is shipped. Use {', '.join(shipped)}.")
-        return shipped[source]
+        raise InterpError(f"No checkpoint {source} ships with interp. Name a Hub id or a folder.")
     path = Path(source).expanduser()
     if path.is_dir():
         return path

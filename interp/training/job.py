@@ -142,7 +142,7 @@ def _run(
     from interp.training.grpo import grpo_trainer
     from interp.training.sft import sft_trainer
 
-    build = {"sft": sft_trainer, "grpo": grpo_trainer}[settings.recipe]
+    build = sft_trainer if settings.recipe == "sft" else grpo_trainer
     left = settings.steps - (read_card(saved[-1])["step"] if saved else 0)
     with TemporaryDirectory() as scratch, track(settings.recipe, left) as advance:
         trainer = build(student, data, settings, scratch)

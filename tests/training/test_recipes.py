@@ -168,3 +168,14 @@ def test_tool_results_enter_an_episode_but_not_its_loss(tiny, monkeypatch):
         f"\n<|im_start|>user\n<tool_response>{item.answers[0]}</tool_response><|im_end|>\n"
         "<|im_start|>assistant\n"
     )
+
+
+def test_a_version_1_run_still_opens(tmp_path, monkeypatch):
+    run = Path(__file__).parents[1] / "formats" / "training-1"
+    monkeypatch.chdir(tmp_path)
+    save_tiny("tiny")
+    assert interp.load_result(run).to_frame()["step"].tolist() == [1, 2]
+    assert [found.step for found in interp.engine.expand_checkpoints([run])] == [2]
+    trained, base = interp.load_model(run), interp.load_model("tiny")
+    assert trained.think
+    assert trained.describe()["weights_hash"] != base.describe()["weights_hash"]
