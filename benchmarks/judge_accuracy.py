@@ -21,7 +21,7 @@ from interp.tasks import Item, Tool, load_items
 from interp.verdicts import Prose, Verdict, default_judge, judge_replies, parse_reply
 
 ROOT = Path(__file__).parents[1]
-BLIND_SET = ROOT / "benchmarks" / "judge" / "heldout.jsonl"
+BLIND_SETS = sorted((ROOT / "benchmarks" / "judge").glob("heldout*.jsonl"))
 OUTPUT = ROOT / "artifacts" / "judge" / "accuracy.json"
 
 RIGHT_ACTION = {
@@ -143,21 +143,27 @@ def main() -> None:
     if arguments.development:
         _print("development half", measure_when2call(arguments.when2call, development=True))
         return
-    rows = _read_rows(BLIND_SET)
+    sets = {path.stem: _read_rows(path) for path in BLIND_SETS}
+    rows = [row for blind in sets.values() for row in blind]
     results = {
         "when2call": measure_when2call(arguments.when2call, development=False),
+        **{
+            f"real_replies_{name}": measure_real_replies(blind, hide_condition=False)
+            for name, blind in sets.items()
+        },
         "real_replies": measure_real_replies(rows, hide_condition=False),
         "real_replies_without_conditions": measure_real_replies(rows, hide_condition=True),
     }
     for title, result in results.items():
         _print(title, result)
-    speed = measure_speed(rows)
+    speed = measure_speed(sets["heldout"])
     print(f"\nspeed: {speed}")
     record = {
         "format_version": 1,
         "command": f"python benchmarks/judge_accuracy.py {arguments.when2call.name}",
         "judge": default_judge().name,
         "real_replies_labelled": len(rows),
+        "real_replies_labelled_by_set": {name: len(blind) for name, blind in sets.items()},
         **results,
         "speed": speed,
     }
