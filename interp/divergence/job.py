@@ -13,7 +13,7 @@ from interp.divergence.summary import summarise
 from interp.engine import Model, expand_checkpoints, load_model
 from interp.engine.devices import release_memory
 from interp.engine.positions import POSITIONS, Position
-from interp.engine.sites import Site
+from interp.engine.anatomy import Site
 from interp.engine.sources import locate
 from interp.errors import InterpError
 from interp.storage import fingerprint

@@ -13,7 +13,7 @@ from torch import Tensor
 from interp.divergence import shift, similarity
 from interp.divergence.sampling import TOOL, InputSet
 from interp.divergence.snapshots import Snapshot
-from interp.engine.sites import Site
+from interp.engine.anatomy import Site
 from interp.errors import InterpWarning
 from interp.progress import Advance, track
 from interp.statistics.jackknife import Scale

@@ -7,7 +7,7 @@ import numpy as np
 
 from interp.divergence.measuring import MEASURES, Measured, Pair
 from interp.divergence.sampling import TOOL, InputSet
-from interp.engine.sites import Site
+from interp.engine.anatomy import Site
 from interp.statistics.jackknife import Band, jackknife, jackknife_gap
 
 

@@ -7,7 +7,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from interp.engine.sites import Site
+from interp.engine.anatomy import Site
 from interp.storage.shards import Shelf
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +10,12 @@ from torch import Tensor, nn
 from interp.engine.kernels import linear
 from interp.errors import InterpError
 
+Site = Literal["resid_pre", "attn_out", "resid_mid", "mlp_out", "resid_post"]
+SITES: tuple[Site, ...] = get_args(Site)
+
 _ATTENTION = ("self_attn", "attn", "attention", "self_attention", "linear_attn", "conv", "mamba")
 _MLP = ("mlp", "feed_forward", "block_sparse_moe", "ffn")
+_HEAD_MERGERS = ("o_proj", "c_proj", "dense", "out_proj")
 _FINAL_NORM = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "embedding_norm")
 
 # In these blocks a norm stands between each sublayer and the residual stream.
@@ -29,6 +33,8 @@ class Block:
     attention: str | None
     mlp: str | None
     multiplier: float
+    heads: str | None = None
+    """The projection whose input is the attention heads' outputs, side by side."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,15 @@ class Readout:
     def __call__(self, residual: Tensor) -> Tensor:
         normed = self.norm(residual.to(self.weight))
         logits = linear(normed, self.weight, self.bias).mul_(self.scale)
+        return self._capped(logits)
+
+    def of_tokens(self, residual: Tensor, tokens: Tensor) -> Tensor:
+        """The logits of a few tokens alone. Gradients flow through it."""
+        bias = None if self.bias is None else self.bias[tokens]
+        normed = self.norm(residual.to(self.weight))
+        return self._capped(nn.functional.linear(normed, self.weight[tokens], bias) * self.scale)
+
+    def _capped(self, logits: Tensor) -> Tensor:
         return torch.tanh(logits / self.soft_cap) * self.soft_cap if self.soft_cap else logits
 
 
@@ -59,7 +74,10 @@ def find_blocks(network: Any) -> list[Block]:
         writers = next((pair for pair in _POST_NORMS if set(pair) <= children.keys()), plain)
         path = f"{stack_path}.{index}"
         attention, mlp = (name and f"{path}.{name}" for name in writers)
-        blocks.append(Block(path, attention, mlp, getattr(block, "residual_multiplier", 1.0)))
+        mixer = children.get(plain[0]) if plain[0] in _ATTENTION[:4] else None
+        heads = next((f"{path}.{plain[0]}.{n}" for n in _HEAD_MERGERS if hasattr(mixer, n)), None)
+        multiplier = getattr(block, "residual_multiplier", 1.0)
+        blocks.append(Block(path, attention, mlp, multiplier, heads))
     return blocks
 
 
@@ -72,7 +90,7 @@ def find_readout(network: Any) -> Readout | None:
     config = network.config.get_text_config()
     bias = getattr(head, "bias", None)
     return Readout(
-        norm=copy.deepcopy(norm).to(head.weight.device, torch.float32),
+        norm=copy.deepcopy(norm).to(head.weight.device, torch.float32).requires_grad_(False),
         weight=head.weight.detach().float(),
         bias=None if bias is None else bias.detach().float(),
         scale=getattr(config, "logit_scale", 1.0) / getattr(config, "logits_scaling", 1.0),

@@ -43,7 +43,7 @@ class NativeBackend:
         with ExitStack() as registered:
             for (layer, site), hook in hooks.items():
                 module = self._network.get_submodule(_path(self.blocks[layer], site))
-                if site == "resid_pre":
+                if site in ("resid_pre", "heads"):
                     handle = module.register_forward_pre_hook(partial(_on_input, hook))
                 else:
                     handle = module.register_forward_hook(partial(_on_output, hook))
@@ -126,7 +126,8 @@ class NnsightBackend:
 
 
 def _path(block: Block, site: str) -> str:
-    return {"attn_out": block.attention, "mlp_out": block.mlp}.get(site) or block.path
+    inner = {"attn_out": block.attention, "mlp_out": block.mlp, "heads": block.heads}
+    return inner.get(site) or block.path
 
 
 def _apply(hook: Callable[[Tensor], Tensor], value: Any) -> Any:

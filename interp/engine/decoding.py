@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from interp.engine.edits import Editor
 from interp.engine.padded_runner import PaddedRunner
 from interp.engine.sites import Recorded
 from interp.engine.tree_runner import TreeRunner
@@ -73,9 +74,11 @@ def decode(
     # Recording feeds the last token too, although nothing is chosen after it.
     batch = runner.prefill([row.prompt[:-1] for row in rows], max(r.limit for r in rows) + records)
     active, unfinished = list(rows), sum(row.limit for row in rows)
+    editor = Editor(runner.run.edits, runner.run.blocks)
+    editor.begin([row.prompt for row in rows])
     while active:
         newest = torch.tensor([(row.tokens or row.prompt)[-1] for row in active])
-        logits, recorded = batch.step(newest)
+        logits, recorded = batch.step(newest, editor)
         going = []
         for index, token in enumerate(_choose(logits, active, decoding)):
             row = active[index]
@@ -90,11 +93,13 @@ def decode(
         remaining = sum(active[index].limit - len(active[index].tokens) for index in going)
         runner.run.advance(unfinished - remaining)
         unfinished = remaining
+        editor.extend([row.tokens[-1] for row in active])
         if len(going) < len(active):
             order = _fill_gaps(going)
             active = [active[index] for index in order]
             if active:
                 batch.keep(torch.tensor(order))
+                editor.keep(order)
 
 
 def _choose(logits: Tensor, rows: Sequence[Row], decoding: Decoding) -> list[int]:

@@ -1,7 +1,7 @@
 """Capture and generation as cached jobs: only what the cache lacks is computed."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,12 +10,14 @@ import torch
 from torch import Tensor
 
 from interp.engine.activations import Activations
+from interp.engine.anatomy import Site
 from interp.engine.decoding import NOT_FINITE, Decoding, Row, decode
 from interp.engine.devices import halving
+from interp.engine.edits import Edit
 from interp.engine.machine import Machine
 from interp.engine.positions import PROMPT_POSITIONS, Position, find_span
 from interp.engine.scheduling import Batch, Limits, schedule
-from interp.engine.sites import Edit, Recorded, Site
+from interp.engine.sites import Recorded
 from interp.engine.template import opens_reasoning
 from interp.engine.trie import Tokens
 from interp.errors import InterpError
@@ -35,7 +37,7 @@ class Job:
     tokenizer: Any
     cache: Cache
     end_tokens: frozenset[int]
-    edit: Edit | None = None
+    edits: Sequence[Edit] = ()
     sites: Sequence[Site] = ()
     position: Position = "last"
 
@@ -45,7 +47,7 @@ class Job:
         # Nothing after the last wanted token can affect it.
         cut = [[*p, *r][: s.stop] for p, r, s in zip(prompts, replies, spans, strict=True)]
         keys = [digest(tokens, span.start) for tokens, span in zip(cut, spans, strict=True)]
-        shelves = self._site_shelves(keys)
+        shelves = self._site_shelves(keys, None, self.position)
         span_of = dict(zip(keys, spans, strict=True))
         missing = {k: t for k, t in zip(keys, cut, strict=True) if _lacks(shelves.values(), k)}
         self._reserve([len(span_of[key]) for key in missing])
@@ -62,7 +64,7 @@ class Job:
         batches = schedule(todo, self.machine.abilities, limits)
 
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
-            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edit, advance)
+            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edits, advance)
             recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
             self._store(shelves, dict(zip(part, recorded, strict=True)))
 
@@ -73,8 +75,12 @@ class Job:
         return self._activations(shelves, keys)
 
     def generate(
-        self, prompts: Sequence[Tokens], samples: Sequence[int], decoding: Decoding
-    ) -> tuple[list[list[int]], Activations]:
+        self,
+        prompts: Sequence[Tokens],
+        samples: Sequence[int],
+        decoding: Decoding,
+        positions: Sequence[Position] = (),
+    ) -> tuple[list[list[int]], dict[Position, Activations]]:
         """Generated tokens, end token included, and the activations recorded on the way."""
         greedy = decoding.temperature == 0
         keys = [
@@ -83,11 +89,12 @@ class Job:
         ]
         settings = ({**asdict(decoding), "seed": None}, sorted(self.end_tokens))
         replies = self.cache.shelf(digest(self._identity, "replies", settings), keys)
-        shelves = self._site_shelves(keys, settings)
-        needed = [replies, *shelves.values()]
+        jobs = [replace(self, position=position) for position in positions]
+        stores = [(job, self._site_shelves(keys, settings, job.position)) for job in jobs]
+        needed = [replies, *(shelf for _, shelves in stores for shelf in shelves.values())]
         todo = {key: p for key, p in zip(keys, prompts, strict=True) if _lacks(needed, key)}
         # Every position within a reply is one token, or one mean.
-        self._reserve([1] * len(todo))
+        (jobs[0] if jobs else self)._reserve([1] * len(todo) * len(jobs))
         steps, context = decoding.max_new_tokens, self.machine.abilities.context
         room = {key: min(steps, context - len(prompt)) for key, prompt in todo.items()}
         limits = Limits(
@@ -103,9 +110,10 @@ class Job:
             old = [key for key in part if key in replies]
             known = {k: r.tolist() for k, r in zip(old, replies.read(old, "tokens"), strict=True)}
             rows = {k: Row(todo[k], room[k], _random(k), known.get(k, ())) for k in part}
-            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edit, advance)
+            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edits, advance)
             decode(runner, list(rows.values()), decoding, self.end_tokens)
-            self._store(shelves, {key: self._at_position(row) for key, row in rows.items()})
+            for job, shelves in stores:
+                job._store(shelves, {key: job._at_position(row) for key, row in rows.items()})
             if new := [key for key in part if key not in known]:
                 replies.add({key: {"tokens": torch.tensor(rows[key].tokens)} for key in new})
 
@@ -114,7 +122,7 @@ class Job:
             for batch in batches:
                 halving(partial(work, batch, advance), batch.keys)
         tokens = [row.tolist() for row in replies.read(keys, "tokens")]
-        return tokens, self._activations(shelves, keys)
+        return tokens, {job.position: self._activations(own, keys) for job, own in stores}
 
     def span(self, prompt: Tokens, reply: Tokens) -> range:
         if self.position in PROMPT_POSITIONS:
@@ -129,11 +137,13 @@ class Job:
     def _identity(self) -> str:
         if self.cache.folder is None:
             return ""
-        return digest(self.machine.identity(), self.edit and self.edit.to_json())
+        return digest(self.machine.identity(), [edit.to_json() for edit in self.edits] or None)
 
-    def _site_shelves(self, keys: Sequence[str], settings: Any = None) -> dict[Site, Shelf]:
+    def _site_shelves(
+        self, keys: Sequence[str], settings: Any, position: Position
+    ) -> dict[Site, Shelf]:
         return {
-            site: self.cache.shelf(digest(self._identity, site, self.position, settings), keys)
+            site: self.cache.shelf(digest(self._identity, site, position, settings), keys)
             for site in self.sites
         }
 
@@ -149,8 +159,6 @@ class Job:
         self.cache.reserve(rows * len(self.sites) * self.machine.site_bytes, to_shrink=_TO_SHRINK)
 
     def _at_position(self, row: Row) -> Recorded:
-        if not self.sites:
-            return {}
         span = self.span(row.prompt, [t for t in row.tokens if t not in self.end_tokens])
         steps = [row.recorded[index - len(row.prompt) + 1] for index in span]
         if not steps:

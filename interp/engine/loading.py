@@ -31,7 +31,7 @@ def load_model(
 ) -> Model:
     """Load a model and check, by running it, that its sites and batches are exact.
 
-    `source` is a Hub id, `id@revision`, a folder of full weights or a PEFT adapter, or
+    `source` is a Hub id, `id@revision`, `ref:NAME`, a folder of full weights or a PEFT adapter, or
     a `transformers` model in memory with its `tokenizer`. `think=None` keeps the chat template's
     default. `cache` is a folder, True for the usual one, or False.
     """

@@ -7,13 +7,14 @@ from typing import Any
 
 import torch
 
-from interp.engine.anatomy import Readout, find_blocks, find_readout
+from interp.engine.anatomy import Readout, Site, find_blocks, find_readout
 from interp.engine.backends import Backend, BackendName, LensBackend, NativeBackend, NnsightBackend
 from interp.engine.devices import batch_memory
+from interp.engine.edits import Edit
 from interp.engine.kernels import fast_linears
 from interp.engine.padded_runner import PaddedRunner
 from interp.engine.selfcheck import check_prompts, plain_logits, self_check
-from interp.engine.sites import Edit, Pass, Site
+from interp.engine.sites import Pass
 from interp.engine.tree_runner import TreeRunner
 from interp.engine.weights import hash_network
 from interp.errors import InterpError
@@ -88,15 +89,34 @@ class Machine:
         with self._inference(), self._backend.session():
             yield
 
+    @contextmanager
+    def opened(self, *, gradients: bool = False) -> Iterator[NativeBackend]:
+        """The network under plain torch hooks. Gradients reach activations, and no weight."""
+        if self.backend_name == "transformer-lens":
+            raise InterpError(
+                "TransformerLens rewires the modules that patching and steering hook. "
+                "Use the native backend."
+            )
+        backend = NativeBackend(self._network, self.blocks)
+        trainable = [p for p in self._network.parameters() if p.requires_grad]
+        with self._inference(), torch.enable_grad() if gradients else backend.session():
+            try:
+                for parameter in trainable:
+                    parameter.requires_grad_(False)
+                yield backend
+            finally:
+                for parameter in trainable:
+                    parameter.requires_grad_(True)
+
     def runner(
         self,
         shares_prefixes: bool,
         sites: Sequence[Site],
-        edit: Edit | None,
+        edits: Sequence[Edit],
         advance: Advance = lambda _: None,
     ) -> TreeRunner | PaddedRunner:
         """`advance` hears of each prompt token computed."""
-        run = replace(self._pass, sites=sites, edit=edit, advance=advance)
+        run = replace(self._pass, sites=sites, edits=edits, advance=advance)
         if shares_prefixes:
             # Attention within a chunk is dense, and on a CPU soon costs more than sharing saves.
             return TreeRunner(run, chunk_size=256 if self.device.type == "cpu" else 2048)

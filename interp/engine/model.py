@@ -6,12 +6,13 @@ from numbers import Integral
 from typing import Any, Self
 
 from interp.engine.activations import Activations
+from interp.engine.anatomy import SITES, Site
 from interp.engine.decoding import Decoding, Reply
 from interp.engine.devices import free_host_memory
+from interp.engine.edits import Edits, checked_edits
 from interp.engine.jobs import Job
 from interp.engine.machine import Machine
 from interp.engine.positions import POSITIONS, PROMPT_POSITIONS, Position
-from interp.engine.sites import SITES, Edit, Site
 from interp.engine.template import THINK_OPEN, Template
 from interp.engine.weights import Weights
 from interp.errors import InterpError
@@ -82,24 +83,39 @@ class Model:
         top_p: float = 1.0,
         seed: int = 0,
         sample: int | Sequence[int] = 0,
-        edit: Edit | None = None,
+        edit: Edits = None,
     ) -> list[Reply]:
         """Replies, greedy by default. `sample` numbers independent draws, for all or per prompt."""
         decoding = Decoding(
             max_new_tokens=max_new_tokens, temperature=temperature, top_p=top_p, seed=seed
         )
-        tokens, job = self._tokens(prompts, room=1), self._job(edit)
+        return self.observe(prompts, decoding, sample=sample, edit=edit)[0]
+
+    def observe(
+        self,
+        prompts: Prompts,
+        decoding: Decoding,
+        sites: Sequence[Site] = (),
+        positions: Sequence[Position] = (),
+        *,
+        sample: int | Sequence[int] = 0,
+        edit: Edits = None,
+    ) -> tuple[list[Reply], dict[Position, Activations]]:
+        """Replies, and from the same pass their activations at several positions."""
+        tokens = self._tokens(prompts, room=1)
+        job = replace(self._job(edit), sites=self._usable(sites) if positions else ())
         samples = [sample] * len(tokens) if isinstance(sample, int) else list(map(int, sample))
         if len(samples) != len(tokens):
             raise InterpError("Give one sample number for all the prompts, or one for each.")
+        generated, activations = job.generate(tokens, samples, decoding, positions)
         replies = []
-        for prompt, ids in zip(tokens, job.generate(tokens, samples, decoding)[0], strict=True):
+        for prompt, ids in zip(tokens, generated, strict=True):
             ended = ids[-1] in job.end_tokens
             kept = ids[:-1] if ended else ids
             text = self.tokenizer.decode(kept, clean_up_tokenization_spaces=False)
             opening = THINK_OPEN if job.opens_reasoning(prompt) else ""
             replies.append(Reply(opening + text, kept, truncated=not ended))
-        return replies
+        return replies, activations
 
     def capture(
         self,
@@ -109,7 +125,7 @@ class Model:
         position: Position = "last",
         replies: Replies | None = None,
         max_new_tokens: int = 256,
-        edit: Edit | None = None,
+        edit: Edits = None,
     ) -> dict[Site, Any]:
         """Activations by site, [item, layer, d_model] in fp32 on the CPU.
 
@@ -141,7 +157,7 @@ class Model:
         position: Position = "last",
         replies: Replies | None = None,
         max_new_tokens: int = 256,
-        edit: Edit | None = None,
+        edit: Edits = None,
     ) -> Activations:
         """Like `capture`, but the activations stay in the cache until a layer is asked for."""
         sites = self._usable(sites)
@@ -151,9 +167,15 @@ class Model:
         if not tokens or (replies is not None and len(replies) != len(prompts)):
             raise InterpError("Give at least one prompt, and either no replies or one for each.")
         job = replace(self._job(edit), sites=sites, position=position)
-        if replies is None and position not in PROMPT_POSITIONS:
-            decoding = Decoding(max_new_tokens=max_new_tokens)
-            return job.generate(self._tokens(prompts, room=1), [0] * len(tokens), decoding)[1]
+        has_window = any(own.window for own in job.edits)
+        if has_window and (replies is not None or position == "all"):
+            raise InterpError(
+                "An edit with a window applies while the model replies. Leave out `replies`, and "
+                'use another position than "all".'
+            )
+        if replies is None and (has_window or position not in PROMPT_POSITIONS):
+            decoding = Decoding(max_new_tokens=1 if position == "last" else max_new_tokens)
+            return self.observe(prompts, decoding, sites, [position], edit=edit)[1][position]
         if replies is None:
             return job.read(tokens, [()] * len(tokens))
         given = list(map(_reply_tokens, replies))
@@ -184,22 +206,17 @@ class Model:
         ]
         return frozenset(token for token in tokens if token is not None)
 
-    def _job(self, edit: Edit | None) -> Job:
-        if edit is not None:
-            self._usable([edit.site])
-            depth, width = len(self.machine.blocks), self.machine.config.hidden_size
-            if not 0 <= edit.layer < depth or edit.vector.shape != (width,):
-                raise InterpError(
-                    f"The edit is for layer {edit.layer} and shape {tuple(edit.vector.shape)}. "
-                    f"{self.name} needs a layer from 0 to {depth - 1} and shape ({width},)."
-                )
+    def _job(self, edit: Edits) -> Job:
+        edits = checked_edits(edit, len(self.machine.blocks), self.machine.config.hidden_size)
+        for own in edits:
+            self._usable([own.site])
         return Job(
             label=self.name,
             machine=self.machine,
             tokenizer=self.tokenizer,
             cache=self.cache,
             end_tokens=self._end_tokens(),
-            edit=edit,
+            edits=edits,
         )
 
     def _usable(self, sites: Sequence[Site]) -> list[Site]:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from interp.engine.edits import Editor
 from interp.engine.sites import Pass, Recorded
 from interp.engine.trie import Tokens
 
@@ -46,18 +47,22 @@ class PaddedRunner:
         if self.rope_limit:
             # Dynamic RoPE remembers the longest input so far, until it sees a short one.
             self.run({"input_ids": torch.zeros(1, 1, dtype=torch.long), "use_cache": False})
-        width = max(map(len, prompts))
-        rows = [[self.padding] * (width - len(prompt)) + list(prompt) for prompt in prompts]
-        ids = torch.tensor(rows, dtype=torch.long)
-        mask = (torch.arange(width) >= torch.tensor([[width - len(p)] for p in prompts])).long()
-        return {"input_ids": ids, "attention_mask": mask, "position_ids": _positions(mask)}
+        return left_padded(prompts, self.padding)
+
+
+def left_padded(prompts: Sequence[Tokens], padding: int = 0) -> dict[str, Tensor]:
+    width = max(map(len, prompts))
+    rows = [[padding] * (width - len(prompt)) + list(prompt) for prompt in prompts]
+    ids = torch.tensor(rows, dtype=torch.long)
+    mask = (torch.arange(width) >= torch.tensor([[width - len(p)] for p in prompts])).long()
+    return {"input_ids": ids, "attention_mask": mask, "position_ids": _positions(mask)}
 
 
 class PaddedBatch:
     def __init__(self, runner: PaddedRunner, cache: Any, ids: Tensor, mask: Tensor) -> None:
         self._runner, self._cache, self._ids, self._mask = runner, cache, ids, mask
 
-    def step(self, tokens: Tensor) -> tuple[Tensor, Recorded]:
+    def step(self, tokens: Tensor, editor: Editor | None = None) -> tuple[Tensor, Recorded]:
         if self._ids.shape[1] == self._runner.rope_limit:
             # Long RoPE changes its frequencies here, which makes every cached key stale.
             self._cache = None
@@ -72,7 +77,7 @@ class PaddedBatch:
             "use_cache": True,
         }
         newest = torch.arange(1, len(tokens) + 1) * unread - 1
-        output, recorded = self._runner.run(inputs, record=newest, logits=True)
+        output, recorded = self._runner.run(inputs, record=newest, logits=True, editor=editor)
         self._cache = output.past_key_values
         return output.logits[:, -1], recorded
 

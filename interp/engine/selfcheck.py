@@ -9,10 +9,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from interp.engine.anatomy import Readout
+from interp.engine.anatomy import SITES, Readout, Site
 from interp.engine.devices import is_out_of_memory
 from interp.engine.padded_runner import PaddedRunner
-from interp.engine.sites import SITES, Pass, Site
+from interp.engine.sites import Pass
 from interp.engine.tree_runner import TreeRunner
 from interp.engine.trie import Tokens
 from interp.errors import InterpError

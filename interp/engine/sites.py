@@ -3,67 +3,61 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from interp.engine.anatomy import Block
-from interp.engine.backends import Backend
+from interp.engine.anatomy import SITES, Block, Site
+from interp.engine.backends import Backend, Hooks
+from interp.engine.edits import Edit, Editor
 from interp.progress import Advance
-
-Site = Literal["resid_pre", "attn_out", "resid_mid", "mlp_out", "resid_post"]
-SITES: tuple[Site, ...] = get_args(Site)
 
 Recorded = dict[Site, Tensor]
 """Activations by site, each [token, layer, d_model], on the CPU."""
 
-# No module has resid_mid as its output, so it is read and written through its two parts.
+# No module has resid_mid as its output, so it is read through its two parts.
 _PARTS: dict[Site, tuple[Site, ...]] = {"resid_mid": ("resid_pre", "attn_out")}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Edit:
-    """Adds `vector` to one site of one block, at every position."""
-
-    layer: int
-    vector: Tensor
-    site: Site = "resid_post"
-
-    def to_json(self) -> dict[str, Any]:
-        return {"layer": self.layer, "site": self.site, "vector": self.vector.float().tolist()}
 
 
 @dataclass(frozen=True)
 class Pass:
-    """A forward pass that applies `edit` and can record `sites`."""
+    """A forward pass that applies `edits` and can record `sites`."""
 
     backend: Backend
     blocks: Sequence[Block]
     device: torch.device
     dtype: torch.dtype
     sites: Sequence[Site] = ()
-    edit: Edit | None = None
+    edits: Sequence[Edit] = ()
     advance: Advance = lambda _: None
     """Runners tell it how many prompt tokens they have computed."""
 
     def __call__(
-        self, inputs: dict[str, Any], *, record: Tensor | None = None, logits: bool = False
+        self,
+        inputs: dict[str, Any],
+        *,
+        record: Tensor | None = None,
+        logits: bool = False,
+        editor: Editor | None = None,
     ) -> tuple[Any, Recorded]:
         """Run `inputs`, recording the tokens at the flat indices `record`.
 
-        The head runs on the last position if `logits` is set, and otherwise not at all.
+        The head runs on the last position if `logits` is set, and otherwise not at all. Edits with
+        a window need the `editor` that has followed these rows.
         """
         sites = self.sites if record is not None and len(record) else ()
         read = {part for site in sites for part in _PARTS.get(site, (site,))}
         seen: dict[Site, list[Tensor]] = {part: [] for part in read}
+        width = inputs["input_ids"].shape[1] if editor else 0
+        changes: Hooks = (editor or Editor(self.edits, self.blocks)).hooks(width)
         hooks: dict[tuple[int, str], Callable[[Tensor], Tensor]] = {}
         for layer, block in enumerate(self.blocks):
             for site in SITES:
-                vector = self._vector_at(layer, site)
-                if site in read or vector is not None:
+                change = changes.get((layer, site))
+                if site in read or change:
                     scale = block.multiplier if site in ("attn_out", "mlp_out") else 1.0
-                    hooks[layer, site] = partial(_tap, seen.get(site), record, vector, scale)
+                    hooks[layer, site] = partial(_tap, seen.get(site), record, change, scale)
         inputs = {k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
         inputs["logits_to_keep"] = 1 if logits else torch.empty(0, dtype=torch.long)
         output = self.backend.forward(inputs, hooks)
@@ -75,22 +69,16 @@ class Pass:
             parts["resid_mid"] = parts["resid_pre"] + parts["attn_out"]
         return output, {site: parts[site] for site in sites}
 
-    def _vector_at(self, layer: int, site: Site) -> Tensor | None:
-        if self.edit is None or self.edit.layer != layer:
-            return None
-        written = _PARTS.get(self.edit.site, (self.edit.site,))[-1]
-        return self.edit.vector if written == site else None
-
 
 def _tap(
     seen: list[Tensor] | None,
     record: Tensor | None,
-    vector: Tensor | None,
+    change: Callable[[Tensor], Tensor] | None,
     scale: float,
     activation: Tensor,
 ) -> Tensor:
-    if vector is not None:
-        activation = activation + (vector / scale).to(activation)
+    if change:
+        activation = change(activation)
     if seen is not None and record is not None:
         rows = activation.reshape(-1, activation.shape[-1])[record.to(activation.device)]
         seen.append(rows if scale == 1 else rows * scale)

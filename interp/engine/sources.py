@@ -15,6 +15,7 @@ from huggingface_hub.utils import tqdm
 
 from interp.errors import InterpError
 
+_SHIPPED = Path(__file__).parents[1] / "data" / "reference"
 _STEP_FOLDER = re.compile(r"checkpoint-(\d+)")
 _WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
 _UNWANTED_FILES = ["*/*", "consolidated*"]
@@ -58,7 +59,7 @@ def expand_checkpoints(sources: Sequence[str | Path]) -> list[Checkpoint]:
 
 
 def locate(source: str, *, adapter_allowed: bool = True) -> Location:
-    """Find a Hub id, `id@revision` or folder, downloading it if need be."""
+    """Find a Hub id, `id@revision`, `ref:NAME` or folder, downloading it if need be."""
     folder, revision = _local_folder(source), None
     if folder is None:
         folder = _download(source)
@@ -98,7 +99,10 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def _local_folder(source: str) -> Path | None:
     if source.startswith("ref:"):
-        raise InterpError(f"No checkpoint {source} ships with interp. Name a Hub id or a folder.")
+        shipped = {f"ref:{card.parent.name}": card.parent for card in _SHIPPED.glob("*/card.json")}
+        if source not in shipped:
+            raise InterpError(f"{source} does not ship with interp. Use {', '.join(sorted(shipped))}.")
+        return shipped[source]
     path = Path(source).expanduser()
     if path.is_dir():
         return path

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from interp.engine.edits import Editor
 from interp.engine.sites import Pass, Recorded
 from interp.engine.trie import Tokens, Trie
 
@@ -60,7 +61,7 @@ class TreeRunner:
             inputs = {
                 "input_ids": trie.tokens[nodes][None],
                 "position_ids": trie.positions[nodes][None],
-                "attention_mask": _additive(trie.sees(nodes, keys)[None, None], self.run.dtype),
+                "attention_mask": additive_mask(trie.sees(nodes, keys)[None, None], self.run.dtype),
                 "past_key_values": cache,
                 "use_cache": True,
             }
@@ -74,26 +75,31 @@ class TreeBatch:
     """Rows that decode together, each from its own copy of its prompt's keys and values."""
 
     def __init__(self, run: Pass, cache: "_RowCache", lengths: Tensor) -> None:
-        self._run, self._cache, self._lengths = run, cache, lengths
+        self._run, self._cache, self.lengths = run, cache, lengths
 
-    def step(self, tokens: Tensor) -> tuple[Tensor, Recorded]:
+    def step(self, tokens: Tensor, editor: Editor | None = None) -> tuple[Tensor, Recorded]:
         """Feed one token to each row. Returns the next logits, and the token's activations."""
         filled = self._cache.filled
-        visible = torch.arange(filled + 1) >= (filled - self._lengths)[:, None]
+        visible = torch.arange(filled + 1) >= (filled - self.lengths)[:, None]
         inputs = {
             "input_ids": tokens[:, None],
-            "position_ids": self._lengths[:, None],
-            "attention_mask": _additive(visible[:, None, None], self._run.dtype),
+            "position_ids": self.lengths[:, None],
+            "attention_mask": additive_mask(visible[:, None, None], self._run.dtype),
             "past_key_values": self._cache,
             "use_cache": True,
         }
-        output, recorded = self._run(inputs, record=torch.arange(len(tokens)), logits=True)
+        newest = torch.arange(len(tokens))
+        output, recorded = self._run(inputs, record=newest, logits=True, editor=editor)
         self._cache.filled += 1
-        self._lengths = self._lengths + 1
+        self.lengths = self.lengths + 1
         return output.logits[:, -1], recorded
 
+    def states(self, layer: int) -> tuple[Tensor, Tensor]:
+        """One layer's keys and values so far, right-aligned."""
+        return self._cache.so_far(layer, "keys"), self._cache.so_far(layer, "values")
+
     def keep(self, rows: Tensor) -> None:
-        self._lengths = self._lengths[rows]
+        self.lengths = self.lengths[rows]
         self._cache.keep(rows)
 
 
@@ -115,6 +121,9 @@ class _RowCache(DynamicCache):
             for kind, states in (("keys", layer.keys), ("values", layer.values)):
                 by_token = states[0].transpose(0, 1)
                 self._buffer(index, kind, states)[rows, :, slots] = by_token[places]
+
+    def so_far(self, layer: int, kind: str) -> Tensor:
+        return self._buffers[layer, kind][: self._rows, :, : self.filled]
 
     def keep(self, rows: Tensor) -> None:
         moved = (rows != torch.arange(len(rows))).nonzero()[:, 0]
@@ -144,5 +153,5 @@ class _RowCache(DynamicCache):
         return self._buffers[layer, kind]
 
 
-def _additive(visible: Tensor, dtype: torch.dtype) -> Tensor:
+def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
     return torch.zeros(visible.shape, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)

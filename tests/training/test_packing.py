@@ -14,7 +14,7 @@ def test_shared_prefixes_give_the_padded_batchs_log_probabilities_and_gradients(
     add_fused_lm_head(network, outputs=("log_probs", "entropy"))
     torch.manual_seed(0)
     ids = torch.randint(3, 300, (6, 300))
-    ids[1], ids[2:4, :40] = ids[0], ids[0, :40]
+    ids[1], ids[2:4, :200] = ids[0], ids[0, :200]
     mask = torch.ones_like(ids)
     mask[2, 250:] = mask[5, 100:] = 0
     labels = ids.masked_fill(mask == 0, -100)
