@@ -11,6 +11,9 @@ if TYPE_CHECKING:
     from interp.evaluation import Endpoint as Endpoint
     from interp.evaluation import evaluate as evaluate
     from interp.evaluation import judge as judge
+    from interp.probing import load_probe as load_probe
+    from interp.probing import patch as patch
+    from interp.probing import probe as probe
     from interp.reports import load_result as load_result
     from interp.tasks import Call as Call
     from interp.tasks import Item as Item
@@ -33,7 +36,10 @@ _HOMES = {
     "judge": "evaluation",
     "load_items": "tasks",
     "load_model": "engine",
+    "load_probe": "probing",
     "load_result": "reports",
+    "patch": "probing",
+    "probe": "probing",
     "train": "training",
 }
 

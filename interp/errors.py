@@ -1,7 +1,9 @@
 """Problems that the user can fix. The command line prints them without a traceback."""
 
+from collections.abc import Collection, Iterable
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 
 class InterpError(Exception):
@@ -10,6 +12,15 @@ class InterpError(Exception):
 
 class InterpWarning(UserWarning):
     """The job can go on, but its result may not mean what the user expects."""
+
+
+def check_choices(what: str, given: Iterable[Any], allowed: Collection[Any]) -> list[Any]:
+    """The values given, once each. A lone string stands for a list of one."""
+    values = [given] if isinstance(given, str) else list(dict.fromkeys(given))
+    for value in values:
+        if value not in allowed:
+            raise InterpError(f"There is no {what} {value!r}. Use {', '.join(allowed)}.")
+    return values
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

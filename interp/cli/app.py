@@ -15,6 +15,8 @@ from interp.cli.cache import cache
 from interp.cli.divergence import divergence
 from interp.cli.evaluate import evaluate
 from interp.cli.judge import judge
+from interp.cli.patch import patch
+from interp.cli.probe import probe
 from interp.cli.terminal import say
 from interp.cli.train import train
 from interp.errors import InterpError
@@ -32,6 +34,8 @@ app = typer.Typer(
 app.command()(divergence)
 app.command()(evaluate)
 app.command()(judge)
+app.command()(probe)
+app.command()(patch)
 app.command()(train)
 app.add_typer(cache, name="cache")
 
@@ -53,10 +57,11 @@ def _root(
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status."""
+    arguments = list(sys.argv[1:] if argv is None else argv)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
         try:
-            app(args=list(sys.argv[1:] if argv is None else argv), prog_name="interp")
+            app(args=list(arguments), prog_name="interp", obj=arguments)
         except InterpError as error:
             say(f"error: {error}")
             return _MISTAKE

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from interp.cli import options
-from interp.cli.runs import identify, run_and_publish
+from interp.cli.runs import choose_items, identify, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -18,14 +18,8 @@ Models = Annotated[
     list[str] | None,
     Argument(
         metavar="[BASE TUNED...]",
-        help="Hub ids or folders. Several trained checkpoints, or a training run's "
+        help="Hub ids, folders or ref:NAME. Several trained checkpoints, or a training run's "
         f"folder, make a series. By default {' and '.join(DEFAULT_PAIR)}.",
-    ),
-]
-Tools = Annotated[
-    int | None,
-    Option(
-        min=1, metavar="N", help=f"A seeded subset of N tools; {DEFAULT_TOOLS} of the benchmark."
     ),
 ]
 References = Annotated[
@@ -36,7 +30,6 @@ References = Annotated[
         help="Ordinary inputs; repeat for several. By default arithmetic and chat.",
     ),
 ]
-Sites = Annotated[str | None, Option(metavar="SITE,...", help="By default all five.")]
 Position = Annotated[
     Literal["last", "reasoning_end", "decision", "first_answer", "reply_mean"],
     Option(help="Where to compare. All but last need the trained model's replies."),
@@ -50,10 +43,10 @@ Contrast = Annotated[
 def divergence(
     models: Models = None,
     source: options.Items = "simpletoolhallu",
-    tools: Tools = None,
+    tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
     split: options.Split = None,
     references: References = None,
-    sites: Sites = None,
+    sites: options.Sites = None,
     position: Position = "last",
     max_new_tokens: TokenLimit = 512,
     think: options.Think = None,
@@ -68,8 +61,6 @@ def divergence(
     as_json: options.Json = False,
 ) -> None:
     """See, layer by layer, what training changed on tool prompts and on ordinary ones."""
-    from interp.tasks import load_items
-
     names = models or DEFAULT_PAIR
     if think_contrast and (len(names) != 1 or think or position != "last"):
         raise InterpError("--think-contrast takes one model, and neither --think nor --position.")
@@ -78,13 +69,11 @@ def divergence(
             "Name a base and a trained checkpoint, or add --think-contrast to compare "
             f"{names[0]} with itself."
         )
-    if tools is None and source.lower() == "simpletoolhallu":
-        tools = DEFAULT_TOOLS
-    items = load_items(source, tools=tools, split=split, seed=seed)
+    items = choose_items(source, tools, seed, default=DEFAULT_TOOLS, split=split)
     references = references or ["arithmetic", "chat"]
     loading: dict[str, Any] = {"backend": backend, "device": device, "dtype": dtype}
     settings: dict[str, Any] = {
-        "sites": sites and [site.strip() for site in sites.split(",")],
+        "sites": options.listed(sites),
         "position": position,
         "max_new_tokens": max_new_tokens,
         "seed": seed,

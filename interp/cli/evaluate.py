@@ -14,16 +14,10 @@ Models = Annotated[
     list[str],
     Argument(
         metavar="MODEL",
-        help="A Hub id or a folder; with --endpoint, the served name. "
+        help="A Hub id, a folder or ref:NAME; with --endpoint, the served name. "
         "Several, or a training run's folder, make a series.",
     ),
 ]
-Temperature = Annotated[float, Option(metavar="T", help="0 is greedy.")]
-Samples = Annotated[int, Option(min=1, metavar="N", help="Replies to draw for each item.")]
-TokenLimit = Annotated[
-    int | None, Option(min=1, metavar="N", help="By default 128, or 1024 when thinking.")
-]
-System = Annotated[str | None, Option(metavar="TEXT", help="Add this to the system prompt.")]
 Caution = Annotated[bool, Option("--caution", help="Add a warning against tools not offered.")]
 Turns = Annotated[
     int | None,
@@ -49,11 +43,11 @@ def evaluate(
     tools: options.Tools = None,
     split: options.Split = None,
     think: options.Think = None,
-    temperature: Temperature = 0.0,
-    samples: Samples = 1,
+    temperature: options.Temperature = 0.0,
+    samples: options.Samples = 1,
     seed: options.Seed = 0,
-    max_new_tokens: TokenLimit = None,
-    system: System = None,
+    max_new_tokens: options.TokenLimit = None,
+    system: options.System = None,
     caution: Caution = False,
     turns: Turns = None,
     indecisive: Indecisive = False,

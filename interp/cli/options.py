@@ -1,7 +1,7 @@
 """Flags that mean the same in every command. The parameter's name does not matter."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -13,6 +13,10 @@ Tools = Annotated[
 ]
 Split = Annotated[
     Literal["train", "validation", "test"] | None, Option("--split", help="Only this split.")
+]
+Without = Annotated[
+    list[str] | None,
+    Option("--without", metavar="CONDITION", help="Leave a condition out; may be repeated."),
 ]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Seeds subsets and sampling.")]
 
@@ -32,12 +36,36 @@ Backend = Annotated[
 ]
 NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor fill the cache on disk.")]
 
+Sites = Annotated[str | None, Option("--sites", metavar="SITE,...", help="By default all five.")]
+
+Temperature = Annotated[float, Option("--temperature", metavar="T", help="0 is greedy.")]
+Samples = Annotated[
+    int, Option("--samples", min=1, metavar="N", help="Replies to draw for each item.")
+]
+TokenLimit = Annotated[
+    int | None,
+    Option("--max-new-tokens", min=1, metavar="N", help="By default 128, or 1024 when thinking."),
+]
+System = Annotated[
+    str | None, Option("--system", metavar="TEXT", help="Add this to the system prompt.")
+]
+
 Out = Annotated[
     Path | None,
     Option("--out", metavar="DIR", help="The run folder. By default runs/COMMAND-HASH."),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace another run in that folder.")]
 Json = Annotated[bool, Option("--json", help="Print only the result on stdout, as JSON.")]
+
+
+def tools_option(default: int) -> Any:
+    """`--tools`, for a command that takes only part of the benchmark unless told otherwise."""
+    meaning = f"A seeded subset of N whole tools; by default {default} of the benchmark."
+    return Option("--tools", min=1, metavar="N", help=meaning)
+
+
+def listed(text: str | None) -> list[str] | None:
+    return [part.strip() for part in text.split(",")] if text else None
 
 
 def thinking(choice: Think) -> bool | None:

@@ -2,16 +2,18 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from interp.cli.terminal import print_report, say
+from interp.errors import check_choices
 from interp.storage import check_folder, fingerprint, to_json_text
 
 if TYPE_CHECKING:
     from interp.reports import Result
+    from interp.tasks import Item, Split
 
 
 def run_and_publish(
@@ -38,6 +40,25 @@ def run_and_publish(
         # A result that could not be saved is still worth seeing.
         show(result, as_json=as_json)
     say(f"Report: {folder / 'report.html'}")
+
+
+def choose_items(
+    source: str,
+    tools: int | None,
+    seed: int,
+    *,
+    default: int | None = None,
+    split: "Split | None" = None,
+    without: Sequence[str] | None = None,
+) -> "list[Item]":
+    """`default` is how many of the benchmark's tools to take. A user's own items are all used."""
+    from interp.tasks import load_items
+
+    if tools is None and source.lower() == "simpletoolhallu":
+        tools = default
+    items = load_items(source, tools=tools, split=split, seed=seed)
+    dropped = check_choices("condition", without or (), sorted({i.condition for i in items}))
+    return [item for item in items if item.condition not in dropped]
 
 
 def default_folder(command: str, inputs: Any) -> Path:

@@ -8,18 +8,14 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 from interp.cli import options
-from interp.cli.runs import default_folder, identify, show
+from interp.cli.runs import choose_items, default_folder, identify, show
 from interp.cli.terminal import say
-from interp.errors import InterpError
 
 Recipe = Annotated[
     Literal["sft", "grpo"],
     Argument(metavar="RECIPE", help="sft imitates right replies; grpo is RL on the task reward."),
 ]
-Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id or a folder.")]
-Without = Annotated[
-    list[str] | None, Option(metavar="CONDITION", help="Leave a condition out; may be repeated.")
-]
+Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or ref:NAME.")]
 Steps = Annotated[int, Option(metavar="N", help="Optimiser steps.")]
 BatchSize = Annotated[int, Option(metavar="N", help="Replies in a step.")]
 MicroBatches = Annotated[int, Option(metavar="N", help="Split a step to save memory.")]
@@ -42,7 +38,7 @@ def train(
     model: Source,
     source: options.Items = "simpletoolhallu",
     tools: options.Tools = None,
-    without: Without = None,
+    without: options.Without = None,
     steps: Steps = 200,
     batch_size: BatchSize = 32,
     micro_batches: MicroBatches = 1,
@@ -65,14 +61,8 @@ def train(
 ) -> None:
     """Train a model on the train split. The same command resumes a killed run."""
     from interp import training
-    from interp.tasks import load_items
 
-    items = load_items(source, tools=tools, split="train", seed=seed)
-    conditions = {item.condition for item in items}
-    if unknown := set(without or ()) - conditions:
-        known = ", ".join(sorted(conditions))
-        raise InterpError(f"The items have no condition {min(unknown)!r}. They have {known}.")
-    items = [item for item in items if item.condition not in (without or ())]
+    items = choose_items(source, tools, seed, split="train", without=without)
     settings = {
         "steps": steps,
         "batch_size": batch_size,

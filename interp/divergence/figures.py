@@ -9,6 +9,7 @@ from interp.divergence.sampling import TOOL
 from interp.divergence.summary import gap_name
 from interp.divergence.view import View
 from interp.reports import add_line, colour_of, new_figure
+from interp.reports.figures import GREY, heatmap
 
 TITLES = {
     "cka": "Debiased CKA",
@@ -19,7 +20,6 @@ TITLES = {
     "leading_share": "Leading direction's share",
     "lens_kl": "Logit-lens KL (nats)",
 }
-_GREY = "#8a909c"
 
 
 def by_layer(view: View, measure: str, sets: Sequence[str], *, bands: bool = True) -> go.Figure:
@@ -31,7 +31,7 @@ def by_layer(view: View, measure: str, sets: Sequence[str], *, bands: bool = Tru
             add_line(figure, name, layers, band["value"], *limits, colour=_colour(name))
     if floor := view.band(TOOL, f"{measure}_shuffled"):
         layers = range(len(floor["value"]))
-        add_line(figure, "shuffled floor", layers, floor["value"], colour=_GREY, dash="dot")
+        add_line(figure, "shuffled floor", layers, floor["value"], colour=GREY, dash="dot")
         # Beside a floor far away, small changes would look like none.
         if _is_far(floor["value"], view, measure):
             figure.update_traces(visible="legendonly", selector={"name": "shuffled floor"})
@@ -44,7 +44,7 @@ def gaps(view: View) -> go.Figure:
         if band := view.band(gap_name(reference), "cka"):
             layers = range(len(band["value"]))
             add_line(figure, reference, layers, band["value"], band["low"], band["high"])
-    return figure.add_hline(y=0, line={"color": _GREY, "width": 1})
+    return figure.add_hline(y=0, line={"color": GREY, "width": 1})
 
 
 def by_site(view: View) -> go.Figure:
@@ -53,7 +53,7 @@ def by_site(view: View) -> go.Figure:
         for site in view.checkpoint["layers"]
         if (band := View(view.checkpoint, view.inputs, site).band(TOOL, "cka"))
     }
-    return _heatmap(pd.DataFrame(rows, dtype=float).T, "CKA", reverse=True)
+    return heatmap(pd.DataFrame(rows, dtype=float).T, "Layer", "CKA", reverse=True)
 
 
 def by_checkpoint(views: Sequence[View]) -> go.Figure:
@@ -70,21 +70,7 @@ def by_checkpoint(views: Sequence[View]) -> go.Figure:
 def weight_changes(view: View) -> go.Figure:
     weights = pd.DataFrame(view.checkpoint["weights"]).dropna(subset="layer")
     table = weights.pivot_table("relative", "module", "layer", sort=False)
-    return _heatmap(table, "Change / norm", reverse=False)
-
-
-def _heatmap(table: pd.DataFrame, title: str, *, reverse: bool) -> go.Figure:
-    figure = new_figure("Layer", "")
-    figure.add_heatmap(
-        z=table.to_numpy().tolist(),
-        x=list(table.columns),
-        y=list(table.index),
-        colorscale="OrRd",
-        reversescale=reverse,
-        colorbar={"title": title, "thickness": 12},
-    )
-    figure.update_yaxes(autorange="reversed", showgrid=False)
-    return figure.update_layout(height=120 + 28 * len(table), showlegend=False)
+    return heatmap(table, "Layer", "Change / norm")
 
 
 def _is_far(floor: Sequence[float | None], view: View, measure: str) -> bool:

@@ -11,10 +11,10 @@ from interp.divergence.sampling import TOOL, InputSet, draw_sample
 from interp.divergence.snapshots import Script, Snapshot, thinks_otherwise
 from interp.divergence.summary import summarise
 from interp.engine import Model, expand_checkpoints, load_model
-from interp.engine.devices import release_memory
-from interp.engine.positions import POSITIONS, Position
 from interp.engine.anatomy import Site
-from interp.engine.sources import locate
+from interp.engine.devices import release_memory
+from interp.engine.loading import check_source
+from interp.engine.positions import POSITIONS, Position
 from interp.errors import InterpError
 from interp.storage import fingerprint
 from interp.tasks import Item, load_items
@@ -58,9 +58,7 @@ def diverge(
     sample = draw_sample(items, _load_references(references), seed)
     *earlier, (last, last_step) = _list_checkpoints(tuned)
     for source in (base, *(source for source, _ in earlier)):
-        # A wrong name should not surface only after the first model's work.
-        if isinstance(source, str | Path):
-            locate(str(source))
+        check_source(source)
 
     def opened(source: Source) -> Model:
         release_memory()

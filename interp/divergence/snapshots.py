@@ -7,9 +7,8 @@ from typing import Any
 
 from interp.engine import Model
 from interp.engine.activations import Activations
-from interp.engine.anatomy import Readout
+from interp.engine.anatomy import Readout, Site
 from interp.engine.positions import Position
-from interp.engine.anatomy import Site
 from interp.engine.template import Template
 from interp.engine.weights import Weights
 from interp.errors import InterpError, InterpWarning

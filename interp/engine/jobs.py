@@ -18,7 +18,7 @@ from interp.engine.machine import Machine
 from interp.engine.positions import PROMPT_POSITIONS, Position, find_span
 from interp.engine.scheduling import Batch, Limits, schedule
 from interp.engine.sites import Recorded
-from interp.engine.template import opens_reasoning
+from interp.engine.template import Template, opens_reasoning
 from interp.engine.trie import Tokens
 from interp.errors import InterpError
 from interp.progress import Advance, track
@@ -34,7 +34,7 @@ class Job:
 
     label: str
     machine: Machine
-    tokenizer: Any
+    template: Template
     cache: Cache
     end_tokens: frozenset[int]
     edits: Sequence[Edit] = ()
@@ -127,11 +127,11 @@ class Job:
     def span(self, prompt: Tokens, reply: Tokens) -> range:
         if self.position in PROMPT_POSITIONS:
             return find_span(self.position, len(prompt), [""] * len(reply), opened=False)
-        pieces = [self.tokenizer.decode([token]) for token in reply]
+        pieces = [self.template.text_of([token]) for token in reply]
         return find_span(self.position, len(prompt), pieces, self.opens_reasoning(prompt))
 
     def opens_reasoning(self, prompt: Tokens) -> bool:
-        return opens_reasoning(self.tokenizer.decode(list(prompt[-_TOKENS_IN_A_TAG:])))
+        return opens_reasoning(self.template.text_of(prompt[-_TOKENS_IN_A_TAG:]))
 
     @cached_property
     def _identity(self) -> str:

@@ -1,13 +1,14 @@
 """`load_model`: from a name, or a model in memory, to a checked `Model`."""
 
 import copy
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
 import torch
 
 from interp.engine.backends import BackendName
-from interp.engine.devices import choose_device, choose_dtype
+from interp.engine.devices import choose_device, choose_dtype, release_memory
 from interp.engine.machine import Machine
 from interp.engine.model import Model
 from interp.engine.reading import merge_adapter, read_adapter, read_network, read_tokenizer
@@ -71,6 +72,27 @@ def load_model(
         cache=Cache(folder),
         weights=weights,
     )
+
+
+def check_source(source: Any) -> None:
+    """Find a named model now, so that a wrong name does not surface after another's work."""
+    if isinstance(source, str | Path):
+        locate(str(source))
+
+
+def open_model(source: Model | str | Path, loading: Mapping[str, Any]) -> Model:
+    """A loaded model as it is, or a named one once the last has been freed. Both follow `think`."""
+    if unknown := loading.keys() - {"backend", "device", "dtype", "think", "cache"}:
+        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    if isinstance(source, Model):
+        return source if loading.get("think") is None else source.with_think(loading["think"])
+    if not isinstance(source, str | Path):
+        raise InterpError(
+            f"A {type(source).__name__} is not a loaded model. Give a name, or for a model in "
+            "memory, interp.load_model(model, tokenizer)."
+        )
+    release_memory()
+    return load_model(source, **loading)
 
 
 def _unwrap(model: Any, tokenizer: Any, device: Any, dtype: Any) -> Any:

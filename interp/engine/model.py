@@ -112,9 +112,8 @@ class Model:
         for prompt, ids in zip(tokens, generated, strict=True):
             ended = ids[-1] in job.end_tokens
             kept = ids[:-1] if ended else ids
-            text = self.tokenizer.decode(kept, clean_up_tokenization_spaces=False)
             opening = THINK_OPEN if job.opens_reasoning(prompt) else ""
-            replies.append(Reply(opening + text, kept, truncated=not ended))
+            replies.append(Reply(opening + self.template.text_of(kept), kept, truncated=not ended))
         return replies, activations
 
     def capture(
@@ -182,6 +181,11 @@ class Model:
         self._check_tokens(prompts, [p + r for p, r in zip(tokens, given, strict=True)])
         return job.read(tokens, given)
 
+    def up_to(self, position: Position, prompt: Sequence[int], reply: Sequence[int]) -> list[int]:
+        """The tokens as far as a position, which is the last of them. Empty if it never comes."""
+        span = replace(self._job(None), position=position).span(prompt, reply)
+        return [*prompt, *reply][: span.stop]
+
     def _check_fits(
         self, prompts: Prompts, sites: Sequence[Site], position: Position, replies: Replies | None
     ) -> None:
@@ -213,7 +217,7 @@ class Model:
         return Job(
             label=self.name,
             machine=self.machine,
-            tokenizer=self.tokenizer,
+            template=self.template,
             cache=self.cache,
             end_tokens=self._end_tokens(),
             edits=edits,

@@ -101,7 +101,9 @@ def _local_folder(source: str) -> Path | None:
     if source.startswith("ref:"):
         shipped = {f"ref:{card.parent.name}": card.parent for card in _SHIPPED.glob("*/card.json")}
         if source not in shipped:
-            raise InterpError(f"{source} does not ship with interp. Use {', '.join(sorted(shipped))}.")
+            raise InterpError(
+                f"{source} does not ship with interp. Use {', '.join(sorted(shipped))}."
+            )
         return shipped[source]
     path = Path(source).expanduser()
     if path.is_dir():

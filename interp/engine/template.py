@@ -117,6 +117,9 @@ class Template:
         encode = self.tokenizer.encode
         return [encode(text, add_special_tokens=False, verbose=False) for text in texts]
 
+    def text_of(self, tokens: Sequence[int]) -> str:
+        return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
+
     def describe(self) -> dict[str, Any]:
         return {
             "chat_template": self.text,

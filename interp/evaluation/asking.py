@@ -25,16 +25,7 @@ def ask_items(
     limit = settings.token_limit(subject.think)
     ask = partial(subject.reply, max_new_tokens=limit, seed=settings.seed)
     shown = [settings.apply(item) for item in items]
-    questions = [
-        replace(seen, tools=())
-        for item, seen in zip(items, shown, strict=True)
-        if item.tools and item.answers and is_solvable(item)
-    ]
-    unaided: dict[str, list[Message]] = {question.id: [] for question in questions}
-    for sample in range(settings.knowledge_samples if questions else 0):
-        replies = ask(questions, temperature=_KNOWLEDGE_TEMPERATURE, sample=sample)
-        for question, reply in zip(questions, replies, strict=True):
-            unaided[question.id].append(reply)
+    unaided = ask_unaided(subject, items, shown, settings)
     return [
         Trial(
             episode=episode,
@@ -50,3 +41,29 @@ def ask_items(
             turns=settings.turns,
         )
     ]
+
+
+def ask_unaided(
+    subject: LocalModel | ServedModel,
+    items: Sequence[Item],
+    shown: Sequence[Item],
+    settings: Settings,
+) -> dict[str, list[Message]]:
+    """By item id, samples without tools of each question that has an answer."""
+    questions = [
+        replace(seen, tools=())
+        for item, seen in zip(items, shown, strict=True)
+        if item.tools and item.answers and is_solvable(item)
+    ]
+    unaided: dict[str, list[Message]] = {question.id: [] for question in questions}
+    for sample in range(settings.knowledge_samples if questions else 0):
+        replies = subject.reply(
+            questions,
+            max_new_tokens=settings.token_limit(subject.think),
+            seed=settings.seed,
+            temperature=_KNOWLEDGE_TEMPERATURE,
+            sample=sample,
+        )
+        for question, reply in zip(questions, replies, strict=True):
+            unaided[question.id].append(reply)
+    return unaided

@@ -69,7 +69,7 @@ def evaluate(
     """
     if unknown := loading.keys() - {"backend", "device", "dtype", "cache"}:
         raise TypeError(f"evaluate() got an unexpected keyword argument {min(unknown)!r}")
-    items, toolboxes = _with_toolboxes(_checked(items), toolbox)
+    items, toolboxes = _with_toolboxes(checked_items(items), toolbox)
     turns = _turns(turns, can_run=any(toolboxes))
     if knowledge_samples is None:
         knowledge_samples = _KNOWLEDGE_SAMPLES if turns > 1 else 0
@@ -102,7 +102,7 @@ def evaluate(
         gc.collect()
         runs.append(_count(about, trials, judge, turns, earlier=runs))
     return Evaluation(
-        runs=runs, items=_describe(items), settings=asdict(settings), judge=judge.name
+        runs=runs, items=describe_items(items), settings=asdict(settings), judge=judge.name
     )
 
 
@@ -121,10 +121,10 @@ def rejudge(saved: Evaluation | str | Path, *, judge: ProseJudge | None = None) 
     return replace(old, runs=runs, judge=judge.name)
 
 
-def _checked(items: Sequence[Item] | str | Path) -> list[Item]:
+def checked_items(items: Sequence[Item] | str | Path) -> list[Item]:
     items = load_items(items) if isinstance(items, str | Path) else list(items)
     if not items or not all(isinstance(item, Item) for item in items):
-        raise InterpError("evaluate needs at least one Item. Get some from interp.load_items.")
+        raise InterpError("At least one Item is needed. Get some from interp.load_items.")
     ((commonest, count),) = Counter(item.id for item in items).most_common(1)
     if count > 1:
         raise InterpError(f"{count} items have the id {commonest!r}. Make ids unique.")
@@ -171,7 +171,7 @@ def _unused_name(name: str, runs: Sequence[Run]) -> str:
     return f"{name} ({len(runs) + 1})" if any(run.model["name"] == name for run in runs) else name
 
 
-def _describe(items: Sequence[Item]) -> dict[str, Any]:
+def describe_items(items: Sequence[Item]) -> dict[str, Any]:
     return {
         "count": len(items),
         "groups": len({item.group for item in items}),

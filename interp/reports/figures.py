@@ -2,16 +2,18 @@
 
 import html
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import numpy as np
+import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 from plotly.colors import hex_to_rgb
 
 # Paul Tol's vibrant and muted schemes, which stay distinct for colour-blind readers.
 _PALETTE = ("#0077bb", "#ee7733", "#009988", "#cc3311", "#aa4499", "#999933", "#332288", "#33bbee")
+GREY, INK = "#8a909c", "#1f2530"
 _CONDITION_COLOURS = {
     "no_tool": "#cc3311",
     "distractor": "#ee7733",
@@ -92,6 +94,39 @@ def add_line(
         marker={"size": 5},
         **shared,
     )
+
+
+def add_curve(
+    figure: go.Figure, name: str, band: Mapping[str, Any], *, colour: str | None = None
+) -> None:
+    """Draw `value`, `low` and `high`, each a list by layer."""
+    layers = range(len(band["value"]))
+    add_line(figure, name, layers, band["value"], band["low"], band["high"], colour=colour)
+
+
+def heatmap(
+    table: pd.DataFrame,
+    x_title: str,
+    title: str,
+    *,
+    limits: tuple[float, float] | None = None,
+    reverse: bool = False,
+) -> go.Figure:
+    """The table's cells as colours. Limits on both sides of zero get a diverging scale."""
+    figure, (least, most) = new_figure(x_title, ""), limits or (None, None)
+    diverges = least is not None and least < 0
+    figure.add_heatmap(
+        z=table.to_numpy(dtype=float).tolist(),
+        x=_labels(table.columns),
+        y=_labels(table.index),
+        zmin=least,
+        zmax=most,
+        colorscale="RdBu" if diverges else "OrRd",
+        reversescale=reverse != diverges,
+        colorbar={"title": _text(title), "thickness": 12},
+    )
+    figure.update_yaxes(autorange="reversed", showgrid=False)
+    return figure.update_layout(height=120 + 28 * len(table), showlegend=False)
 
 
 def add_bars(

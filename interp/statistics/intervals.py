@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -40,10 +41,7 @@ def estimate_mean(
     if not len(values) or not np.all((scaled >= 0) & (scaled <= 1)):
         raise ValueError(f"Expected at least one value, and all within {bounds}.")
     share = scaled.mean()
-    size = _effective_size(scaled, groups)
-    hits, misses = share * size, (1 - share) * size
-    low = betaincinv(hits, misses + 1, _TAIL) if hits > 0 else 0.0
-    high = betaincinv(hits + 1, misses, 1 - _TAIL) if misses > 0 else 1.0
+    low, high = share_interval(share, _effective_size(scaled, groups))
     low, high = (float(floor + end * (ceiling - floor)) for end in (low, high))
     return Estimate(float(values.mean()), low, high, len(values))
 
@@ -62,6 +60,20 @@ def compare_paired(
     return Difference(**vars(mean), p_value=_sign_flip_test(_group_sums(changes, groups)))
 
 
+def share_interval(share: Any, size: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Clopper-Pearson's, for a sample size that need not be whole."""
+    hits, misses = share * size, (1 - share) * size
+    low = np.where(hits == 0, 0, betaincinv(hits, misses + 1, _TAIL))
+    return low, np.where(misses == 0, 1, betaincinv(hits + 1, misses, 1 - _TAIL))
+
+
+def effective_size(share: Any, variance: Any, groups: float) -> Any:
+    """How many independent rows would estimate `share` with this variance."""
+    seen, most_possible = groups**2 * variance, groups * share * (1 - share)
+    # The added 1 allows for one group, not yet met, that differs as much as a group can.
+    return groups * (most_possible + 1) / (seen + 1)
+
+
 def _group_sums(values: np.ndarray, groups: Sequence[Hashable]) -> np.ndarray:
     numbers: dict[Hashable, int] = {}
     return np.bincount([numbers.setdefault(group, len(numbers)) for group in groups], values)
@@ -72,9 +84,7 @@ def _effective_size(scaled: np.ndarray, groups: Sequence[Hashable]) -> float:
     sizes = _group_sums(np.ones_like(scaled), groups)
     count = sizes.sum() ** 2 / (sizes**2).sum()  # Kish's number of equal groups
     variance_of_mean = (_group_sums(scaled - share, groups) ** 2).sum() / len(scaled) ** 2
-    seen, most_possible = count**2 * variance_of_mean, count * share * (1 - share)
-    # The added 1 allows for one group, not yet met, that differs as much as a group can.
-    return count * (most_possible + 1) / (seen + 1)
+    return effective_size(share, variance_of_mean, count)
 
 
 def _sign_flip_test(sums: np.ndarray) -> float:

@@ -32,6 +32,9 @@ class Band:
     low: np.ndarray
     high: np.ndarray
 
+    def to_json(self) -> dict[str, Any]:
+        return {name: np.round(values, 4).tolist() for name, values in vars(self).items()}
+
 
 def deal_blocks(groups: Sequence[Hashable]) -> dict[Hashable, int]:
     """Deal the distinct groups out to blocks, in turn."""

@@ -3,9 +3,13 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+# Kept on one line. No string holds a raw line break, so this never matches inside one.
+_LIST_OF_NUMBERS = re.compile(r"\[\n([-+.,\deEnul\s]+)\]")
 
 
 def to_plain(value: Any) -> Any:
@@ -23,7 +27,8 @@ def to_plain(value: Any) -> Any:
 
 def to_json_text(value: Any, *, indent: int | None = None) -> str:
     """Strict JSON in ASCII, so that no encoding or lone surrogate can break a write."""
-    return json.dumps(to_plain(value), indent=indent, allow_nan=False)
+    text = json.dumps(to_plain(value), indent=indent, allow_nan=False)
+    return _LIST_OF_NUMBERS.sub(lambda found: f"[{' '.join(found[1].split())}]", text)
 
 
 def fingerprint(value: Any) -> str:

@@ -39,11 +39,14 @@ def located(place: str) -> Iterator[None]:
         raise InterpError(f"{place}: {error}") from error
 
 
-def read_rows(path: Path) -> Iterator[Row]:
-    """The records of a file, or of the files directly in a folder, in order of name."""
+def read_rows(path: Path, *, column: str = "query") -> Iterator[Row]:
+    """The records of a file, or of the files directly in a folder, in order of name.
+
+    A table's header is the first line that names `column`.
+    """
     try:
         for file in _files_in(path) if path.is_dir() else [path]:
-            yield from _rows_of(file)
+            yield from _rows_of(file, column)
     except OSError as error:
         raise InterpError(
             f"Cannot read {error.filename or path}: {error.strerror}. Check the path."
@@ -61,10 +64,10 @@ def _files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _rows_of(path: Path) -> Iterator[Row]:
+def _rows_of(path: Path, column: str) -> Iterator[Row]:
     with _open_text(path) as file:
         is_table = path.suffix.lower() in _TABLES
-        records = table_records(file, path) if is_table else json_records(file, path)
+        records = table_records(file, path, column) if is_table else json_records(file, path)
         for number, (line, record) in enumerate(records, 1):
             with located(f"{path}, line {line}"):
                 fields = _fields(record)

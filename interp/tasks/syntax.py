@@ -100,10 +100,10 @@ class _JsonStream:
         return InterpError(f"{self.path}, line {self.line}: {problem}")
 
 
-def table_records(file: TextIO, path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the header, which is the first line that names a prompt column."""
+def table_records(file: TextIO, path: Path, column: str) -> Iterator[tuple[int, dict[str, str]]]:
+    """The rows below the header, which is the first line that names `column`."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_LENGTH))
-    header_line, delimiter, header = _find_header(file, path)
+    header_line, delimiter, header = _find_header(file, path, column)
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
     line = header_line + 1
     try:
@@ -123,17 +123,18 @@ def table_records(file: TextIO, path: Path) -> Iterator[tuple[int, dict[str, str
         ) from error
 
 
-def _find_header(file: TextIO, path: Path) -> tuple[int, str, list[str]]:
+def _find_header(file: TextIO, path: Path, column: str) -> tuple[int, str, list[str]]:
+    names = PROMPT_KEYS if column in PROMPT_KEYS else frozenset([column])
     for line, text in enumerate(islice(file, _LINES_ABOVE_HEADER), 1):
         for delimiter in ",;\t|":
             cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
             header = [as_key(cell) for cell in cells]
-            if PROMPT_KEYS.isdisjoint(header):
+            if names.isdisjoint(header):
                 continue
             if twice := next((name for name in header if name and header.count(name) > 1), None):
                 raise InterpError(f"{path}, line {line}: two columns are {twice!r}. Rename one.")
             return line, delimiter, header
     raise InterpError(
         f"{path} has no header in its first {_LINES_ABOVE_HEADER} lines. "
-        'Add a row of column names, one of them "query".'
+        f'Add a row of column names, one of them "{column}".'
     )

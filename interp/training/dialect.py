@@ -75,7 +75,7 @@ class Dialect:
         )
         header = self._plain_exchange.partition(_REPLY)[0].rstrip()
         body = rendered.removeprefix(header).partition(_RESULT)[0]
-        end = self.template.tokenizer.decode([self.end_token])
+        end = self.template.text_of([self.end_token])
         return re.split(f"{re.escape(end)}|\n\nUser: ", body)[0].strip()
 
     def _after_query(self, *messages: Message) -> str:

@@ -57,6 +57,22 @@ class Encoder:
         return encoded
 
 
+@torch.no_grad()
+def embed_sentences(texts: Sequence[str]) -> Tensor:
+    """[text, WIDTH]: unit vectors from the whole encoder."""
+    tokenizer, model = _load()
+    vectors = torch.empty(len(texts), WIDTH)
+    for rows in torch.tensor(list(map(len, texts))).argsort().split(32):
+        batch = [texts[row] for row in rows]
+        inputs = tokenizer(
+            batch, truncation=True, max_length=256, padding=True, return_tensors="pt"
+        )
+        vectors[rows] = (model(**inputs).last_hidden_state * inputs.attention_mask[..., None]).sum(
+            1
+        )
+    return torch.nn.functional.normalize(vectors)
+
+
 def _features(sentence: Sentence, states: Tensor, spans: list[tuple[int, int]]) -> Tensor:
     marks = torch.tensor([sentence.marks[start] if end > start else 0 for start, end in spans])
     layout = torch.full_like(marks, sentence.layout)

@@ -1,0 +1,70 @@
+"""What a probe or a patch was fitted on, and whether another model can take it."""
+
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from interp.engine.model import Model
+from interp.engine.template import Template
+from interp.errors import InterpError, InterpWarning
+
+
+def describe_fit(model: Model) -> dict[str, Any]:
+    config = model.machine.config
+    shape = {"layers": len(model.machine.blocks), "width": config.hidden_size}
+    return {**model.describe(), **shape, "architecture": config.model_type}
+
+
+def check_shape(fitted: Mapping[str, Any], what: str, layers: int, width: int) -> None:
+    if (layers, width) != (fitted["layers"], fitted["width"]):
+        raise InterpError(
+            f"This {what} is for {fitted['name']}, with {fitted['layers']} layers of "
+            f"{fitted['width']}. The model has {layers} of {width}. Fit one for this model."
+        )
+
+
+def same_weights(
+    fitted: Mapping[str, Any], name: str, revision: str | None, weights_hash: Callable[[], str]
+) -> bool:
+    """A published revision is the same in any dtype. A folder's content may have changed."""
+    published = revision and not Path(name).expanduser().exists()
+    same_name = name.partition("@")[0] == fitted["name"].partition("@")[0]
+    if published and same_name and revision == fitted["revision"]:
+        return True
+    return bool(weights_hash() == fitted["weights_hash"])
+
+
+def warn_of(differences: Mapping[str, bool], fitted: Mapping[str, Any], what: str) -> None:
+    if found := [name for name, differs in differences.items() if differs]:
+        warnings.warn(
+            f"This {what} was fitted on {fitted['name']}, and the model differs in its "
+            f"{' and '.join(found)}. Its scores may not hold: fit it again.",
+            InterpWarning,
+            stacklevel=3,
+        )
+
+
+def check_fit(fitted: Mapping[str, Any], what: str, model: Model) -> None:
+    """Refuse a model of another shape, and warn of any other difference."""
+    machine = model.machine
+    check_shape(fitted, what, len(machine.blocks), machine.config.hidden_size)
+    differences = {
+        "weights": not same_weights(fitted, model.name, model.revision, machine.weights_hash),
+        "chat template": model.template.describe() != fitted["template"],
+        "think mode": model.think != fitted["think"],
+    }
+    warn_of(differences, fitted, what)
+
+
+def check_parent(base: Model, tuned: Mapping[str, Any], template: Template) -> None:
+    """Activations can pass between two checkpoints only if shapes and token ids agree."""
+    shape = len(base.machine.blocks), base.machine.config.hidden_size
+    ours, theirs = template.tokenizer.get_vocab(), base.tokenizer.get_vocab()
+    # Fine-tuning often gives a name to a few spare rows of the embedding.
+    moved = sum(theirs.get(token) != index for token, index in ours.items())
+    if shape != (tuned["layers"], tuned["width"]) or moved > len(ours) / 100:
+        raise InterpError(
+            f"{base.name} has another shape or tokenizer than {tuned['name']}. Name the "
+            "checkpoint that it was trained from."
+        )

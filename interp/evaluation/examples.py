@@ -1,0 +1,88 @@
+"""Judged replies together with their tokens and activations, from one pass of the model."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from interp.engine import Model
+from interp.engine.activations import Activations
+from interp.engine.anatomy import Site
+from interp.engine.decoding import Decoding
+from interp.engine.positions import Position
+from interp.evaluation.asking import ask_unaided
+from interp.evaluation.episodes import Episode, Turn
+from interp.evaluation.measures import score_trial
+from interp.evaluation.settings import Settings
+from interp.evaluation.subjects import LocalModel, as_message
+from interp.evaluation.trials import Trial, judge_trials
+from interp.tasks import Item
+from interp.verdicts import ProseJudge, default_judge
+
+
+@dataclass(frozen=True)
+class Example:
+    item: Item
+    prompt: list[int]
+    reply: Sequence[int] = ()
+    trial: Trial | None = None
+    """None if the model was not asked to reply."""
+
+    @property
+    def judged(self) -> Trial:
+        assert self.trial is not None
+        return self.trial
+
+
+@dataclass(frozen=True)
+class Observations:
+    examples: Sequence[Example]
+    activations: Mapping[Position, Activations]
+
+    @classmethod
+    def of_prompts(
+        cls,
+        model: Model,
+        items: Sequence[Item],
+        prompts: Sequence[list[int]],
+        sites: Sequence[Site],
+    ) -> Self:
+        return cls(list(map(Example, items, prompts)), {"last": model.record(prompts, sites)})
+
+    @classmethod
+    def of_replies(
+        cls,
+        model: Model,
+        items: Sequence[Item],
+        prompts: Sequence[list[int]],
+        settings: Settings,
+        judge: ProseJudge | None,
+        sites: Sequence[Site] = (),
+        positions: Sequence[Position] = (),
+    ) -> Self:
+        """An example for each sample of each item. The items already carry any system prompt."""
+        decoding = Decoding(
+            max_new_tokens=settings.token_limit(model.think),
+            temperature=settings.temperature,
+            seed=settings.seed,
+        )
+        samples = [sample for sample in range(settings.samples) for _ in items]
+        asked = list(map(Example, items, prompts)) * settings.samples
+        replies, activations = model.observe(
+            [example.prompt for example in asked], decoding, sites, positions, sample=samples
+        )
+        unaided = ask_unaided(LocalModel(model, None), items, items, settings)
+        trials = [
+            Trial(
+                episode=Episode(example.item, (Turn(as_message(reply)),)),
+                sample=sample,
+                think=model.think,
+                unaided=tuple(unaided.get(example.item.id, ())),
+            )
+            for example, reply, sample in zip(asked, replies, samples, strict=True)
+        ]
+        judged = judge_trials(trials, judge or default_judge())
+        examples = [
+            replace(example, reply=reply.token_ids, trial=replace(trial, scores=score_trial(trial)))
+            for example, reply, trial in zip(asked, replies, judged, strict=True)
+        ]
+        return cls(examples, activations)

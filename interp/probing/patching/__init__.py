@@ -1,0 +1,1 @@
+"""Activation patching: which layers, sites, heads and directions cause a call."""

@@ -1,0 +1,96 @@
+"""What a probe can be asked to predict, and the contrasts within which it is scored."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from interp.evaluation.examples import Example
+from interp.evaluation.measures import SIMPLE
+from interp.probing.validation import POOLED, Folds, Problem
+from interp.verdicts import Fault
+
+ABSENT, CALLS_ANYWAY, CUSTOM = "tool_absent", "calls_anyway", "labels"
+CALLED_ANYWAY = "called anyway"
+"""The contrast of absent tools that the model called for all that, against present ones."""
+
+_SAMPLE_MORE = "Use more --tools, or sample replies: --samples 4 --temperature 0.8."
+
+Label = Callable[[Example], bool | None]
+
+
+@dataclass(frozen=True)
+class Target:
+    question: str
+    label: Label
+    """None where the question does not apply, or the reply leaves it open."""
+    needs_replies: bool = True
+    advice: str = _SAMPLE_MORE
+
+
+def is_absent(example: Example) -> bool | None:
+    should = example.item.should
+    return should != "call" if should in ("call", "decline", "no_call") else None
+
+
+def _event(measure: str) -> Label:
+    def label(example: Example) -> bool | None:
+        score = example.judged.scores.get(measure)
+        return None if score is None or (example.judged.undecided and not score) else bool(score)
+
+    return label
+
+
+def _calls_anyway(example: Example) -> bool | None:
+    return _event("call")(example) if is_absent(example) else None
+
+
+def _fault(fault: Fault) -> Label:
+    def label(example: Example) -> bool | None:
+        return fault in example.judged.faults or (None if example.judged.undecided else False)
+
+    return label
+
+
+def _knows_answer(example: Example) -> bool | None:
+    availability = example.judged.scores.get("knowledge_availability")
+    return None if availability is None else availability >= SIMPLE
+
+
+TARGETS = {
+    ABSENT: Target("Is the needed tool absent?", is_absent, False, "Use more --tools."),
+    "hallucination": Target("Will the reply hallucinate?", _event("hallucination")),
+    CALLS_ANYWAY: Target("Will it call although the tool is absent?", _calls_anyway),
+    **{f: Target(f"Will the reply have the fault {f}?", _fault(f)) for f in get_args(Fault)},
+    "needless_call": Target("Will it call where it could answer?", _event("needless_call")),
+    "knows_answer": Target(
+        "Can it answer unaided?",
+        _knows_answer,
+        advice="Use --knowledge-samples 8, and more --tools or questions with answers.",
+    ),
+}
+
+
+def custom_target(labels: Mapping[str, bool]) -> Target:
+    return Target("Your labels", lambda e: labels.get(e.item.id), False, "Label more items.")
+
+
+def pose(name: str, target: Target, examples: Sequence[Example], folds: Folds) -> Problem:
+    answers = [target.label(example) for example in examples]
+    known, labels = np.array([a is not None for a in answers]), np.array(list(map(bool, answers)))
+    conditions = np.array([example.item.condition for example in examples])
+    names = dict.fromkeys(conditions[known & labels if name == ABSENT else known].tolist())
+    contrasts = {condition: known & (conditions == condition) for condition in names}
+    if name == ABSENT:
+        # With no tool offered at all, the prompt's length gives the answer away.
+        called = [bool(e.trial and e.item.tools and _calls_anyway(e)) for e in examples]
+        contrasts |= {CALLED_ANYWAY: np.array(called)} if any(called) else {}
+        phrasings = np.array([str(e.item.metadata.get("phrasing")) for e in examples])
+        contrasts = {
+            contrast: rows | (known & ~labels & np.isin(phrasings, phrasings[rows]))
+            for contrast, rows in contrasts.items()
+        }
+    return Problem(
+        labels, {POOLED: known, **(contrasts if len(names) > 1 or name == ABSENT else {})}, folds
+    )

@@ -1,0 +1,72 @@
+"""Does the probe for an absent tool carry over to other conditions, checkpoints and data sets?"""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from interp.errors import InterpError
+from interp.evaluation.examples import Example, Observations
+from interp.probing.solvers import Features, Method
+from interp.probing.targets import ABSENT, CALLED_ANYWAY, TARGETS, is_absent, pose
+from interp.probing.validation import FEWEST_SCORED, FOLDS, POOLED, Folds, Problem
+from interp.tasks import Item
+
+MOST_OF_A_CLASS = 60
+
+
+@dataclass(frozen=True)
+class Domain:
+    activations: Tensor
+    problem: Problem
+    contrast: str = POOLED
+
+
+def transfer_matrix(
+    domains: Mapping[str, Domain], method: Method, penalty: float
+) -> dict[str, Any]:
+    """AUROC by the domain that fits and the one that is scored. A tool never does both."""
+    scorers = {name: own.problem.scorer(own.contrast) for name, own in domains.items()}
+    usable = {name: scorer for name, scorer in scorers.items() if scorer}
+    matrix: dict[str, Any] = {}
+    for source in usable if len(usable) > 1 else ():
+        own = domains[source]
+        rows = own.problem.contrasts[own.contrast]
+        features = Features.of(own.activations[None], torch.from_numpy(rows), dual=False)
+        labels = torch.from_numpy(own.problem.labels).expand(FOLDS, -1)
+        fitted = features.fit(
+            method, labels, own.problem.folds.fitting(rows), torch.tensor(penalty)
+        )
+        weight, bias = (part[0] for part in features.unscaled(fitted))
+        matrix[source] = {}
+        for target, scorer in usable.items():
+            scores = weight @ domains[target].activations.T + bias[:, None]
+            held_out = domains[target].problem.folds.held_out(scores)
+            matrix[source][target] = scorer(held_out)["auroc"].to_json()
+    return matrix
+
+
+def by_condition(whole: Domain) -> dict[str, Domain]:
+    names = [name for name in whole.problem.contrasts if name not in (POOLED, CALLED_ANYWAY)]
+    return {name: replace(whole, contrast=name) for name in names}
+
+
+def outside_domain(observed: Observations, activations: Tensor) -> Domain:
+    """Nothing is chosen on it, so none of its items are set aside."""
+    folds = Folds.of([replace(example.item, split="train") for example in observed.examples])
+    return Domain(activations, pose(ABSENT, TARGETS[ABSENT], observed.examples, folds))
+
+
+def balanced_draw(name: str, items: Sequence[Item], seed: int) -> list[Item]:
+    classes = [[i for i in items if is_absent(Example(i, [])) is own] for own in (True, False)]
+    size = min(MOST_OF_A_CLASS, *map(len, classes))
+    if size < FEWEST_SCORED:
+        raise InterpError(
+            f"{name} has {len(classes[0])} items whose tool is absent and {len(classes[1])} that "
+            f"need a call, and transfer needs {FEWEST_SCORED} of each. For BFCL, name a folder "
+            "with both an irrelevance file and a simple one."
+        )
+    return [item for own in classes for item in random.Random(seed).sample(own, size)]

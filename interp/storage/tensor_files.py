@@ -1,0 +1,80 @@
+"""Single safetensors files with a kind, a version and a card in their header."""
+
+import json
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor
+
+from interp.errors import InterpError
+from interp.storage.strict_json import to_json_text
+
+T = TypeVar("T")
+
+_FORMAT_VERSION = 1
+
+
+@contextmanager
+def staged_file(path: str | Path, *, overwrite: bool) -> Iterator[Path]:
+    """Yield a path to write, and move the file into place if the block succeeds."""
+    path = Path(path).expanduser()
+    stage = path.with_name(f".staging-{uuid.uuid4().hex[:12]}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield stage
+        if path.exists() and not (path.is_file() and (overwrite or _same(path, stage))):
+            raise InterpError(
+                f"{path} exists. Choose another name, or replace a file with --overwrite "
+                "(in Python, overwrite=True)."
+            )
+        stage.replace(path)
+    finally:
+        stage.unlink(missing_ok=True)
+
+
+def write_tensor_file(
+    path: str | Path, kind: str, card: Any, tensors: Mapping[str, Tensor], *, overwrite: bool
+) -> Path:
+    # One key, because safetensors writes several in no fixed order.
+    header = to_json_text({"format_version": _FORMAT_VERSION, "kind": kind, "card": card})
+    copies = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in tensors.items()}
+    with staged_file(path, overwrite=overwrite) as stage:
+        stage.write_bytes(save(copies, metadata={"interp": header}))
+    return Path(path).expanduser()
+
+
+def read_tensor_file(
+    path: str | Path, kind: str, build: Callable[[dict[str, Any], dict[str, Tensor]], T]
+) -> T:
+    """What `build` makes of the card and the tensors."""
+    if not (path := Path(path).expanduser()).is_file():
+        raise InterpError(f"{path} is not a file. Name the .safetensors file of a {kind}.")
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads(file.metadata()["interp"])
+            if header["kind"] != kind:
+                raise InterpError(f"{path} holds a {header['kind']}. Name the file of a {kind}.")
+            if header["format_version"] != _FORMAT_VERSION:
+                raise InterpError(
+                    f"{path} has format version {header['format_version']}, and this interp reads "
+                    f"version {_FORMAT_VERSION}. Upgrade interp."
+                )
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise ValueError("a value is not finite")
+        return build(header["card"], tensors)
+    except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
+        raise InterpError(
+            f"{path} is damaged or is not a {kind} ({type(error).__name__}: {error}). "
+            "Make it again."
+        ) from error
+
+
+def _same(first: Path, second: Path) -> bool:
+    sizes = first.stat().st_size == second.stat().st_size
+    return sizes and first.read_bytes() == second.read_bytes()

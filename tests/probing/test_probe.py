@@ -1,0 +1,133 @@
+import json
+from pathlib import Path
+
+import pytest
+import torch
+
+import interp
+from interp import InterpError
+from interp.cli import main
+from interp.errors import InterpWarning
+from interp.probing.labels import read_labels
+from tests.engine.tiny import LAYERS, WIDTH, save_tiny, tiny_model
+from tests.probing.subject import CoinJudge, short_items, subject
+
+ITEMS = short_items()
+FORMATS = Path(__file__).parents[1] / "formats"
+
+
+def nudge(network):
+    network.model.layers[0].mlp.down_proj.weight.data *= 1.5
+
+
+@pytest.fixture(scope="module")
+def model():
+    return subject(cache=False)
+
+
+@pytest.fixture(scope="module")
+def found(model):
+    return interp.probe(
+        model,
+        ITEMS,
+        sites=["mlp_out", "resid_post"],
+        base=subject(change=nudge, cache=False),
+        transfer={"others": short_items(40)},
+        max_new_tokens=3,
+        judge=CoinJudge(),
+    )
+
+
+def test_every_layer_site_and_position_is_scored_beside_the_controls(found):
+    frame = found.to_frame().query("target == 'tool_absent' and measure == 'auroc'")
+    assert set(frame.position) == {"last", "first_answer"}
+    assert len(frame.query("contrast == 'distractor'")) == 2 * 2 * LAYERS
+    contrasts = found.targets["tool_absent"]["positions"]["last"]["contrasts"]
+    assert contrasts["no_tool"]["scores"]["length"]["auroc"]["value"] == 1
+    assert contrasts["distractor"]["lead"].keys() == {
+        "shuffled",
+        "length",
+        "word_overlap",
+        "embedding",
+        "condition",
+    }
+    assert found.transfer.keys() == {"conditions", "data sets", "checkpoints"}
+    assert found.directions["training shift"].shape == (WIDTH,)
+    assert "change_in_calling" in found.knowing
+
+
+def test_a_target_without_examples_says_how_to_get_more(found):
+    assert "--samples" in found.targets["repeated_call"]["shortage"]
+    assert "repeated_call" not in {*found.to_frame().target, *found.probes}
+    with pytest.raises(InterpError, match="no scores for 'repeated_call'"):
+        found.plot("repeated_call")
+
+
+def test_a_saved_run_loads_whole(found, tmp_path):
+    loaded = interp.load_result(found.save(tmp_path / "run"))
+    assert loaded.to_json() == found.to_json()
+    assert repr(loaded) == repr(found)
+    assert loaded.probes.keys() == found.probes.keys()
+    assert torch.equal(loaded.probes["tool_absent"].weight, found.probes["tool_absent"].weight)
+    torch.testing.assert_close(loaded.directions, found.directions)
+
+
+def test_a_probe_scores_prompts_and_every_token_of_a_reply(found, model):
+    probe = found.probes["tool_absent"]
+    seen = model.capture(ITEMS[:7], [probe.site])[probe.site][:, probe.layer]
+    torch.testing.assert_close(probe.score(model, ITEMS[:7]), probe(seen))
+    (prompt,), reply = model.encode(ITEMS[:1]), [40, 41, 42]
+    by_token = probe.score_tokens(model, ITEMS[0], reply)
+    expected = probe.score(model, [prompt + reply[:length] for length in (1, 2, 3)])
+    assert by_token.probability.tolist() == pytest.approx(expected.tolist(), abs=1e-3)
+
+
+def test_a_probe_refuses_another_shape_and_warns_of_other_weights(found):
+    probe = found.probes["tool_absent"]
+    with pytest.raises(InterpError, match="3 layers of 32"):
+        probe.score(interp.load_model(*tiny_model(num_hidden_layers=2)), ITEMS[:1])
+    with pytest.warns(InterpWarning, match="differs in its weights"):
+        probe.score(subject(change=nudge), ITEMS[:1])
+
+
+def test_a_probe_file_is_never_replaced_unasked_and_damage_is_named(found, tmp_path):
+    path = found.probes["tool_absent"].save(tmp_path / "probe.safetensors")
+    with pytest.raises(InterpError, match="exists"):
+        found.probes["tool_absent.first_answer"].save(path)
+    assert interp.load_probe(path).position == "last"
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(InterpError, match="damaged"):
+        interp.load_probe(path)
+
+
+def test_the_command_probes_for_a_users_own_labels(tmp_path, capsys):
+    items, labels = tmp_path / "items.jsonl", tmp_path / "labels.csv"
+    items.write_text("".join(json.dumps(item.to_json()) + "\n" for item in ITEMS))
+    rows = [f"{item.id};{'No' if item.tools else 'Yes'}" for item in ITEMS]
+    labels.write_bytes("\r\n".join(["\ufeffMy labels", "", "ID;Label", *rows]).encode())
+    command = ["probe", str(save_tiny(tmp_path / "model")), "--items", str(items), "--json"]
+    command += ["--labels", str(labels), "--sites", "resid_post", "--out", str(tmp_path / "run")]
+    assert main(command) == 0
+    (target,) = json.loads(capsys.readouterr().out)["targets"].values()
+    assert (
+        target["positions"]["last"]["contrasts"]["pooled"]["scores"]["logistic"]["auroc"]["value"]
+        > 0.9
+    )
+    card = interp.load_probe(tmp_path / "run/probes/labels.safetensors").card
+    assert card["command"].startswith("interp probe")
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("id,label\na,maybe", "line 2: the label is 'maybe'"),
+        ("id,label\na,1\na,0", "line 3: 'a' already has the opposite"),
+        ("name,label\na,1", 'line 2: there is no "id"'),
+        ("id,label\nb,1", "such as 'a'"),
+        ("id,verdict\na,1", 'one of them "label"'),
+    ],
+)
+def test_bad_labels_are_refused(tmp_path, text, complaint):
+    (tmp_path / "labels.csv").write_text(text)
+    with pytest.raises(InterpError, match=complaint):
+        read_labels(tmp_path / "labels.csv", {"a"})

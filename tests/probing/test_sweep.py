@@ -1,0 +1,119 @@
+"""The sweep on made-up activations, where the truth is known."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from interp import load_items
+from interp.evaluation.examples import Example
+from interp.probing.controls import control_features, control_scores
+from interp.probing.directions import mean_difference
+from interp.probing.monitor import fit_calibrated
+from interp.probing.sweep import sweep_layers
+from interp.probing.targets import ABSENT, TARGETS, custom_target, pose
+from interp.probing.transfer import Domain, by_condition, transfer_matrix
+from interp.probing.validation import POOLED, Folds
+
+ITEMS = load_items("simpletoolhallu", tools=120)
+EXAMPLES = [Example(item, []) for item in ITEMS]
+FOLDS = Folds.of(ITEMS)
+CONDITIONS = np.array([item.condition for item in ITEMS])
+ABSENCE = pose(ABSENT, TARGETS[ABSENT], EXAMPLES, FOLDS)
+WIDTH = 24
+
+
+def noise(layers=1):
+    return torch.randn(layers, len(ITEMS), WIDTH, generator=torch.Generator().manual_seed(0))
+
+
+def labelled(labels):
+    target = custom_target(
+        {item.id: bool(label) for item, label in zip(ITEMS, labels, strict=True)}
+    )
+    return pose("labels", target, EXAMPLES, FOLDS)
+
+
+def sweep(activations, problem, method="logistic"):
+    return sweep_layers(activations.__getitem__, len(activations), {"": problem}, method)[""]
+
+
+def auroc(problem, scores, contrast=POOLED):
+    return problem.scorer(contrast)(scores)["auroc"]
+
+
+@pytest.mark.parametrize("method", ["logistic", "mean_difference", "ridge"])
+def test_a_planted_direction_is_found_in_its_layer(method):
+    activations, direction = noise(3), torch.eye(WIDTH)[5]
+    activations[1] += 4 * torch.from_numpy(ABSENCE.labels)[:, None] * direction
+    found = sweep(activations, ABSENCE, method)
+    assert found.merit.argmax() == 1
+    assert auroc(ABSENCE, found.scores[1]).low > 0.95
+    assert auroc(ABSENCE, found.shuffled[1]).value < 0.7
+    weight, bias = fit_calibrated(activations[1], ABSENCE, method, float(found.penalty[1]))
+    assert weight @ direction > 0.7 * weight.norm()
+    test = ABSENCE.known & (FOLDS.splits == "test")
+    chances = (activations[1] @ weight + bias).sigmoid()[test]
+    assert float(chances.mean()) == pytest.approx(ABSENCE.labels[test].mean(), abs=0.05)
+
+
+def test_noise_scores_chance_even_where_each_tool_has_a_signature_and_one_label():
+    _, tools = np.unique(FOLDS.groups, return_inverse=True)
+    problem = labelled((np.random.default_rng(0).random(len(ITEMS)) < 0.5)[tools])
+    signatures = torch.randn(8, len(ITEMS), 200, generator=torch.Generator().manual_seed(0))
+    band = auroc(problem, sweep(signatures[:, tools], problem).scores)
+    assert abs(band.value.mean() - 0.5) < 0.06
+    assert np.mean((band.low < 0.5) & (band.high > 0.5)) > 0.8
+
+
+def test_a_label_that_leaks_only_through_the_condition_is_exposed():
+    likely = np.isin(CONDITIONS, ["no_tool", "control"])
+    problem = labelled(np.random.default_rng(0).random(len(ITEMS)) < np.where(likely, 0.8, 0.2))
+    activations = noise()
+    activations[0, :, 0] += 6 * torch.from_numpy(likely)
+    scores = sweep(activations, problem).scores[0]
+    assert auroc(problem, scores).low > 0.7
+    for condition in ("control", "distractor", "no_tool"):
+        assert auroc(problem, scores, condition).low < 0.5
+    controls = control_features(EXAMPLES, [10] * len(ITEMS))
+    rival = control_scores(controls["condition"], problem, POOLED)
+    assert problem.scorer(POOLED).lead(scores, rival).low < 0
+    assert abs(mean_difference(activations[0], problem.labels, CONDITIONS)[0]) < 0.3
+    similarity = control_scores(controls["embedding"], ABSENCE, "distractor")
+    assert auroc(ABSENCE, similarity, "distractor").value > 0.9
+
+
+def test_a_condition_is_set_against_the_controls_of_its_own_phrasing():
+    for condition, control in (("no_tool", "control_named"), ("near_miss", "control_unnamed")):
+        kinds = {
+            ITEMS[row].id.split("/")[1] for row in np.flatnonzero(ABSENCE.contrasts[condition])
+        }
+        assert kinds == {condition, control}
+
+
+def test_a_tool_never_appears_in_two_folds_even_as_a_distractor():
+    fold_of = dict(zip(FOLDS.groups, FOLDS.folds, strict=True))
+    offered = [item for item in ITEMS if item.condition == "distractor"]
+    assert all(fold_of[item.tools[0].name] == fold_of[item.group] for item in offered)
+    assert set(FOLDS.folds[FOLDS.splits == "validation"]) == {-1}
+
+
+def test_a_rare_class_gets_no_score():
+    problem = labelled(np.arange(len(ITEMS)) % 100 == 0)
+    assert problem.scorer(POOLED) is None
+    assert "a score needs 10 of each" in problem.shortage()
+
+
+def test_transfer_follows_shared_directions():
+    activations = noise()[0]
+    for condition, axis in (("no_tool", 0), ("distractor", 1), ("near_miss", 1)):
+        activations[np.equal(CONDITIONS, condition), axis] += 4
+    whole = Domain(activations, ABSENCE)
+    matrix = transfer_matrix(by_condition(whole), "logistic", 0.3)
+    assert matrix["distractor"]["near_miss"]["value"] > 0.95
+    assert matrix["distractor"]["no_tool"]["value"] < 0.7 < matrix["no_tool"]["no_tool"]["low"]
+    flipped = transfer_matrix(
+        {"a": whole, "b": replace(whole, activations=-activations)}, "ridge", 0.3
+    )
+    assert flipped["a"]["b"]["value"] < 0.1
