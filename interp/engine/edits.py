@@ -110,7 +110,7 @@ class Editor:
 
     def begin(self, prompts: Sequence[Tokens]) -> None:
         self._rows, window = list(map(list, prompts)), self._window
-        self._decisions = [window and window.decision(row, len(row)) for row in self._rows]
+        self._decisions = [window.decision(row, len(row)) if window else None for row in self._rows]
         self._fired = torch.zeros(len(prompts), len(self._gates), dtype=torch.bool)
 
     def extend(self, tokens: Sequence[int]) -> None:

@@ -65,7 +65,8 @@ def paired_continuations(
 ) -> Tensor | None:
     """The start of a hallucinated answer minus a decline, each forced after the same prompt."""
     (decline,) = model.template.tokenize([DECLINE])
-    prefixes, answers = [], []
+    prefixes: list[list[int]] = []
+    answers = []
     for example in examples:
         hallucinated = example.trial and example.trial.scores.get("hallucination")
         if hallucinated and example.item.split == "train" and len(prefixes) < _MOST_PAIRS:

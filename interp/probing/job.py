@@ -112,12 +112,12 @@ def probe(
         positions = check_choices("position", positions, POSITIONS)
     check_source(base)
     tuned, shown = open_model(model, loading), list(map(settings.apply, items))
-    sites = [sites] if isinstance(sites, str) else sites or tuned.machine.abilities.sites
+    sites = sites or tuned.machine.abilities.sites
     plan = _Plan(shown, tuned.encode(shown), sites, settings, judge or default_judge(), method)
     positions = positions or _default_positions(tuned, wanted)
     positions = [at for at in POSITIONS if at in positions or (at == "last" and (base or transfer))]
     sweeps = plan.sweep(tuned, wanted, positions)
-    fitted_on = {
+    fitted_on: dict[str, Any] = {
         "model": describe_fit(tuned),
         "items": describe_items(items),
         "settings": {**asdict(settings), "method": method},

@@ -77,7 +77,7 @@ def _sections(data: Mapping[str, Any]) -> Iterator[Section]:
 
 def _position(position: str, found: Mapping[str, Any]) -> Iterator[Block]:
     contrast = main_contrast(found)
-    yield f"{_POSITIONS[position]}. Validation tools chose {found['site']} of layer {found['layer']}."
+    yield f"{_POSITIONS[position]}. Validation chose {found['site']} of layer {found['layer']}."
     yield figures.by_layer(found)
     yield f"The discrimination score by site ({contrast}), on balanced classes."
     yield figures.by_site(found, contrast)

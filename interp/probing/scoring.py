@@ -45,7 +45,7 @@ class Sweep:
     ) -> Self:
         rows = np.flatnonzero(observed.activations[position].lengths())
         activations = observed.activations[position].select(rows.tolist())
-        examples = [observed.examples[row] for row in rows]
+        examples = [observed.examples[row] for row in rows.tolist()]
         folds = Folds.of([example.item for example in observed.examples])[rows]
         problems = {name: pose(name, target, examples, folds) for name, target in targets.items()}
         usable = {name: own for name, own in problems.items() if not own.shortage()}

@@ -38,7 +38,7 @@ class Folds:
         splits, groups = np.array([i.split for i in items]), np.array([i.group for i in items])
         # A tool is also its partner's distractor, so the two leave together.
         partners = benchmark_pairs() if is_reconstruction(items) else {}
-        units = np.array([min(group, partners.get(group, group)) for group in groups])
+        units = np.array([min(i.group, partners.get(i.group, i.group)) for i in items])
         folds, scored = np.full(len(items), -1), np.flatnonzero(splits != "validation")
         if (count := min(FOLDS, len(set(units[scored])))) > 1:
             for fold, (_, held) in enumerate(GroupKFold(count).split(scored, groups=units[scored])):
@@ -145,7 +145,7 @@ def validate(features: Features, problem: Problem, method: Method, seed: int = 0
     """Choose each layer's penalty, then cross-validate with it."""
     folds, labels, grid = problem.folds, torch.from_numpy(problem.labels), torch.tensor(PENALTIES)
     train = torch.from_numpy(problem.known & (folds.splits == "train"))
-    trials = features.fit(method, *(m.expand(len(grid), -1) for m in (labels, train)), grid)
+    trials = features.fit(method, labels.expand(len(grid), -1), train.expand(len(grid), -1), grid)
     merits = problem.merit(features.scores(trials).numpy())
     penalty = grid[merits.argmax(1)]
     both = torch.stack([labels, torch.from_numpy(problem.shuffled(seed))])

@@ -55,7 +55,8 @@ def _headline(target: Mapping[str, Any], method: str) -> str:
     return (
         f"{target['question']} AUROC {band_text(contrast['scores'][method]['auroc'])} {where}, "
         f"from {found['site']} of layer {found['layer']} at position {position}. "
-        f"{standing[worst]}: the lead over the best, {rival}, is {band_text(contrast['lead'][rival], '+.2f')}."
+        f"{standing[worst]}: the lead over the best, {rival}, is "
+        f"{band_text(contrast['lead'][rival], '+.2f')}."
     )
 
 

@@ -41,8 +41,8 @@ def estimate_mean(
     if not len(values) or not np.all((scaled >= 0) & (scaled <= 1)):
         raise ValueError(f"Expected at least one value, and all within {bounds}.")
     share = scaled.mean()
-    low, high = share_interval(share, _effective_size(scaled, groups))
-    low, high = (float(floor + end * (ceiling - floor)) for end in (low, high))
+    ends = share_interval(share, _effective_size(scaled, groups))
+    low, high = (float(floor + end * (ceiling - floor)) for end in ends)
     return Estimate(float(values.mean()), low, high, len(values))
 
 

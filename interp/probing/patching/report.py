@@ -64,9 +64,9 @@ def _verdict(name: str, effects: Mapping[str, Any]) -> str:
     )
     return (
         f"{opening}. The effect is {place}: half is there by layer {half} of {len(shares)}, and "
-        f"the last third of the layers adds {band_text(late, '.0%')}. At layer {half} one direction "
-        f"moves it by {effects['direction']['value'][half]:+.2f}, and random ones by at most "
-        f"{effects['random'][half]:.2f}."
+        f"the last third of the layers adds {band_text(late, '.0%')}. At layer {half}, one "
+        f"direction moves it by {effects['direction']['value'][half]:+.2f}, and random ones by at "
+        f"most {effects['random'][half]:.2f}."
     )
 
 

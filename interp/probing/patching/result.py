@@ -36,7 +36,7 @@ class Patching(Result):
                 bands = zip(*(own[key][part] for part in _BAND), strict=True)
                 rows += [(name, method, STREAM, at, None, *band) for at, band in enumerate(bands)]
             for top in own["top"]:
-                band = [top["exact"][part] for part in _BAND]
+                band = tuple(top["exact"][part] for part in _BAND)
                 rows.append((name, "exact", top["site"], top["layer"], top["head"], *band))
             for cell in own["attribution"]:
                 for head, band in enumerate(zip(*(cell[part] for part in _BAND), strict=True)):

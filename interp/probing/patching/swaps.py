@@ -107,7 +107,7 @@ class Patcher:
         for tails, own in self._batches(rows, "patching"):
             for chunk in tails.chunks(len(swaps)):
                 # Variant 0 is unpatched, so that it rounds as the others do.
-                by_place = defaultdict(dict[int, Swap])
+                by_place: dict[Place, dict[int, Swap]] = defaultdict(dict)
                 for variant, swap in enumerate(swaps[chunk.start : chunk.stop], 1):
                     by_place[swap.layer, swap.site][variant] = swap
                 hooks = {at: partial(self._apply, at, own, some) for at, some in by_place.items()}
