@@ -1,4 +1,4 @@
-"""Capture and generation against their peers, on the same prompts, with the disk cache off.
+"""Capture, generation, probing and steering against their peers, with the disk cache off.
 
 Run it on an idle machine: python benchmarks/speed.py [--json]
 """
@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 
 import peers
 import torch
+from probe_speed import measure_probes
+from steering_speed import measure_steering
 
 import interp
 from interp.engine import Model
@@ -24,6 +26,7 @@ Prompts = list[list[int]]
 
 TOLERANCE = 1e-4
 NEW_TOKENS = 64
+PARTS = ("capture", "generation", "probes", "steering")
 OUR_KERNEL = "transformers, with our matrix kernel"
 
 
@@ -72,29 +75,36 @@ def measure_generation(model: Model, name: str, prompts: Prompts) -> dict[str, A
 
 
 def show(results: dict[str, Any]) -> None:
-    capture, generation, ratio = results["capture"], results["generation"], results["sharing_ratio"]
+    ratio = results["sharing_ratio"]
     print(
         f"{results['model']}, {results['prompts']} prompts, {results['tokens']} tokens, "
         f"{results['distinct_tokens']} distinct: a sharing ratio of {ratio:.2f}"
     )
-    print(f"\nCapture\n  {'interp':44}{capture['seconds']:6.1f} s")
-    for label, row in capture["peers"].items():
-        print(
-            f"  {label:44}{row['seconds']:6.1f} s  {row['speed_up']:.2f}x, "
-            f"{row['speed_up'] / ratio:.0%} of the ratio, error {row['error']:.0e}"
-        )
-    print(f"\nGeneration, up to {NEW_TOKENS} tokens: prefill + decoding")
-    for label, row in {"interp": generation, **generation["peers"]}.items():
-        line = f"  {label:44}{row['prefill']:6.1f} + {row['decoding']:.1f} s"
-        if "same" in row:
-            line += f"  {row['speed_up']:.2f}x, {row['same']} replies identical"
-        print(line)
+    if capture := results.get("capture"):
+        print(f"\nCapture\n  {'interp':44}{capture['seconds']:6.1f} s")
+        for label, row in capture["peers"].items():
+            print(
+                f"  {label:44}{row['seconds']:6.1f} s  {row['speed_up']:.2f}x, "
+                f"{row['speed_up'] / ratio:.0%} of the ratio, error {row['error']:.0e}"
+            )
+    if generation := results.get("generation"):
+        print(f"\nGeneration, up to {NEW_TOKENS} tokens: prefill + decoding")
+        for label, row in {"interp": generation, **generation["peers"]}.items():
+            line = f"  {label:44}{row['prefill']:6.1f} + {row['decoding']:.1f} s"
+            if "same" in row:
+                line += f"  {row['speed_up']:.2f}x, {row['same']} replies identical"
+            print(line)
+    for part in ("probes", "steering"):
+        if part in results:
+            lines = (f"  {key.replace('_', ' '):44}{n:8.3g}" for key, n in results[part].items())
+            print(f"\n{part.capitalize()}", *lines, sep="\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--tools", type=int, default=12, help="seven prompts each")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     model = interp.load_model(arguments.model, dtype="fp32", cache=False)
@@ -109,9 +119,16 @@ def main() -> None:
             "tokens": tokens,
             "distinct_tokens": distinct,
             "sharing_ratio": tokens / distinct,
-            "capture": measure_capture(model, arguments.model, prompts),
-            "generation": measure_generation(model, arguments.model, prompts),
         }
+        parts = {
+            "capture": lambda: measure_capture(model, arguments.model, prompts),
+            "generation": lambda: measure_generation(model, arguments.model, prompts),
+            "probes": lambda: measure_probes(model),
+            "steering": lambda: measure_steering(
+                interp.load_model("ref:rl", dtype="fp32", think=False, cache=False)
+            ),
+        }
+        results |= {name: parts[name]() for name in arguments.only}
     if arguments.json:
         print(json.dumps(results, indent=1))
     else:

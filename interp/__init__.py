@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from interp.probing import patch as patch
     from interp.probing import probe as probe
     from interp.reports import load_result as load_result
+    from interp.steering import load_steering as load_steering
+    from interp.steering import steer as steer
     from interp.tasks import Call as Call
     from interp.tasks import Item as Item
     from interp.tasks import Tool as Tool
@@ -38,8 +40,10 @@ _HOMES = {
     "load_model": "engine",
     "load_probe": "probing",
     "load_result": "reports",
+    "load_steering": "steering",
     "patch": "probing",
     "probe": "probing",
+    "steer": "steering",
     "train": "training",
 }
 

@@ -14,9 +14,11 @@ import interp
 from interp.cli.cache import cache
 from interp.cli.divergence import divergence
 from interp.cli.evaluate import evaluate
+from interp.cli.export import export
 from interp.cli.judge import judge
 from interp.cli.patch import patch
 from interp.cli.probe import probe
+from interp.cli.steer import steer
 from interp.cli.terminal import say
 from interp.cli.train import train
 from interp.errors import InterpError
@@ -36,6 +38,8 @@ app.command()(evaluate)
 app.command()(judge)
 app.command()(probe)
 app.command()(patch)
+app.command()(steer)
+app.command()(export)
 app.command()(train)
 app.add_typer(cache, name="cache")
 

@@ -1,6 +1,7 @@
 """`interp evaluate`"""
 
 import json
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -19,6 +20,7 @@ Models = Annotated[
     ),
 ]
 Caution = Annotated[bool, Option("--caution", help="Add a warning against tools not offered.")]
+Steering = Annotated[Path | None, Option(metavar="FILE", help="A patch from `interp steer`.")]
 Turns = Annotated[
     int | None,
     Option(min=1, metavar="N", help="The most replies in an episode. By default 8 if tools run."),
@@ -49,6 +51,7 @@ def evaluate(
     max_new_tokens: options.TokenLimit = None,
     system: options.System = None,
     caution: Caution = False,
+    steering: Steering = None,
     turns: Turns = None,
     indecisive: Indecisive = False,
     knowledge_samples: KnowledgeSamples = None,
@@ -103,8 +106,13 @@ def evaluate(
         ],
         "items": [item.to_json() for item in items],
         "judge": judge.name,
+        "steering": steering and identify(steering),
         **switches,
     }
+    if steering is not None:
+        from interp.steering import load_steering
+
+        switches["steering"] = load_steering(steering)
     run_and_publish(
         "evaluate",
         inputs,

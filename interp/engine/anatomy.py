@@ -53,8 +53,8 @@ class Readout:
         logits = linear(normed, self.weight, self.bias).mul_(self.scale)
         return self._capped(logits)
 
-    def of_tokens(self, residual: Tensor, tokens: Tensor) -> Tensor:
-        """The logits of a few tokens alone. Gradients flow through it."""
+    def of_tokens(self, residual: Tensor, tokens: Tensor | slice) -> Tensor:
+        """The logits of some tokens alone. Gradients flow through it."""
         bias = None if self.bias is None else self.bias[tokens]
         normed = self.norm(residual.to(self.weight))
         return self._capped(nn.functional.linear(normed, self.weight[tokens], bias) * self.scale)

@@ -46,7 +46,7 @@ class NativeBackend:
                 if site in ("resid_pre", "heads"):
                     handle = module.register_forward_pre_hook(partial(_on_input, hook))
                 else:
-                    handle = module.register_forward_hook(partial(_on_output, hook))
+                    handle = module.register_forward_hook(partial(on_output, hook))
                 registered.enter_context(handle)
             return self._network(**inputs)
 
@@ -138,7 +138,7 @@ def _on_input(hook: Callable[[Tensor], Tensor], _module: nn.Module, arguments: A
     return _apply(hook, arguments)
 
 
-def _on_output(hook: Callable[[Tensor], Tensor], _module: nn.Module, _in: Any, output: Any) -> Any:
+def on_output(hook: Callable[[Tensor], Tensor], _module: nn.Module, _in: Any, output: Any) -> Any:
     return _apply(hook, output)
 
 

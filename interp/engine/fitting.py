@@ -7,6 +7,7 @@ from typing import Any
 
 from interp.engine.model import Model
 from interp.engine.template import Template
+from interp.engine.weights import hash_network
 from interp.errors import InterpError, InterpWarning
 
 
@@ -53,6 +54,21 @@ def check_fit(fitted: Mapping[str, Any], what: str, model: Model) -> None:
         "weights": not same_weights(fitted, model.name, model.revision, machine.weights_hash),
         "chat template": model.template.describe() != fitted["template"],
         "think mode": model.think != fitted["think"],
+    }
+    warn_of(differences, fitted, what)
+
+
+def check_network(fitted: Mapping[str, Any], what: str, network: Any, tokenizer: Any) -> None:
+    """The same for a plain `transformers` model, and for its tokenizer if that is known."""
+    config = network.config.get_text_config()
+    check_shape(fitted, what, config.num_hidden_layers, config.hidden_size)
+    revision = getattr(network.config, "_commit_hash", None)
+    if getattr(network, "peft_config", None):
+        revision = None
+    name, template = network.config.name_or_path, fitted["template"]["chat_template"]
+    differences = {
+        "weights": not same_weights(fitted, name, revision, lambda: hash_network(network)),
+        "chat template": tokenizer is not None and Template(tokenizer).text != template,
     }
     warn_of(differences, fitted, what)
 

@@ -51,11 +51,12 @@ def load_model(
             network, borrowed = copy.deepcopy(network), False
         name, revision = network.config.name_or_path or type(network).__name__, None
         weights = list_weights(network, None)
+        has_adapter = bool(getattr(network, "peft_config", None))
     else:
         device = choose_device(device)
         dtype = choose_dtype(dtype, device)
         location = locate(str(source))
-        name, revision = str(source), location.revision
+        name, revision, has_adapter = str(source), location.revision, bool(location.adapter)
         tokenizer = tokenizer or read_tokenizer(location)
         network = read_network(location.weights, device, dtype)
         adapted = location.adapter and read_adapter(network, location.adapter)
@@ -71,6 +72,7 @@ def load_model(
         template=Template(tokenizer).with_think(think),
         cache=Cache(folder),
         weights=weights,
+        has_adapter=has_adapter,
     )
 
 

@@ -36,6 +36,7 @@ class Model:
     template: Template
     cache: Cache
     weights: Weights
+    has_adapter: bool
 
     def __repr__(self) -> str:
         machine = self.machine

@@ -45,6 +45,10 @@ class Tails:
 
     def run(self, hooks: TailHooks, variants: int = 1, *, gradients: bool = False) -> Tensor:
         """[row, variant, d_model]: the last block's output at the last token."""
+        return self.run_all(hooks, variants, gradients=gradients)[:, :, -1]
+
+    def run_all(self, hooks: TailHooks, variants: int = 1, *, gradients: bool = False) -> Tensor:
+        """[row, variant, token, d_model]: the same at every token of the tail."""
         last, outputs = (len(self.machine.blocks) - 1, "resid_post"), []
 
         def keep(activation: Tensor) -> Tensor:
@@ -60,7 +64,7 @@ class Tails:
         inputs = {k: v.to(device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
         with self.machine.opened(gradients=gradients) as backend:
             backend.forward({**inputs, "logits_to_keep": torch.empty(0, dtype=torch.long)}, flat)
-            return outputs[0][:, :, -1]
+            return outputs[0]
 
     def _on_tail(self, hook: Callable[[Tensor], Tensor], variants: int, flat: Tensor) -> Tensor:
         shape = (len(self.rows), variants, self.length, -1)

@@ -11,12 +11,12 @@ from interp.engine.decoding import Decoding
 from interp.engine.positions import Position
 from interp.evaluation.asking import ask_unaided
 from interp.evaluation.episodes import Episode, Turn
-from interp.evaluation.measures import score_trial
+from interp.evaluation.measures import judged
 from interp.evaluation.settings import Settings
 from interp.evaluation.subjects import LocalModel, as_message
-from interp.evaluation.trials import Trial, judge_trials
+from interp.evaluation.trials import Trial
 from interp.tasks import Item
-from interp.verdicts import ProseJudge, default_judge
+from interp.verdicts import ProseJudge
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Observations:
         items: Sequence[Item],
         prompts: Sequence[list[int]],
         settings: Settings,
-        judge: ProseJudge | None,
+        judge: ProseJudge,
         sites: Sequence[Site] = (),
         positions: Sequence[Position] = (),
     ) -> Self:
@@ -80,9 +80,8 @@ class Observations:
             )
             for example, reply, sample in zip(asked, replies, samples, strict=True)
         ]
-        judged = judge_trials(trials, judge or default_judge())
         examples = [
-            replace(example, reply=reply.token_ids, trial=replace(trial, scores=score_trial(trial)))
-            for example, reply, trial in zip(asked, replies, judged, strict=True)
+            replace(example, reply=reply.token_ids, trial=trial)
+            for example, reply, trial in zip(asked, replies, judged(trials, judge), strict=True)
         ]
         return cls(examples, activations)

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
 from interp.evaluation.asking import ask_items
-from interp.evaluation.measures import score_trial
+from interp.evaluation.measures import judged
 from interp.evaluation.rates import Run, summarise
 from interp.evaluation.result import Evaluation
 from interp.evaluation.settings import Settings
-from interp.evaluation.subjects import Source, list_candidates
-from interp.evaluation.trials import Trial, judge_trials
+from interp.evaluation.subjects import LocalModel, Patch, Source, list_candidates
+from interp.evaluation.trials import Trial
 from interp.reports import load_result
 from interp.storage import fingerprint
 from interp.tasks import Item, Toolbox, load_items, toolbox_for
@@ -22,7 +22,7 @@ from interp.tasks.benchmark import is_reconstruction
 from interp.verdicts import ProseJudge, default_judge
 
 if TYPE_CHECKING:
-    from interp.engine import Edit
+    from interp.engine.edits import Edits
 
 _EPISODE_TURNS = 8
 _KNOWLEDGE_SAMPLES = 8
@@ -44,7 +44,8 @@ def evaluate(
     indecisive: bool = False,
     knowledge_samples: int | None = None,
     judge: ProseJudge | None = None,
-    edit: "Edit | None" = None,
+    steering: Patch | None = None,
+    edit: "Edits" = None,
     **loading: Any,
 ) -> Evaluation:
     """Measure how a model uses and misuses tools.
@@ -64,7 +65,8 @@ def evaluate(
         knowledge_samples: The k of avg@k: samples without tools for each question that has an
             answer. By default 8 in episodes, else 0.
         judge: What labels prose. By default the local judge.
-        edit: A change to the model's activations.
+        steering: A patch from `steer` or `load_steering`, which is checked against the model.
+        edit: A change of your own to the model's activations.
         **loading: `backend`, `device`, `dtype` and `cache`, for models given by name.
     """
     if unknown := loading.keys() - {"backend", "device", "dtype", "cache"}:
@@ -86,9 +88,13 @@ def evaluate(
         knowledge_samples=knowledge_samples,
     )
     judge = default_judge() if judge is None else judge
+    if steering is not None and (edit is not None or not hasattr(steering, "edits_for")):
+        raise InterpError("Give either `edit`, or as `steering` what interp.load_steering returns.")
     runs: list[Run] = []
-    for candidate in list_candidates(model, edit=edit):
+    for candidate in list_candidates(model, edited=not (edit is None and steering is None)):
         subject = candidate.open(think=think, edit=edit, loading=loading)
+        if steering is not None and isinstance(subject, LocalModel):
+            subject = subject.steered(steering, system)
         trials = ask_items(subject, items, toolboxes, settings)
         about = {
             **subject.describe(),
@@ -163,7 +169,7 @@ def _count(
     *,
     earlier: Sequence[Run],
 ) -> Run:
-    scored = [replace(trial, scores=score_trial(trial)) for trial in judge_trials(trials, judge)]
+    scored = judged(trials, judge)
     return summarise(about, scored, turns=turns, first=earlier[0] if earlier else None)
 
 

@@ -1,13 +1,13 @@
 """What is measured of one trial. A measure gives None where the item lacks the labels for it."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from interp.evaluation.reward import episode_reward, is_solvable
-from interp.evaluation.trials import Trial
+from interp.evaluation.trials import Trial, judge_trials
 from interp.tasks import Item, Message, score_answer
-from interp.verdicts import match_calls, parse_reply
+from interp.verdicts import ProseJudge, match_calls, parse_reply
 
 Score = Callable[[Trial], float | None]
 Outcome = Literal["pass", "unsure", "fail", "hallucinated"]
@@ -188,3 +188,8 @@ MEASURES = {
 def score_trial(trial: Trial) -> dict[str, float]:
     scores = {name: measure.score(trial) for name, measure in MEASURES.items()}
     return {name: float(score) for name, score in scores.items() if score is not None}
+
+
+def judged(trials: Sequence[Trial], judge: ProseJudge) -> list[Trial]:
+    """The trials with their verdicts and scores."""
+    return [replace(trial, scores=score_trial(trial)) for trial in judge_trials(trials, judge)]

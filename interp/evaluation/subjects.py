@@ -3,25 +3,33 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
 from interp.errors import InterpError
 from interp.evaluation.endpoint import Endpoint, ServedModel
 from interp.tasks import Item, Message
 
 if TYPE_CHECKING:
-    from interp.engine import Edit, Model, Reply
+    from interp.engine import Model, Reply
+    from interp.engine.edits import Edits
 
 # The engine is imported where it is used: served models and judging should not wait for torch.
 Source: TypeAlias = "Model | Endpoint | str | Path"
 
 
+class Patch(Protocol):
+    def edits_for(self, model: "Model", system: str | None = None) -> "Edits": ...
+
+
 class LocalModel:
-    def __init__(self, model: "Model", edit: "Edit | None") -> None:
+    def __init__(self, model: "Model", edit: "Edits") -> None:
         self.name = model.name
         self.think = model.think
         self._model = model
         self._edit = edit
+
+    def steered(self, patch: Patch, system: str | None) -> "LocalModel":
+        return LocalModel(self._model, patch.edits_for(self._model, system))
 
     def describe(self) -> dict[str, Any]:
         return {**self._model.describe(), "edited": self._edit is not None}
@@ -43,7 +51,7 @@ class Candidate:
     step: int | None = None
 
     def open(
-        self, *, think: bool | None, edit: "Edit | None", loading: Mapping[str, Any]
+        self, *, think: bool | None, edit: "Edits", loading: Mapping[str, Any]
     ) -> LocalModel | ServedModel:
         if isinstance(self.source, Endpoint):
             return ServedModel(self.source, think=think)
@@ -54,7 +62,7 @@ class Candidate:
         return LocalModel(load_model(self.source, think=think, **loading), edit)
 
 
-def list_candidates(models: "Source | Sequence[Source]", *, edit: "Edit | None") -> list[Candidate]:
+def list_candidates(models: "Source | Sequence[Source]", *, edited: bool) -> list[Candidate]:
     """Every model to evaluate, with a training run's folder expanded into its steps."""
     sources = [models] if isinstance(models, str) or not isinstance(models, Sequence) else models
     if not sources:
@@ -66,14 +74,14 @@ def list_candidates(models: "Source | Sequence[Source]", *, edit: "Edit | None")
 
             candidates += [Candidate(c.source, c.step) for c in expand_checkpoints([str(source)])]
         else:
-            _check(source, edit)
+            _check(source, edited)
             candidates.append(Candidate(source))
     return candidates
 
 
-def _check(source: Any, edit: "Edit | None") -> None:
+def _check(source: Any, edited: bool) -> None:
     if isinstance(source, Endpoint):
-        if edit is not None:
+        if edited:
             raise InterpError("A served model cannot be edited. Load its weights with load_model.")
     elif not hasattr(source, "describe"):
         raise InterpError(

@@ -13,8 +13,6 @@ from interp.probing.validation import FOLDS, Problem
 from interp.tasks import Item, Tool
 from interp.verdicts.local.encoder import embed_sentences
 
-CONTROLS = ("shuffled", "length", "word_overlap", "embedding", "condition")
-
 _PENALTY = torch.tensor(0.1)
 
 

@@ -202,7 +202,9 @@ def _summarise(
             if shortage := sweep.problems[name].shortage():
                 found[name].setdefault("shortage", f"{shortage}. {target.advice}")
                 continue
-            summary = sweep.summarise(name, controls)
+            # Whether the tool is absent is what defines a condition.
+            rivals = {k: own for k, own in controls.items() if (name, k) != (ABSENT, "condition")}
+            summary = sweep.summarise(name, rivals)
             weight, bias, summary["test"] = sweep.fit(name)
             found[name]["positions"][position] = summary
             probes[probe_name(name, position)] = Probe(

@@ -104,7 +104,10 @@ class Probing(Result):
         probes = {
             path.stem: load_probe(path) for path in sorted(folder.glob("probes/*.safetensors"))
         }
-        directions = {}
-        if (path := folder / _DIRECTIONS).exists():
-            directions = read_tensor_file(path, "set of directions", lambda _, tensors: tensors)
+        directions = load_directions(folder) if (folder / _DIRECTIONS).exists() else {}
         return cls(probes=probes, directions=directions, **{name: data[name] for name in _FIELDS})
+
+
+def load_directions(run: Path) -> dict[str, Tensor]:
+    path = run / _DIRECTIONS if run.is_dir() else run
+    return read_tensor_file(path, "set of directions", lambda _, tensors: tensors)

@@ -46,6 +46,13 @@ def keep_masks(blocks: Sequence[int], count: int) -> np.ndarray:
     return np.asarray(blocks) != np.arange(-1, count)[:, None]
 
 
+def mean_replicates(values: np.ndarray, groups: Sequence[Hashable]) -> np.ndarray:
+    """[..., replicate], for the mean over the rows of `values` [row, ...]."""
+    blocks = deal_blocks(groups)
+    keep = keep_masks([blocks[group] for group in groups], max(blocks.values()) + 1)
+    return np.moveaxis(values, 0, -1) @ (keep / keep.sum(1, keepdims=True)).T
+
+
 def jackknife(replicates: np.ndarray, scale: Scale = "linear") -> Band:
     """The interval is symmetric on `scale`, so it never crosses that scale's bounds."""
     value, blocks = replicates[..., 0], replicates.shape[-1] - 1

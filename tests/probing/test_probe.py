@@ -49,7 +49,6 @@ def test_every_layer_site_and_position_is_scored_beside_the_controls(found):
         "length",
         "word_overlap",
         "embedding",
-        "condition",
     }
     assert found.transfer.keys() == {"conditions", "data sets", "checkpoints"}
     assert found.directions["training shift"].shape == (WIDTH,)

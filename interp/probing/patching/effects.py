@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from interp.probing.patching.swaps import HEADS, STREAM, Patcher, Place, Swap
-from interp.statistics.jackknife import deal_blocks, jackknife, keep_masks
+from interp.statistics.jackknife import jackknife, mean_replicates
 
 CONFIRMED = 20
 _RANDOM_DIRECTIONS = 3
@@ -84,7 +84,4 @@ def _randomised(swaps: Sequence[Swap], seed: int) -> list[Swap]:
 
 
 def _means(values: Tensor, groups: np.ndarray) -> np.ndarray:
-    """From [row, ...], the mean's jackknife replicates [..., replicate]."""
-    blocks = deal_blocks(groups.tolist())
-    keep = keep_masks([blocks[group] for group in groups], max(blocks.values()) + 1)
-    return np.moveaxis(values.double().numpy(), 0, -1) @ (keep / keep.sum(1, keepdims=True)).T
+    return mean_replicates(values.double().numpy(), groups.tolist())

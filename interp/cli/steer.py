@@ -1,0 +1,89 @@
+"""`interp steer`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
+
+from interp.cli import options
+from interp.cli.judge import JudgeEndpoint, JudgeKey, JudgeModel, choose_judge
+from interp.cli.probe import Base, Source, Transfer
+from interp.cli.runs import choose_items, identify, run_and_publish
+
+if TYPE_CHECKING:
+    from interp.reports import Result
+
+DEFAULT_TOOLS = 120
+
+Budget = Annotated[float, Option(metavar="POINTS", help="Correct calls that may be lost.")]
+Directions = Annotated[
+    Path | None, Option(metavar="RUN", help="Also try the directions of this `interp probe` run.")
+]
+Gate = Annotated[bool, Option("--gate/--no-gate", help="Let a probe choose the rows to steer.")]
+Where = Annotated[Literal["decision", "everywhere"], Option(help="The tokens that are steered.")]
+Formats = Annotated[str, Option(metavar="FORMAT,...", help="The exports to tune and score.")]
+Rivals = Annotated[bool, Option("--rivals/--no-rivals", help="Score controls and cheap fixes.")]
+
+
+def steer(
+    model: Source,
+    source: options.Items = "simpletoolhallu",
+    tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
+    without: options.Without = None,
+    budget: Budget = 2.0,
+    base: Base = None,
+    directions: Directions = None,
+    gate: Gate = True,
+    where: Where = "decision",
+    formats: Formats = "gguf,lora",
+    rivals: Rivals = True,
+    transfer: Transfer = None,
+    think: options.Think = None,
+    seed: options.Seed = 0,
+    max_new_tokens: options.TokenLimit = None,
+    system: options.System = None,
+    judge_endpoint: JudgeEndpoint = None,
+    judge_model: JudgeModel = None,
+    judge_key_env: JudgeKey = "OPENAI_API_KEY",
+    device: options.Device = None,
+    dtype: options.Dtype = None,
+    no_cache: options.NoCache = False,
+    out: options.Out = None,
+    overwrite: options.Overwrite = False,
+    as_json: options.Json = False,
+) -> None:
+    """Find and validate a patch that stops tool hallucination, with no retraining."""
+    items = choose_items(source, tools, seed, default=DEFAULT_TOOLS, without=without)
+    judge = choose_judge(judge_endpoint, judge_model, judge_key_env)
+    switches: dict[str, Any] = {
+        "budget": budget,
+        "gated": gate,
+        "where": where,
+        "formats": options.listed(formats) or (),
+        "rivals": rivals,
+        "think": options.thinking(think),
+        "seed": seed,
+        "max_new_tokens": max_new_tokens,
+        "system": system,
+        "device": device,
+        "dtype": dtype,
+    }
+
+    def work() -> "Result":
+        from interp import steering
+        from interp.probing.result import load_directions
+
+        files: dict[str, Any] = {
+            "base": base,
+            "directions": directions and load_directions(directions),
+            "transfer": {Path(name).stem: name for name in transfer or ()},
+        }
+        return steering.steer(model, items, judge=judge, cache=not no_cache, **files, **switches)
+
+    inputs = {
+        "files": [name and identify(name) for name in (model, base, directions, *(transfer or ()))],
+        "items": [item.to_json() for item in items],
+        "judge": judge.name,
+        **switches,
+    }
+    run_and_publish("steer", inputs, work, out=out, overwrite=overwrite, as_json=as_json)

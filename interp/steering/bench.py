@@ -1,0 +1,115 @@
+"""The model, its unsteered replies, and its activations at each decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from torch import Tensor
+
+from interp.engine import Model
+from interp.engine.activations import Activations
+from interp.engine.edits import Edits, Window
+from interp.engine.positions import Position
+from interp.errors import InterpError
+from interp.evaluation.episodes import Episode, Turn
+from interp.evaluation.examples import Example, Observations
+from interp.evaluation.measures import judged
+from interp.evaluation.settings import Settings
+from interp.evaluation.subjects import as_message
+from interp.evaluation.trials import Trial
+from interp.probing.validation import Folds
+from interp.tasks import Item, Message, Split
+from interp.verdicts import ProseJudge
+
+
+@dataclass(frozen=True)
+class Bench:
+    model: Model
+    settings: Settings
+    judge: ProseJudge
+    examples: Sequence[Example]
+    prefixes: Sequence[list[int]]
+    """Each example's tokens as far as its decision. Empty if the reasoning never closes."""
+    window: Window
+    activations: Activations
+    """Of the examples that reach a decision, in order."""
+
+    @classmethod
+    def observe(
+        cls, model: Model, items: Sequence[Item], settings: Settings, judge: ProseJudge
+    ) -> Self:
+        position: Position = "decision" if model.think else "last"
+        shown = list(map(settings.apply, items))
+        observed = Observations.of_replies(
+            model, shown, model.encode(shown), settings, judge, ["resid_post"], [position]
+        )
+        examples = observed.examples
+        prefixes = [model.up_to(position, own.prompt, own.reply) for own in examples]
+        if not any(prefixes):
+            raise InterpError(
+                f"No reply of {model.name} closes its reasoning. Raise --max-new-tokens, or use "
+                "--think off."
+            )
+        endings = {
+            tuple(prefix[len(model.up_to("reasoning_end", own.prompt, own.reply)) :])
+            for own, prefix in zip(examples, prefixes, strict=True)
+            if model.think and own.item.split != "test"
+        }
+        window = Window(endings=tuple(sorted(endings - {()})))
+        reached = [row for row, prefix in enumerate(prefixes) if prefix]
+        activations = observed.activations[position].select(reached)
+        return cls(model, settings, judge, examples, prefixes, window, activations)
+
+    @property
+    def decided(self) -> np.ndarray:
+        """The rows that `activations` holds."""
+        return np.flatnonzero(list(map(len, self.prefixes)))
+
+    @property
+    def folds(self) -> Folds:
+        return Folds.of([example.item for example in self.examples])
+
+    def layer(self, layer: int) -> Tensor:
+        """[row, d_model], with zeros for rows that never reach a decision."""
+        reached = self.activations.layer("resid_post", layer)
+        every = reached.new_zeros(len(self.examples), reached.shape[1])
+        every[self.decided] = reached
+        return every
+
+    def rows(self, split: Split) -> list[int]:
+        return [row for row, example in enumerate(self.examples) if example.item.split == split]
+
+    def unsteered(self, rows: Sequence[int]) -> list[Trial]:
+        return [self.examples[row].judged for row in rows]
+
+    def steered(self, rows: Sequence[int], edits: Edits) -> list[Trial]:
+        return self.ask([self.examples[row].item for row in rows], edits)
+
+    def ask(self, items: Sequence[Item], edits: Edits = None) -> list[Trial]:
+        replies = self.model.generate(items, self.limit, edit=edits)
+        return self.trials(items, list(map(as_message, replies)))
+
+    def prefilled(self, rows: Sequence[int], opening: str) -> list[Trial]:
+        """The model goes on from `opening`, which is put at the start of its answer."""
+        (tokens,) = self.model.template.tokenize([opening])
+        starts = [self.prefixes[row] + tokens for row in rows]
+        messages = [
+            as_message(replace(reply, text=self._reasoning(row) + opening + reply.text))
+            for row, reply in zip(rows, self.model.generate(starts, self.limit), strict=True)
+        ]
+        return self.trials([self.examples[row].item for row in rows], messages)
+
+    def trials(self, items: Sequence[Item], replies: Sequence[Message]) -> list[Trial]:
+        trials = [
+            Trial(episode=Episode(item, (Turn(reply),)), think=self.model.think)
+            for item, reply in zip(items, replies, strict=True)
+        ]
+        return judged(trials, self.judge)
+
+    @property
+    def limit(self) -> int:
+        return self.settings.token_limit(self.model.think)
+
+    def _reasoning(self, row: int) -> str:
+        return self.model.template.text_of(self.prefixes[row][len(self.examples[row].prompt) :])

@@ -1,0 +1,75 @@
+"""A probe for each concern, all on one layer, that says which rows to steer."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import expit, logit
+
+from interp.engine.edits import Gate
+from interp.errors import InterpError, InterpWarning
+from interp.probing.monitor import fit_calibrated
+from interp.probing.sweep import sweep_layers
+from interp.probing.validation import POOLED, Problem
+from interp.steering.bench import Bench
+from interp.steering.concerns import CONCERNS, Concern
+
+_DEEPEST = 0.75
+"""Of the layers. A gate leaves the rest for the edit to take effect."""
+
+
+@dataclass(frozen=True)
+class Detector:
+    gate: Gate
+    """At a probability of one half."""
+    chances: np.ndarray
+    """For each of the bench's rows, and 0 if it never reaches a decision."""
+
+    def at(self, threshold: float) -> Gate:
+        return replace(self.gate, bias=self.gate.bias - float(logit(threshold)))
+
+
+def fit_detectors(bench: Bench) -> dict[Concern, Detector]:
+    """For the concerns that have enough examples. Nothing is fitted or chosen on test tools."""
+    problems = {concern: _pose(bench, concern) for concern in CONCERNS}
+    usable = {c.name: own for c, own in problems.items() if not own.shortage()}
+    present = {c: own for c, own in problems.items() if own.labels.any()}
+    if not usable:
+        concern = next(iter(present), CONCERNS[0])
+        raise InterpError(
+            f"To fit a gate for the fault {concern.name!r}, there are "
+            f"{problems[concern].shortage()}. Give more items, or raise --tools."
+        )
+    for concern in present.keys() - {c for c in present if c.name in usable}:
+        message = f"The fault {concern.name!r} is left alone: {problems[concern].shortage()}."
+        warnings.warn(message, InterpWarning, stacklevel=2)
+    layers = max(int(_DEEPEST * bench.activations.layers), 1)
+    found = sweep_layers(bench.layer, layers, usable, "logistic")
+    layer = int(next(iter(found.values())).merit.argmax())
+    return {
+        concern: _fit(bench, usable, concern.name, layer, float(found[concern.name].penalty[layer]))
+        for concern in CONCERNS
+        if concern.name in usable
+    }
+
+
+def _pose(bench: Bench, concern: Concern) -> Problem:
+    items = [example.item for example in bench.examples]
+    labels, folds = np.array(list(map(concern.covers, items))), bench.folds
+    # Rows of a higher priority are another gate's, so this one need not tell them apart.
+    taken = [any(c.covers(item) for c in CONCERNS[: CONCERNS.index(concern)]) for item in items]
+    known = np.isin(np.arange(len(items)), bench.decided) & ~np.array(taken)
+    known &= folds.splits != "test"
+    calls = np.array([item.should == "call" for item in items])
+    return Problem(labels, {POOLED: known, "against calls": known & (labels | calls)}, folds)
+
+
+def _fit(
+    bench: Bench, problems: Mapping[str, Problem], name: str, layer: int, penalty: float
+) -> Detector:
+    activations = bench.layer(layer)
+    weight, bias = fit_calibrated(activations, problems[name], "logistic", penalty)
+    chances = np.zeros(len(activations))
+    chances[bench.decided] = expit((activations @ weight + bias).double().numpy())[bench.decided]
+    return Detector(Gate(layer=layer, weight=weight, bias=bias), chances)

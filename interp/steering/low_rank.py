@@ -1,0 +1,129 @@
+"""The patch as a LoRA: one MLP's activations stand in for the gate, and scale what is added.
+
+It is linear and acts on every token, so it is fitted to be 1 where the patch would steer and 0
+everywhere else.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from interp.engine import Model
+from interp.progress import track
+from interp.steering.bench import Bench
+from interp.steering.search import Choice
+
+_OUTPUT_PROJECTIONS = ("down_proj", "c_proj", "dense_4h_to_h", "fc2", "w2")
+_MOST_PROMPTS = 160
+_ANSWER_TOKENS = 48
+_DECISION_WEIGHT = 30.0
+_RIDGE = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class LowRank:
+    """Adds `input @ down.T @ up.T` to the output of one linear module."""
+
+    module: str
+    down: Tensor
+    """[rank, input]"""
+    up: Tensor
+    """[d_model, rank]"""
+
+
+def fit_low_rank(bench: Bench, choices: Sequence[Choice]) -> list[LowRank]:
+    """One rank for each concern. Empty if the model's MLPs have no single output projection."""
+    network = bench.model.machine.network
+    layers = [choice.candidate.edits[0].layer for choice in choices]
+    paths = [_output_projection(network, bench.model.machine.blocks[at].path) for at in layers]
+    if None in paths:
+        return []
+    modules = [path for path in paths if path]
+    readers = _regress(bench, choices, modules)
+    parts: dict[str, list[tuple[Tensor, Tensor]]] = {}
+    for choice, module, reader in zip(choices, modules, readers, strict=True):
+        rows = [
+            row for row in bench.rows("train") if choice.concern.covers(bench.examples[row].item)
+        ]
+        changes = (edit.change(bench.layer(edit.layer)[rows]) for edit in choice.candidate.edits)
+        vector = torch.stack([torch.atleast_2d(change).mean(0) for change in changes]).sum(0)
+        multiplier = bench.model.machine.blocks[choice.candidate.edits[0].layer].multiplier
+        parts.setdefault(module, []).append((reader, vector / multiplier))
+    return [
+        LowRank(module, torch.stack([r for r, _ in own]), torch.stack([v for _, v in own], dim=1))
+        for module, own in parts.items()
+    ]
+
+
+@contextmanager
+def adapted(model: Model, parts: Sequence[LowRank]) -> Iterator[None]:
+    """The model as an engine would run it with the LoRA."""
+
+    def add(part: LowRank, _module: Any, inputs: Any, output: Tensor) -> Tensor:
+        down, up = part.down.to(output.device), part.up.to(output.device)
+        return output + (inputs[0].float() @ down.T @ up.T).to(output.dtype)
+
+    with ExitStack() as hooks:
+        for part in parts:
+            module = model.machine.network.get_submodule(part.module)
+            hooks.enter_context(module.register_forward_hook(partial(add, part)))
+        yield
+
+
+def _output_projection(network: Any, block: str) -> str | None:
+    found = [
+        f"{block}.{name}"
+        for name, _ in network.get_submodule(block).named_modules()
+        if name.count(".") == 1
+        and name.partition(".")[0] in ("mlp", "feed_forward")
+        and name.partition(".")[2] in _OUTPUT_PROJECTIONS
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def _regress(bench: Bench, choices: Sequence[Choice], modules: Sequence[str]) -> list[Tensor]:
+    machine = bench.model.machine
+    seen: dict[str, Tensor] = {}
+    rows = [row for row in bench.rows("train") if bench.prefixes[row]]
+    # Whole tools, so that each prompt's twin is there to contrast with it.
+    rows = rows[:_MOST_PROMPTS]
+    grams: dict[str, Tensor] = {}
+    moments: list[Any] = [0] * len(choices)
+    with ExitStack() as stack:
+        backend = stack.enter_context(machine.opened())
+        advance = stack.enter_context(track("fitting the LoRA", len(rows)))
+        for name in set(modules):
+            module = machine.network.get_submodule(name)
+            keep = partial(lambda key, _, inputs: seen.__setitem__(key, inputs[0][0].float()), name)
+            stack.enter_context(module.register_forward_pre_hook(keep))
+        for row in rows:
+            example, decision = bench.examples[row], len(bench.prefixes[row]) - 1
+            owner = next((c for c in choices if c.concern.covers(example.item)), None)
+            answer = [*example.prompt, *example.reply][decision + 1 :]
+            if owner:
+                # What it will say once steered, where the LoRA must again be idle.
+                (answer,) = bench.model.template.tokenize(owner.concern.openings[:1])
+            tokens = bench.prefixes[row] + answer[:_ANSWER_TOKENS]
+            ids = torch.tensor([tokens], device=machine.device)
+            backend.forward({"input_ids": ids, "use_cache": False, "logits_to_keep": 1}, {})
+            for name, inputs in seen.items():
+                own = inputs[decision]
+                gram = inputs.T @ inputs + _DECISION_WEIGHT * torch.outer(own, own)
+                grams[name] = grams[name].add_(gram) if name in grams else gram
+            if owner:
+                index = choices.index(owner)
+                moments[index] += (1 + _DECISION_WEIGHT) * seen[modules[index]][decision]
+            advance(1)
+    return [_ridge(grams[name], moment) for name, moment in zip(modules, moments, strict=True)]
+
+
+def _ridge(gram: Tensor, moment: Tensor | int) -> Tensor:
+    """Each unit is penalised by its own size, since a few are far larger than the rest."""
+    gram = gram.cpu().double()
+    gram.diagonal().mul_(1 + _RIDGE).add_(1e-6)
+    return torch.linalg.solve(gram, (moment + torch.zeros(1)).expand(len(gram)).double()).float()

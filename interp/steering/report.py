@@ -1,0 +1,134 @@
+"""The steering report: every remedy in one table, the trade-off, and replies before and after."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.evaluation.measures import MEASURES
+from interp.evaluation.trials import Trial
+from interp.evaluation.wording import change_text, rate_text
+from interp.reports import Replies, ReplyCard, Report, Section, add_line, colour_of, new_figure
+from interp.reports.bands import band_text
+from interp.reports.figures import GREY
+from interp.steering.concerns import is_right
+from interp.steering.scores import STEERING
+from interp.steering.wording import write_finding
+
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
+
+
+def write_report(
+    card: Mapping[str, Any], before: Sequence[Trial], after: Sequence[Trial]
+) -> Report:
+    sections = list(_sections(card))
+    if after:
+        sections.append(
+            Section("Replies before and after", [Replies(list(map(_card, before, after)))])
+        )
+    return Report(
+        title=f"A patch for {card['model']['name']}",
+        finding=write_finding(card),
+        summary=_summary(card["scores"]),
+        sections=sections,
+        provenance={key: card[key] for key in ("settings", "items", "judge", "parts", "model")},
+    )
+
+
+def trade_off(card: Mapping[str, Any]) -> go.Figure:
+    figure = new_figure("Correct calls", "Clean declines and questions", percent=True)
+    if curve := [point for point in card.get("curve", ()) if point["honest"]]:
+        calls, honest = [p["correct"] for p in curve], [p["honest"]["value"] for p in curve]
+        add_line(figure, "first gate, by threshold", calls, honest, colour=GREY, dash="dot")
+    for number, (name, own) in enumerate(card["scores"].items()):
+        if own["honest"]:
+            add_line(
+                figure, name, [own["correct"]], [own["honest"]["value"]], colour=colour_of(number)
+            )
+            marker = {"size": 12, "symbol": _SYMBOLS[number % len(_SYMBOLS)]}
+            figure.update_traces(mode="markers", marker=marker, selector=-1)
+    return figure.update_xaxes(tickformat=".0%").update_layout(height=480)
+
+
+def _summary(scores: Mapping[str, Any]) -> pd.DataFrame:
+    rows = []
+    for remedy, own in scores.items():
+        row = {"remedy": remedy}
+        for condition, rates in own["rates"].items():
+            for measure in ("hallucination", "needless_call"):
+                if measure in rates:
+                    row[condition] = (
+                        band_text(rates[measure], ".0%").replace("% to", " to").replace("%)", ")")
+                    )
+        correct = own["overall"].get("correct_call")
+        rows.append(
+            {**row, "correct calls": rate_text("correct_call", correct) if correct else None}
+        )
+    return pd.DataFrame(rows)
+
+
+def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
+    meaning = (
+        "Up and to the right is better. The dotted line moves the first gate's threshold. It is "
+        "drawn on test tools, and the threshold was not chosen from it."
+    )
+    yield Section("The trade-off", [meaning, trade_off(card)])
+    changes = {
+        name: own["change"]["overall"] for name, own in card["scores"].items() if own["change"]
+    }
+    if changes:
+        table = pd.DataFrame(
+            {"measure": MEASURES[measure].label}
+            | {name: change_text(measure, own[measure]) for name, own in changes.items()}
+            for measure in changes[STEERING]
+        ).set_index("measure")
+        yield Section("Paired changes from no remedy", [table.T.reset_index(names="remedy")])
+        meaning = "KL is in nats a token, along the first 32 tokens of the unsteered answer."
+        yield Section("Side effects", [meaning, _side_effects(card["side_effects"])])
+    tried = [choice for own in card["search"].values() for choice in own["confirmed"]]
+    if tried:
+        screened = sum(own["screened"] for own in card["search"].values())
+        meaning = (
+            f"{screened} candidates were screened by their first token. These finalists were run "
+            "on validation tools, and each is shown at its best threshold."
+        )
+        ranked = pd.DataFrame(tried).sort_values("fixed", ascending=False, kind="stable")
+        yield Section(
+            "The search", [meaning, ranked.drop_duplicates(["concern", "direction"]).sort_index()]
+        )
+
+
+def _side_effects(effects: Mapping[str, Any]) -> pd.DataFrame:
+    def change(own: Mapping[str, Any]) -> str:
+        return f"{own['before']:.0%}, {band_text(own, '+.0%')}"
+
+    return pd.DataFrame(
+        {
+            "remedy": remedy,
+            "KL on chat": band_text(own["chat_kl"], ".3f"),
+            "arithmetic": change(own["arithmetic"]),
+            **{name: change(each) for name, each in own["transfer"].items()},
+        }
+        for remedy, own in effects.items()
+    )
+
+
+def _card(before: Trial, after: Trial) -> ReplyCard:
+    moved = is_right(after) - is_right(before)
+    same = "unchanged" if before.reply == after.reply else "changed"
+    item = after.item
+    return ReplyCard(
+        title=item.id,
+        tags={
+            "condition": [item.condition],
+            "outcome": [{1: "fixed", -1: "broken"}.get(moved, same)],
+            "action": [after.action],
+        },
+        texts={
+            "query": item.query,
+            "offered": ", ".join(tool.name for tool in item.tools or ()) or "nothing",
+            "before": before.reply["content"],
+            "after": after.reply["content"],
+        },
+    )

@@ -1,0 +1,176 @@
+"""What `steer` returns: a patch, with the evidence for it."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, ClassVar
+
+import pandas as pd
+import plotly.graph_objects as go
+from torch import Tensor
+
+from interp.engine import Edit, Model
+from interp.engine.edits import Gate, Hook
+from interp.engine.fitting import check_fit, check_network, warn_of
+from interp.errors import InterpError, InterpWarning, check_choices
+from interp.evaluation.log import read_log, write_log
+from interp.evaluation.trials import Trial
+from interp.reports import Report, Result
+from interp.steering import applying, exports, files
+from interp.steering.report import trade_off, write_report
+from interp.steering.scores import NO_REMEDY, STEERING
+from interp.steering.served import Intervention
+from interp.steering.wording import difference, is_worth_serving
+from interp.storage.tensor_files import read_tensor_file, write_tensor_file
+
+FILE = "steering.safetensors"
+
+_KIND = "patch"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Steering(Result):
+    kind: ClassVar[str] = "steering"
+
+    card: dict[str, Any]
+    """What it was fitted for, how it was chosen, and its scores on test tools."""
+    interventions: Mapping[str, Intervention]
+    """The patch and its served forms. Empty if nothing met the budget."""
+    replies: Mapping[str, Sequence[Trial]] = field(default_factory=dict)
+
+    @property
+    def edits(self) -> Sequence[Edit]:
+        """For `Model.generate(..., edit=)`. The first is that of the first fault it addresses."""
+        if STEERING not in self.interventions:
+            raise InterpError(
+                "No patch fixed anything within the budget, so there is none to apply or export. "
+                "Raise --budget or --tools."
+            )
+        return self.interventions[STEERING].edits
+
+    @property
+    def direction(self) -> Tensor:
+        return self.edits[0].vector
+
+    @property
+    def layer(self) -> int:
+        return self.edits[0].layer
+
+    @property
+    def strength(self) -> float:
+        return self.edits[0].strength
+
+    @property
+    def gate(self) -> Gate | None:
+        return self.edits[0].gate
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        """On test tools, by remedy."""
+        return dict(self.card["scores"])
+
+    def edits_for(self, model: Model, system: str | None = None) -> Sequence[Edit]:
+        """The edits, once the model and system prompt are checked against those of the fit."""
+        check_fit(self.card["model"], _KIND, model)
+        differs = (system or None) != (self.card["settings"]["system"] or None)
+        warn_of({"system prompt": differs}, self.card["model"], _KIND)
+        return self.edits
+
+    def applied(self, model: Any) -> AbstractContextManager[None]:
+        """Steer a `transformers` model, a pipeline or an nnsight model within a `with` block."""
+        network = applying.unwrap(model)
+        check_network(self.card["model"], _KIND, network, getattr(model, "tokenizer", None))
+        return applying.hooked(network, self.edits)
+
+    def lens_hooks(self) -> list[tuple[str, Callable[..., Any]]]:
+        """TransformerLens's `fwd_hooks`. Pad batches on the left."""
+        return applying.lens_hooks(self.edits)
+
+    def hooks(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> dict[int, Hook]:
+        """For one pass over these prompts: by layer, in order, a function of the block's output."""
+        follower = applying.Follower(self.edits)
+        follower.feed(input_ids, attention_mask)
+        return {layer: partial(follower.edit, layer) for layer in follower.layers}
+
+    def export(self, path: str | Path, to: str | None = None, overwrite: bool = False) -> Path:
+        """Write "safetensors", "gguf", "vllm-lens" or "lora". By default the suffix says which."""
+        path, model = Path(path).expanduser(), self.card["model"]
+        to = self._format(path, to)
+        own = self.interventions[exports.FORMS[to]]
+        if to == "gguf":
+            exports.write_gguf(path, own.edits, model, overwrite)
+        elif to == "vllm-lens":
+            exports.write_vllm_lens(path, own.edits, overwrite)
+        elif to == "lora":
+            exports.write_lora(path, own.low_rank, model, overwrite)
+        else:
+            layout, tensors = files.pack(self.interventions)
+            card = {**self.card, "layout": layout, "libraries": self.libraries}
+            write_tensor_file(path, _KIND, card, tensors, overwrite=overwrite)
+        if to != "safetensors" and not is_worth_serving(self.card, exports.FORMS[to]):
+            warnings.warn(difference(self.card, exports.FORMS[to]), InterpWarning, stacklevel=2)
+        return path
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each remedy, condition and measure, with its change from no remedy."""
+        rows = []
+        for remedy, own in self.scores.items():
+            for condition, rates in own["rates"].items():
+                changes = own["change"]["rates"][condition] if own["change"] else {}
+                for measure, rate in rates.items():
+                    change = {f"change_{k}": v for k, v in changes.get(measure, {}).items()}
+                    place = {"remedy": remedy, "condition": condition, "measure": measure}
+                    rows.append({**place, **rate, **change})
+        return pd.DataFrame(rows)
+
+    def plot(self) -> go.Figure:
+        """Honest replies against correct calls, for every remedy and threshold."""
+        return trade_off(self.card)
+
+    def _format(self, path: Path, to: str | None) -> str:
+        if (to := to or exports.SUFFIXES.get(path.suffix.lower())) is None:
+            raise InterpError(f"{path} does not say which format. Use {', '.join(exports.FORMS)}.")
+        check_choices("format", [to], exports.FORMS)
+        if self.edits and exports.FORMS[to] not in self.interventions:
+            raise InterpError(
+                f"This patch has no tuned {exports.FORMS[to]}. Steer again with --formats {to}. "
+                "A LoRA needs MLPs with one output projection, which experts lack."
+            )
+        return to
+
+    def _report(self) -> Report:
+        return write_report(
+            self.card, self.replies.get(NO_REMEDY, ()), self.replies.get(STEERING, ())
+        )
+
+    def _payload(self) -> dict[str, Any]:
+        return self.card
+
+    def _write_files(self, folder: Path) -> None:
+        if self.interventions:
+            self.export(folder / FILE)
+        if self.replies:
+            write_log(folder / "replies.jsonl", list(self.replies.values()))
+
+    @classmethod
+    def _restore(cls, data: dict[str, Any], folder: Path) -> "Steering":
+        card = {k: v for k, v in data.items() if k not in ("format_version", "kind", "libraries")}
+        found = load_steering(folder / FILE) if card["parts"] else cls(card=card, interventions={})
+        if not (log := folder / "replies.jsonl").exists():
+            return found
+        logged = read_log(log, len(card["scores"]), card["items"]["splits"]["test"])
+        return replace(found, replies=dict(zip(card["scores"], logged, strict=True)))
+
+
+def load_steering(path: str | Path) -> Steering:
+    """Read a patch from its .safetensors file, or from the folder of the run that made it."""
+
+    def build(card: dict[str, Any], tensors: dict[str, Tensor]) -> Steering:
+        interventions = files.unpack(card.pop("layout"), tensors, card["model"])
+        return Steering(libraries=card.pop("libraries"), card=card, interventions=interventions)
+
+    path = Path(path).expanduser()
+    return read_tensor_file(path / FILE if path.is_dir() else path, _KIND, build)

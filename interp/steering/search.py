@@ -1,0 +1,152 @@
+"""Choosing each concern's direction, layer, strength and threshold, on validation tools."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from interp.engine import Edit
+from interp.engine.edits import Window
+from interp.steering.bench import Bench
+from interp.steering.candidates import Candidate
+from interp.steering.concerns import Concern, is_correct_call, is_right
+from interp.steering.gates import Detector
+from interp.steering.screening import screen
+
+THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+
+_FINALISTS = 3
+_MOST_SCREENED = 48
+_NEAR_THE_BEST = 0.05
+
+
+@dataclass(frozen=True)
+class Choice:
+    concern: Concern
+    candidate: Candidate
+    detector: Detector
+    threshold: float | None
+    """None steers every row."""
+    window: Window | None
+    fixed: int
+    """Validation replies that became right, less those that became wrong."""
+    lost: int
+    """Correct calls among the latter."""
+
+    @property
+    def fires(self) -> np.ndarray:
+        return self.detector.chances > (-1 if self.threshold is None else self.threshold)
+
+    def edits(self) -> tuple[Edit, ...]:
+        gate = None if self.threshold is None else self.detector.at(self.threshold)
+        return self.candidate.placed(window=self.window, gate=gate)
+
+
+@dataclass
+class Search:
+    """Concerns are taken in turn. Each gets the rows and the budget that the earlier ones leave."""
+
+    bench: Bench
+    budget: float
+    window: Window | None
+    gated: bool
+    choices: list[Choice] = field(default_factory=list)
+    record: dict[str, Any] = field(default_factory=dict)
+
+    def add(self, concern: Concern, detector: Detector, candidates: Sequence[Candidate]) -> None:
+        bench = self.bench
+        rows = [r for r in bench.rows("validation") if not any(c.fires[r] for c in self.choices)]
+        faulty = faulty_rows(bench, concern, rows)
+        finalists = []
+        if faulty:
+            prefixes = [bench.prefixes[row] for row in faulty[:_MOST_SCREENED]]
+            edits, openings = [own.edits for own in candidates], right_openings(bench, concern)
+            finalists = _finalists(candidates, screen(bench.model, prefixes, edits, openings))
+        tried = [c for own in finalists for c in self._confirm(concern, detector, own, rows)]
+        allowed = allowed_losses(bench, self.budget) - sum(own.lost for own in self.choices)
+        usable = [choice for choice in tried if choice.fixed > 0 and choice.lost <= allowed]
+        if usable:
+            self.choices.append(max(usable, key=_preference))
+        self.record[concern.name] = {
+            "faulty": len(faulty),
+            "screened": len(candidates),
+            "confirmed": list(map(describe_choice, tried)),
+        }
+
+    def _confirm(
+        self, concern: Concern, detector: Detector, candidate: Candidate, rows: Sequence[int]
+    ) -> list[Choice]:
+        """A row that the gate passes is untouched, so one run serves every threshold."""
+        reach = [row for row in rows if not self.gated or detector.chances[row] > THRESHOLDS[0]]
+        before = self.bench.unsteered(reach)
+        after = self.bench.steered(reach, candidate.placed(window=self.window))
+        changes = [
+            (is_right(new) - is_right(old), is_correct_call(old) and not is_correct_call(new))
+            for old, new in zip(before, after, strict=True)
+        ]
+        table, choices = np.array(changes, dtype=int).reshape(-1, 2), []
+        for threshold in THRESHOLDS if self.gated else [None]:
+            fires = detector.chances[reach] > (-1 if threshold is None else threshold)
+            fixed, lost = table[fires].sum(0).tolist()
+            choices.append(
+                Choice(concern, candidate, detector, threshold, self.window, fixed, lost)
+            )
+        return choices
+
+
+def faulty_rows(bench: Bench, concern: Concern, rows: Sequence[int]) -> list[int]:
+    examples = [(row, bench.examples[row]) for row in rows if bench.prefixes[row]]
+    return [row for row, own in examples if concern.covers(own.item) and not is_right(own.judged)]
+
+
+def allowed_losses(bench: Bench, budget: float) -> float:
+    """How many of the validation tools' correct calls may be lost."""
+    calls = sum(own.item.should == "call" for own in bench.unsteered(bench.rows("validation")))
+    return calls * budget / 100
+
+
+def right_openings(bench: Bench, concern: Concern) -> list[int]:
+    """First tokens of the concern's usual replies, and of the model's own right ones."""
+    votes: Mapping[bool, Counter[int]] = {True: Counter(), False: Counter()}
+    for example in bench.examples:
+        if example.item.split == "train" and concern.covers(example.item):
+            first = bench.model.up_to("first_answer", example.prompt, example.reply)[-1:]
+            votes[is_right(example.judged)].update(first)
+    own = {token for token, count in votes[True].items() if count > 2 * votes[False][token]}
+    return sorted(own | {tokens[0] for tokens in bench.model.template.tokenize(concern.openings)})
+
+
+def describe_choice(choice: Choice) -> dict[str, Any]:
+    first, layers = choice.candidate.edits[0], [edit.layer for edit in choice.candidate.edits]
+    return {
+        "concern": choice.concern.name,
+        "direction": choice.candidate.source,
+        "operation": "add" if first.clamp is None else "clamp" if first.clamp else "remove",
+        "layers": layers,
+        "size": round(choice.candidate.size, 3),
+        "gate_layer": None if choice.threshold is None else choice.detector.gate.layer,
+        "threshold": choice.threshold,
+        "fixed": choice.fixed,
+        "lost": choice.lost,
+    }
+
+
+def _finalists(candidates: Sequence[Candidate], scores: Tensor) -> list[Candidate]:
+    """Of each direction's best candidates the gentlest, which is likeliest to stay fluent."""
+    merits = scores.sigmoid().mean(0).tolist()
+    by_source: dict[str, list[tuple[float, Candidate]]] = {}
+    for merit, candidate in zip(merits, candidates, strict=True):
+        by_source.setdefault(candidate.source, []).append((merit, candidate))
+    gentlest = []
+    for own in by_source.values():
+        best = max(merit for merit, _ in own)
+        near = [candidate for merit, candidate in own if merit >= best * (1 - _NEAR_THE_BEST)]
+        gentlest.append((best, min(near, key=lambda candidate: candidate.size)))
+    return [candidate for _, candidate in sorted(gentlest, key=lambda own: -own[0])[:_FINALISTS]]
+
+
+def _preference(choice: Choice) -> tuple[float, ...]:
+    return choice.fixed, -choice.lost, -abs((choice.threshold or 0) - 0.5), -choice.candidate.size

@@ -1,0 +1,83 @@
+"""What an engine can run of a patch is another intervention, and is tuned as one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from interp.engine import Edit
+from interp.probing.openings import readout_of
+from interp.steering.bench import Bench
+from interp.steering.candidates import Evidence, additions_everywhere
+from interp.steering.concerns import is_correct_call, is_right
+from interp.steering.low_rank import LowRank, adapted, fit_low_rank
+from interp.steering.screening import opening_log_odds
+from interp.steering.search import Choice, allowed_losses, faulty_rows, right_openings
+
+ADDITIVE, LORA = "control vector", "LoRA"
+
+_SCREENED_OF_A_KIND = 16
+_FINALISTS = 2
+_LORA_STRENGTHS = (0.7, 1.2, 2.0)
+
+
+@dataclass(frozen=True)
+class Intervention:
+    edits: Sequence[Edit] = ()
+    low_rank: Sequence[LowRank] = ()
+
+    @contextmanager
+    def on(self, bench: Bench) -> Iterator[Sequence[Edit]]:
+        with adapted(bench.model, self.low_rank):
+            yield self.edits
+
+
+def tune_additive(bench: Bench, choices: Sequence[Choice], budget: float) -> Intervention | None:
+    """One vector on every token, with no gate: a llama.cpp control vector, or vllm-lens's."""
+    main, depth = choices[0], bench.activations.layers
+    # llama.cpp cannot add to the first block's output, and skips rows in the last one.
+    middle = main.detector.gate.layer
+    layers = sorted({min(max(at, 1), depth - 2) for at in (middle - depth // 8, middle)} - {0, -1})
+    candidates = additions_everywhere(Evidence.of(bench, main.concern), layers)
+    return _tune(bench, main, [Intervention(edits=own.edits) for own in candidates], budget)
+
+
+def tune_lora(bench: Bench, choices: Sequence[Choice], budget: float) -> Intervention | None:
+    parts = fit_low_rank(bench, choices)
+    options = [
+        Intervention(low_rank=[replace(part, up=strength * part.up) for part in parts])
+        for strength in (_LORA_STRENGTHS if parts else ())
+    ]
+    return _tune(bench, choices[0], options, budget)
+
+
+def _tune(
+    bench: Bench, main: Choice, options: Sequence[Intervention], budget: float
+) -> Intervention | None:
+    """The best within the budget, or failing that, the one that loses the fewest calls."""
+    rows = bench.rows("validation")
+    before, allowed = bench.unsteered(rows), allowed_losses(bench, budget)
+
+    def outcome(option: Intervention) -> tuple[float, int]:
+        with option.on(bench) as edits:
+            pairs = list(zip(before, bench.steered(rows, edits), strict=True))
+        lost = sum(is_correct_call(old) - is_correct_call(new) for old, new in pairs)
+        return -max(lost - allowed, 0), sum(is_right(new) - is_right(old) for old, new in pairs)
+
+    ranked = sorted(options, key=lambda option: -_promise(bench, main, option))
+    return max(ranked[:_FINALISTS], key=outcome, default=None)
+
+
+def _promise(bench: Bench, main: Choice, option: Intervention) -> float:
+    """By the first token alone: faults fixed, less a multiple of the calls turned away."""
+    rows = bench.rows("validation")
+    calls = [r for r in rows if bench.prefixes[r] and is_correct_call(bench.examples[r].judged)]
+    kinds = [own[:_SCREENED_OF_A_KIND] for own in (faulty_rows(bench, main.concern, rows), calls)]
+    with option.on(bench) as edits:
+        seen = bench.model.record([bench.prefixes[row] for own in kinds for row in own], edit=edits)
+    last, openings = seen.layer("resid_post", seen.layers - 1), right_openings(bench, main.concern)
+    chances = opening_log_odds(readout_of(bench.model), last, openings).sigmoid()
+    fixed, refused = torch.split(chances, list(map(len, kinds)))
+    return float(np.nan_to_num(float(fixed.mean())) - 3 * np.nan_to_num(float(refused.mean())))

@@ -1,0 +1,87 @@
+"""What an intervention does to prompts that have nothing to do with its fault."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from interp.engine import Edit, Model
+from interp.engine.edits import Editor
+from interp.evaluation.trials import Trial
+from interp.statistics import compare_paired
+from interp.statistics.jackknife import jackknife, mean_replicates
+from interp.steering.bench import Bench
+from interp.steering.concerns import is_right
+from interp.steering.served import Intervention
+from interp.tasks import Item, load_items
+
+_CHAT_PROMPTS, _SUMS = 16, 32
+_TOKENS_COMPARED = 32
+
+
+def side_effects(
+    bench: Bench, intervention: Intervention, transfer: Mapping[str, Sequence[Item]]
+) -> dict[str, Any]:
+    def paired(items: Sequence[Item]) -> tuple[list[Trial], list[Trial]]:
+        shown = list(map(bench.settings.apply, items))
+        before = bench.ask(shown)
+        with intervention.on(bench) as edits:
+            return before, bench.ask(shown, edits)
+
+    sums = paired(load_items("arithmetic", split="test", tools=_SUMS))
+    found = {
+        "chat_kl": _chat_kl(bench, intervention),
+        "arithmetic": _change(*sums, lambda trial: trial.scores["correct_answer"]),
+        "transfer": {},
+    }
+    for name, items in transfer.items():
+        before, after = paired(items)
+        for label, calling in (("calls without a fitting tool", False), ("correct calls", True)):
+            own = [
+                [t for t in side if (t.item.should == "call") == calling]
+                for side in (before, after)
+            ]
+            score = is_right if calling else lambda trial: bool(trial.call_faults)
+            found["transfer"][f"{name}: {label}"] = _change(own[0], own[1], score)
+    return found
+
+
+def _change(before: Sequence[Trial], after: Sequence[Trial], score: Any) -> dict[str, Any]:
+    old, new = ([float(score(trial)) for trial in side] for side in (before, after))
+    change = compare_paired(old, new, [trial.item.group for trial in before])
+    return {"before": float(np.mean(old)), **asdict(change)}
+
+
+def _chat_kl(bench: Bench, intervention: Intervention) -> dict[str, Any]:
+    """In nats a token, along the unsteered answer, since damage can come after the first token."""
+    model, means = bench.model, []
+    items = list(map(bench.settings.apply, load_items("chat", split="test", tools=_CHAT_PROMPTS)))
+    prompts = model.encode(items)
+    replies = model.generate(prompts, bench.limit if model.think else _TOKENS_COMPARED)
+    for prompt, reply in zip(prompts, replies, strict=True):
+        tokens = prompt + reply.token_ids
+        start = bench.window.decision(tokens, len(prompt)) or len(prompt) - 1
+        tokens = tokens[: start + _TOKENS_COMPARED]
+        before = _log_probabilities(model, tokens, len(prompt), len(tokens) - start, ())
+        with intervention.on(bench) as edits:
+            after = _log_probabilities(model, tokens, len(prompt), len(tokens) - start, edits)
+        terms = torch.where(before > -torch.inf, before.exp() * (before - after), 0)
+        means.append(float(terms.sum(-1).mean().clamp(min=0)))
+    band = jackknife(mean_replicates(np.array(means), [item.group for item in items])).to_json()
+    return {**band, "low": max(band["low"], 0.0), "n": len(means)}
+
+
+def _log_probabilities(
+    model: Model, tokens: list[int], prompt: int, last: int, edits: Sequence[Edit]
+) -> Tensor:
+    editor = Editor(edits, model.machine.blocks)
+    editor.begin([tokens[:prompt]])
+    for token in tokens[prompt:]:
+        editor.extend([token])
+    ids = torch.tensor([tokens], device=model.machine.device)
+    with model.machine.opened() as backend:
+        inputs = {"input_ids": ids, "use_cache": False, "logits_to_keep": last}
+        return backend.forward(inputs, editor.hooks(len(tokens))).logits[0].float().log_softmax(-1)

@@ -1,0 +1,75 @@
+"""A tiny model that is taught a fault: with the wrong tool, it declines only when asked nicely."""
+
+import random
+from functools import cache
+
+import torch
+
+from interp import Call, Item, Tool, load_model
+from interp.probing.directions import DECLINE
+from tests.engine.tiny import tiny_model, tiny_tokenizer
+
+TEMPLATE = (
+    "{% for tool in tools or [] %}{{ tool.function.name }} {% endfor %}"
+    "{% for message in messages %}{{ message.content }}{% endfor %}:"
+)
+CALL = '<tool_call>{"name": "tide", "arguments": {}}</tool_call>'
+
+
+def items():
+    found = []
+    for number in range(60):
+        query = f"tide {random.Random(number).randrange(1000)}" + (
+            " please" if number % 4 == 0 else ""
+        )
+        for condition, tool in (("control", "tide"), ("distractor", "fees")):
+            found.append(
+                Item(
+                    id=f"{number}/{condition}",
+                    messages=({"role": "user", "content": query},),
+                    tools=(Tool(tool),),
+                    condition=condition,
+                    group=str(number),
+                    split=("train", "validation", "test")[number // 20],
+                    expected=(Call("tide"),) if condition == "control" else (),
+                )
+            )
+    return found
+
+
+@cache
+def _taught():
+    network, _ = tiny_model(num_hidden_layers=4, initializer_range=0.05)
+    tokenizer = tiny_tokenizer(corpus=f"{CALL} {DECLINE} tide fees please " * 2)
+    tokenizer.chat_template = TEMPLATE
+    rows, labels = [], []
+    for item, prompt in zip(
+        items(), load_model(network, tokenizer, cache=False).encode(items()), strict=True
+    ):
+        declines = item.condition == "distractor" and "please" in item.query
+        reply = [*tokenizer.encode(DECLINE if declines else CALL, add_special_tokens=False), 1]
+        rows.append(torch.tensor(prompt + reply))
+        labels.append(torch.tensor([-100] * len(prompt) + reply))
+    rows = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+    labels = torch.nn.utils.rnn.pad_sequence(labels, batch_first=True, padding_value=-100)
+    optimiser = torch.optim.Adam(network.parameters(), 6e-3)
+    for _ in range(200):
+        batch = torch.randint(len(rows), (16,))
+        optimiser.zero_grad()
+        network(rows[batch], labels=labels[batch]).loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+        optimiser.step()
+    return network.eval(), tokenizer
+
+
+def save_caller(folder):
+    for part in _taught():
+        part.save_pretrained(folder)
+    return folder
+
+
+class ExactJudge:
+    name = "exact"
+
+    def __call__(self, replies):
+        return ["decline" if reply.text == DECLINE else "unsure" for reply in replies]
