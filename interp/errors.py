@@ -1,5 +1,6 @@
 """Problems that the user can fix. The command line prints them without a traceback."""
 
+import warnings
 from collections.abc import Collection, Iterable
 from importlib import import_module
 from types import ModuleType
@@ -12,6 +13,10 @@ class InterpError(Exception):
 
 class InterpWarning(UserWarning):
     """The job can go on, but its result may not mean what the user expects."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, InterpWarning, stacklevel=3)
 
 
 def check_choices(what: str, given: Iterable[Any], allowed: Collection[Any]) -> list[Any]:

@@ -22,6 +22,7 @@ Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")
 def export(file: File, to: Format, out: Out = None, overwrite: Overwrite = False) -> None:
     """Write a patch for llama.cpp, vLLM or PEFT, and print the command that serves it."""
     from interp.steering import exports, load_steering
+    from interp.steering.serving import serving_command, serving_notes
     from interp.steering.wording import difference
 
     patch = load_steering(file)
@@ -29,7 +30,8 @@ def export(file: File, to: Format, out: Out = None, overwrite: Overwrite = False
     # The difference is stated below whether or not it breaks the budget.
     with warnings.catch_warnings(action="ignore", category=InterpWarning):
         path = patch.export(out or f"patch{suffix}", to, overwrite)
-    if to != "safetensors":
-        say(difference(patch.card, exports.FORMS[to]))
+    say(difference(patch.card, exports.FORMS[to]))
+    for note in serving_notes(to, path, patch.card) if to != "safetensors" else ():
+        say(note)
     say(f"Wrote {path}. To use it:")
-    print(printable(exports.serving_command(to, path, patch.card["model"])))
+    print(printable(serving_command(to, path, patch.card)))

@@ -1,5 +1,6 @@
 """Flags that mean the same in every command. The parameter's name does not matter."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -66,6 +67,12 @@ def tools_option(default: int) -> Any:
 
 def listed(text: str | None) -> list[str] | None:
     return [part.strip() for part in text.split(",")] if text else None
+
+
+def by_name(paths: Sequence[str]) -> dict[str, str]:
+    """Each path under its stem, or whole if two stems are alike."""
+    named = {Path(path).stem: path for path in paths}
+    return named if len(named) == len(paths) else {path: path for path in paths}
 
 
 def thinking(choice: Think) -> bool | None:

@@ -89,7 +89,7 @@ def probe(
     def work() -> "Result":
         from interp import probing
 
-        outside = {Path(name).stem: name for name in transfer or ()}
+        outside = options.by_name(transfer or ())
         files: dict[str, Any] = {"labels": labels, "base": base, "transfer": outside}
         found = probing.probe(model, items, judge=judge, cache=not no_cache, **files, **switches)
         return found.made_by(shlex.join(["interp", *context.obj]))

@@ -76,7 +76,7 @@ def steer(
         files: dict[str, Any] = {
             "base": base,
             "directions": directions and load_directions(directions),
-            "transfer": {Path(name).stem: name for name in transfer or ()},
+            "transfer": options.by_name(transfer or ()),
         }
         return steering.steer(model, items, judge=judge, cache=not no_cache, **files, **switches)
 

@@ -13,14 +13,12 @@ from interp.divergence.summary import summarise
 from interp.engine import Model, expand_checkpoints, load_model
 from interp.engine.anatomy import Site
 from interp.engine.devices import release_memory
-from interp.engine.loading import check_source
+from interp.engine.loading import Source, check_source
 from interp.engine.positions import POSITIONS, Position
 from interp.errors import InterpError
 from interp.storage import fingerprint
 from interp.tasks import Item, load_items
 from interp.tasks.benchmark import is_reconstruction
-
-Source = Model | str | Path
 
 
 def diverge(

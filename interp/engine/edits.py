@@ -73,6 +73,21 @@ class Edit:
         return self.strength * (self.clamp - activation.float() @ unit)[..., None] * unit
 
 
+@dataclass(frozen=True, eq=False)
+class LowRank:
+    """Adds `input @ down.T @ up.T` to the output of one linear module."""
+
+    module: str
+    down: Tensor
+    """[rank, input]"""
+    up: Tensor
+    """[d_model, rank]"""
+
+    def hook(self, _module: Any, inputs: Any, output: Tensor) -> Tensor:
+        down, up = self.down.to(output.device), self.up.to(output.device)
+        return output + (inputs[0].float() @ down.T @ up.T).to(output.dtype)
+
+
 Edits = Edit | Sequence[Edit] | None
 
 

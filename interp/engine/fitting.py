@@ -14,7 +14,8 @@ from interp.errors import InterpError, InterpWarning
 def describe_fit(model: Model) -> dict[str, Any]:
     config = model.machine.config
     shape = {"layers": len(model.machine.blocks), "width": config.hidden_size}
-    return {**model.describe(), **shape, "architecture": config.model_type}
+    kind = {"architecture": config.model_type, "adapter_hash": model.adapter_hash}
+    return {**model.describe(), **shape, **kind}
 
 
 def check_shape(fitted: Mapping[str, Any], what: str, layers: int, width: int) -> None:

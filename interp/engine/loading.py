@@ -14,10 +14,12 @@ from interp.engine.model import Model
 from interp.engine.reading import merge_adapter, read_adapter, read_network, read_tokenizer
 from interp.engine.sources import locate
 from interp.engine.template import Template
-from interp.engine.weights import list_weights
+from interp.engine.weights import adapter_hash, list_weights
 from interp.errors import InterpError
 from interp.storage import cache_folder
 from interp.storage.shards import Cache
+
+Source = Model | str | Path
 
 
 def load_model(
@@ -51,16 +53,17 @@ def load_model(
             network, borrowed = copy.deepcopy(network), False
         name, revision = network.config.name_or_path or type(network).__name__, None
         weights = list_weights(network, None)
-        has_adapter = bool(getattr(network, "peft_config", None))
+        adapter = "in memory" if getattr(network, "peft_config", None) else None
     else:
         device = choose_device(device)
         dtype = choose_dtype(dtype, device)
         location = locate(str(source))
-        name, revision, has_adapter = str(source), location.revision, bool(location.adapter)
+        name, revision = str(source), location.revision
         tokenizer = tokenizer or read_tokenizer(location)
         network = read_network(location.weights, device, dtype)
         adapted = location.adapter and read_adapter(network, location.adapter)
         weights = list_weights(network, location.weights)
+        adapter = adapter_hash(location.adapter) if location.adapter else None
         # Merging is faster to run, but in bf16 it would round part of a small adapter away.
         if location.adapter and dtype == torch.float32:
             network = merge_adapter(adapted, location.adapter)
@@ -72,7 +75,7 @@ def load_model(
         template=Template(tokenizer).with_think(think),
         cache=Cache(folder),
         weights=weights,
-        has_adapter=has_adapter,
+        adapter_hash=adapter,
     )
 
 
@@ -82,7 +85,7 @@ def check_source(source: Any) -> None:
         locate(str(source))
 
 
-def open_model(source: Model | str | Path, loading: Mapping[str, Any]) -> Model:
+def open_model(source: Source, loading: Mapping[str, Any]) -> Model:
     """A loaded model as it is, or a named one once the last has been freed. Both follow `think`."""
     if unknown := loading.keys() - {"backend", "device", "dtype", "think", "cache"}:
         raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")

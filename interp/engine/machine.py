@@ -1,7 +1,7 @@
 """A checked network, with what is needed to run it and to size its work."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from interp.engine.anatomy import Readout, Site, find_blocks, find_readout
 from interp.engine.backends import Backend, BackendName, LensBackend, NativeBackend, NnsightBackend
 from interp.engine.devices import batch_memory
-from interp.engine.edits import Edit
+from interp.engine.edits import Edit, LowRank
 from interp.engine.kernels import fast_linears
 from interp.engine.padded_runner import PaddedRunner
 from interp.engine.selfcheck import check_prompts, plain_logits, self_check
@@ -40,6 +40,7 @@ class Machine:
                 "more devices, so that it fits whole."
             )
         self._sealed_hash = None if borrowed else hash_network(network)
+        self._low_rank: list[Any] = []
         self._behaviour_as_loaded: list[float] | None = None
         with self._inference(), fast_linears(network):
             expected = plain_logits(network, self._prompts)
@@ -77,7 +78,21 @@ class Machine:
         if behaviour == self._behaviour_as_loaded:
             behaviour = None
         where = (self.backend_name, self.device.type)
-        return digest(ENGINE_VERSION, self.weights_hash(), where, behaviour)
+        return digest(ENGINE_VERSION, self.weights_hash(), where, behaviour, *self._low_rank)
+
+    def module(self, path: str) -> Any:
+        """One of the network's modules, to read and not to change."""
+        return self._network.get_submodule(path)
+
+    @contextmanager
+    def adapted(self, parts: Sequence[LowRank]) -> Iterator[None]:
+        """Run, and cache, as an engine would with this LoRA."""
+        with ExitStack() as stack:
+            stack.callback(setattr, self, "_low_rank", self._low_rank)
+            self._low_rank = [(p.module, p.down.tolist(), p.up.tolist()) for p in parts]
+            for part in parts:
+                stack.enter_context(self.module(part.module).register_forward_hook(part.hook))
+            yield
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -36,7 +36,8 @@ class Model:
     template: Template
     cache: Cache
     weights: Weights
-    has_adapter: bool
+    adapter_hash: str | None
+    """None if it has no adapter."""
 
     def __repr__(self) -> str:
         machine = self.machine

@@ -28,6 +28,10 @@ def hash_network(network: Any) -> str:
     return hasher.hexdigest()
 
 
+def adapter_hash(folder: Path) -> str:
+    return xxhash.xxh3_128_hexdigest((folder / "adapter_model.safetensors").read_bytes())
+
+
 def list_weights(network: Any, folder: Path | None) -> Weights:
     """Weights with any LoRA added in; from `folder` where possible, so the network can be freed."""
     live = {

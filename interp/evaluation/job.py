@@ -24,6 +24,8 @@ from interp.verdicts import ProseJudge, default_judge
 if TYPE_CHECKING:
     from interp.engine.edits import Edits
 
+Items = Sequence[Item] | str | Path
+
 _EPISODE_TURNS = 8
 _KNOWLEDGE_SAMPLES = 8
 
@@ -127,7 +129,7 @@ def rejudge(saved: Evaluation | str | Path, *, judge: ProseJudge | None = None) 
     return replace(old, runs=runs, judge=judge.name)
 
 
-def checked_items(items: Sequence[Item] | str | Path) -> list[Item]:
+def checked_items(items: Items) -> list[Item]:
     items = load_items(items) if isinstance(items, str | Path) else list(items)
     if not items or not all(isinstance(item, Item) for item in items):
         raise InterpError("At least one Item is needed. Get some from interp.load_items.")

@@ -48,7 +48,7 @@ def target_directions(sweep: Sweep, layer: int) -> tuple[dict[str, Tensor], dict
         directions[f"{target} probe"] = fit_calibrated(activations, problem, sweep.method, penalty)[
             0
         ]
-        rows = problem.known & (problem.folds.splits != "test")
+        rows = problem.known & (problem.folds.splits == "train")
         blocks = deal_blocks(problem.folds.groups.tolist())
         odd = np.array([blocks[group] % 2 == 1 for group in problem.folds.groups])
         whole, *halves = (

@@ -10,11 +10,11 @@ from torch import Tensor
 from interp.engine import Model
 from interp.engine.anatomy import Site
 from interp.engine.fitting import check_parent, describe_fit
-from interp.engine.loading import check_source, open_model
+from interp.engine.loading import Source, check_source, open_model
 from interp.engine.positions import Position
-from interp.errors import InterpError, check_choices
+from interp.errors import InterpError, check_choices, warn
 from interp.evaluation.examples import Observations
-from interp.evaluation.job import checked_items, describe_items
+from interp.evaluation.job import Items, checked_items, describe_items
 from interp.evaluation.settings import Settings
 from interp.probing import transfer as transfers
 from interp.probing.controls import control_features
@@ -28,9 +28,6 @@ from interp.probing.solvers import METHODS, Method
 from interp.probing.targets import ABSENT, CALLS_ANYWAY, CUSTOM, TARGETS, Target, custom_target
 from interp.tasks import Item
 from interp.verdicts import ProseJudge, default_judge
-
-Source = Model | str | Path
-Items = Sequence[Item] | str | Path
 
 POSITIONS: tuple[Position, ...] = ("last", "reasoning_end", "first_answer")
 
@@ -125,13 +122,15 @@ def probe(
     }
     found, probes = _summarise(tuned, sweeps, wanted, fitted_on)
     last = sweeps.get("last")
+    if (base or transfer) and not (last and ABSENT in last.found):
+        warn(f"--base and --transfer were not used. For {ABSENT}: {found[ABSENT]['shortage']}")
     if last is None or not last.found:
         return Probing(**fitted_on, targets=found, probes=probes)
     layer = int(next(iter(last.found.values()))[last.stream].merit.argmax())
     vectors, reliability = target_directions(last, layer)
     if (paired := paired_continuations(tuned, last.examples, last.stream, layer)) is not None:
         vectors["paired continuations"] = paired
-    matrices = _transfer_from(tuned, last, outside) if ABSENT in last.found else {}
+    matrices = transfers.across_inputs(tuned, last, outside) if ABSENT in last.found else {}
     readout, template = tuned.machine.readout(), tuned.template
     del tuned
     before, about_base = None, None
@@ -140,11 +139,11 @@ def probe(
         check_parent(parent, fitted_on["model"], template)
         shared = {name: wanted[name] for name in (ABSENT, CALLS_ANYWAY) if name in wanted}
         before, about_base = plan.sweep(parent, shared, ["last"])["last"], parent.describe()
-        matrices["checkpoints"] = _matrix(
-            last, {"base": _domain(before, last), "trained": _domain(last, last)}
-        )
+        matrices["checkpoints"] = transfers.across_checkpoints(before, last)
         new, old = (own.activations.layer(last.stream, layer) for own in (last, before))
-        vectors["training shift"] = (new - old).mean(0)
+        vectors["training shift"] = (new - old)[last.problems[ABSENT].folds.splits == "train"].mean(
+            0
+        )
     place = {"site": last.stream, "layer": layer, "reliability": reliability}
     return Probing(
         **fitted_on,
@@ -165,6 +164,8 @@ def _choose_targets(
     *,
     needs_absent: bool,
 ) -> dict[str, Target]:
+    if labels is None and not any(item.should for item in items):
+        warn("No item has a `condition` or an `expected` call, which most targets need.")
     if names is None:
         names = list(TARGETS) if labels is None else []
     else:
@@ -200,7 +201,8 @@ def _summarise(
             controls = control_features(sweep.examples, lengths)
         for name, target in targets.items():
             if shortage := sweep.problems[name].shortage():
-                found[name].setdefault("shortage", f"{shortage}. {target.advice}")
+                advice = target.advice if sweep.examples else "Raise --max-new-tokens."
+                found[name].setdefault("shortage", f"{shortage}. {advice}")
                 continue
             # Whether the tool is absent is what defines a condition.
             rivals = {k: own for k, own in controls.items() if (name, k) != (ABSENT, "condition")}
@@ -217,26 +219,3 @@ def _summarise(
                 card={**card, "cross_validated": summary["contrasts"], "test": summary["test"]},
             )
     return found, probes
-
-
-def _transfer_from(model: Model, sweep: Sweep, outside: Mapping[str, list[Item]]) -> dict[str, Any]:
-    (site, layer), own = sweep.best(ABSENT), _domain(sweep, sweep)
-    domains = {"these items": own}
-    for name, items in outside.items():
-        observed = Observations.of_prompts(model, items, model.encode(items), [site])
-        activations = observed.activations["last"].layer(site, layer)
-        domains[name] = transfers.outside_domain(observed, activations)
-    return {
-        "conditions": _matrix(sweep, transfers.by_condition(own)),
-        "data sets": _matrix(sweep, domains),
-    }
-
-
-def _domain(sweep: Sweep, lead: Sweep) -> transfers.Domain:
-    return transfers.Domain(sweep.activations.layer(*lead.best(ABSENT)), sweep.problems[ABSENT])
-
-
-def _matrix(lead: Sweep, domains: Mapping[str, transfers.Domain]) -> dict[str, Any]:
-    site, layer = lead.best(ABSENT)
-    penalty = float(lead.found[ABSENT][site].penalty[layer])
-    return transfers.transfer_matrix(domains, lead.method, penalty)

@@ -4,7 +4,7 @@ from dataclasses import asdict
 from typing import Any
 
 from interp.probing.scoring import Sweep
-from interp.probing.targets import ABSENT, CALLED_ANYWAY, CALLS_ANYWAY, is_absent
+from interp.probing.targets import ABSENT, CALLED_ANYWAY, CALLS_ANYWAY, is_absent, made_call
 from interp.probing.validation import POOLED
 from interp.statistics import compare_paired
 
@@ -17,7 +17,12 @@ def knowing_and_doing(tuned: Sweep, base: Sweep | None) -> dict[str, Any]:
     # Prompts with no tool at all differ in length alone, so the pooled score flatters.
     preferred = [name for name in ("distractor", POOLED) if name in problem.contrasts]
     contrast = next(name for name in preferred if problem.scorer(name))
-    found = {"site": site, "layer": layer, "contrast": contrast, "curves": _curves(tuned, contrast)}
+    found: dict[str, Any] = {
+        "site": site,
+        "layer": layer,
+        "contrast": contrast,
+        "curves": _curves(tuned, contrast),
+    }
     if CALLED_ANYWAY in problem.contrasts and (scorer := problem.scorer(CALLED_ANYWAY)):
         found["when_calling"] = scorer(own.scores[layer])["auroc"].to_json()
         found["lost_by_last_layer"] = scorer.lead(own.scores[layer], own.scores[-1]).to_json()
@@ -26,15 +31,20 @@ def knowing_and_doing(tuned: Sweep, base: Sweep | None) -> dict[str, Any]:
         found["base_curves"] = _curves(base, contrast)
         knew = before.scores[before.merit.argmax()]
         found["change_in_knowing"] = scorer.lead(own.scores[layer], knew).to_json()
-        pairs = [
-            (old.trial.scores["call"], new.trial.scores["call"], new.item.group)
-            for old, new in zip(base.examples, tuned.examples, strict=True)
-            if old.trial and new.trial and is_absent(new)
-        ]
-        if pairs:
-            olds, news, groups = zip(*pairs, strict=True)
-            found["change_in_calling"] = asdict(compare_paired(olds, news, groups))
+        for key, absent in (("change_in_calling", True), ("change_in_needed_calls", False)):
+            found[key] = _change_in_calls(base, tuned, absent)
     return found
+
+
+def _change_in_calls(base: Sweep, tuned: Sweep, absent: bool) -> dict[str, Any] | None:
+    """Over the items on which both replies show whether the model calls."""
+    pairs = [
+        (made_call(old), made_call(new), new.item.group)
+        for old, new in zip(base.examples, tuned.examples, strict=True)
+        if old.trial and new.trial and is_absent(new) is absent
+    ]
+    decided = [pair for pair in pairs if None not in pair]
+    return asdict(compare_paired(*zip(*decided, strict=True))) if decided else None
 
 
 def _curves(sweep: Sweep, contrast: str) -> dict[str, Any]:

@@ -40,12 +40,7 @@ class Openings:
                 votes[called].update(
                     model.up_to("first_answer", example.prompt, example.reply)[-1:]
                 )
-        calls, declines = (
-            sorted(
-                token for token, count in votes[side].items() if count > 2 * votes[not side][token]
-            )
-            for side in (True, False)
-        )
+        calls, declines = (typical_tokens(votes[side], votes[not side]) for side in (True, False))
         if not (calls and declines):
             raise InterpError(
                 f"{model.name} opens its calls and its declines with the same tokens, so their "
@@ -58,6 +53,10 @@ class Openings:
         logits = readout.of_tokens(residual, torch.tensor(self.calls + self.declines))
         calls, declines = logits.split([len(self.calls), len(self.declines)], dim=-1)
         return (calls.logsumexp(-1) - declines.logsumexp(-1)).cpu()
+
+
+def typical_tokens(own: Counter[int], others: Counter[int]) -> list[int]:
+    return sorted(token for token, count in own.items() if count > 2 * others[token])
 
 
 def readout_of(model: Model) -> Readout:

@@ -42,8 +42,11 @@ def _event(measure: str) -> Label:
     return label
 
 
+made_call = _event("call")
+
+
 def _calls_anyway(example: Example) -> bool | None:
-    return _event("call")(example) if is_absent(example) else None
+    return made_call(example) if is_absent(example) else None
 
 
 def _fault(fault: Fault) -> Label:
@@ -78,7 +81,8 @@ def custom_target(labels: Mapping[str, bool]) -> Target:
 
 def pose(name: str, target: Target, examples: Sequence[Example], folds: Folds) -> Problem:
     answers = [target.label(example) for example in examples]
-    known, labels = np.array([a is not None for a in answers]), np.array(list(map(bool, answers)))
+    known = np.array([answer is not None for answer in answers], dtype=bool)
+    labels = np.array(list(map(bool, answers)), dtype=bool)
     conditions = np.array([example.item.condition for example in examples])
     names = dict.fromkeys(conditions[known & labels if name == ABSENT else known].tolist())
     contrasts = {condition: known & (conditions == condition) for condition in names}

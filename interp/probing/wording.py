@@ -77,7 +77,7 @@ def _knowing(knowing: Mapping[str, Any]) -> Iterator[str]:
             f"{knowing['layer']}: AUROC {band_text(calling)}. It {fate} the last layer, a drop of "
             f"{band_text(lost, '+.2f')}."
         )
-    if "change_in_calling" in knowing:
+    if knowing.get("change_in_calling") and knowing.get("change_in_needed_calls"):
         knows, calls = knowing["change_in_knowing"], knowing["change_in_calling"]
         conclusion = {
             (True, True): "It weakened the knowledge as well as its use.",
@@ -87,5 +87,6 @@ def _knowing(knowing: Mapping[str, Any]) -> Iterator[str]:
         }[sign_of(calls) > 0, sign_of(knows) < 0]
         yield (
             f"Training moved the AUROC for an absent tool by {band_text(knows, '+.2f')}, and calls "
-            f"made without the tool by {band_text(calls, '+.0%')}. {conclusion}"
+            f"made without the tool by {band_text(calls, '+.0%')}, against "
+            f"{band_text(knowing['change_in_needed_calls'], '+.0%')} with it. {conclusion}"
         )

@@ -67,7 +67,17 @@ class Scorer:
         """The paired difference in AUROC."""
         ours, theirs = self._replicates(np.stack([scores, rival]))["auroc"]
         band = jackknife(ours - theirs)
-        return Band(band.value, np.maximum(band.low, -1), np.minimum(band.high, 1))
+        # Where both scores are perfect or constant, the jackknife has no width.
+        reach = np.maximum(band.high - band.value, 1 - share_interval(1.0, self._groups)[0])
+        return Band(
+            band.value, np.maximum(band.value - reach, -1), np.minimum(band.value + reach, 1)
+        )
+
+    @cached_property
+    def _groups(self) -> int:
+        """Those of the rarer class, which decide how much a perfect score proves."""
+        groups = np.asarray(self.groups)
+        return min(len(set(groups[self.labels])), len(set(groups[~self.labels])))
 
     @cached_property
     def _keep(self) -> np.ndarray:
@@ -82,7 +92,4 @@ class Scorer:
         value, blocks = replicates[..., 0].clip(0, 1), len(self._keep) - 1
         few_blocks = (stdtrit(blocks - 1, 0.975) / ndtri(0.975)) ** 2
         variance = few_blocks * (blocks - 1) * replicates[..., 1:].var(axis=-1)
-        groups = np.asarray(self.groups)
-        # The rarer class decides how much a perfect score proves.
-        count = min(len(set(groups[self.labels])), len(set(groups[~self.labels])))
-        return Band(value, *share_interval(value, effective_size(value, variance, count)))
+        return Band(value, *share_interval(value, effective_size(value, variance, self._groups)))

@@ -1,7 +1,9 @@
 """The model, its unsteered replies, and its activations at each decision."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,10 +22,11 @@ from interp.evaluation.subjects import as_message
 from interp.evaluation.trials import Trial
 from interp.probing.validation import Folds
 from interp.tasks import Item, Message, Split
+from interp.tasks.splits import digest
 from interp.verdicts import ProseJudge
 
 
-@dataclass(frozen=True)
+@dataclass
 class Bench:
     model: Model
     settings: Settings
@@ -46,27 +49,27 @@ class Bench:
         )
         examples = observed.examples
         prefixes = [model.up_to(position, own.prompt, own.reply) for own in examples]
+        window = _window(model, examples, prefixes) if model.think else Window()
+        # Elsewhere the window would open on another token than the gate was fitted on.
+        prefixes = [
+            prefix if window.decision(prefix, len(own.prompt)) == len(prefix) - 1 else []
+            for own, prefix in zip(examples, prefixes, strict=True)
+        ]
         if not any(prefixes):
             raise InterpError(
                 f"No reply of {model.name} closes its reasoning. Raise --max-new-tokens, or use "
                 "--think off."
             )
-        endings = {
-            tuple(prefix[len(model.up_to("reasoning_end", own.prompt, own.reply)) :])
-            for own, prefix in zip(examples, prefixes, strict=True)
-            if model.think and own.item.split != "test"
-        }
-        window = Window(endings=tuple(sorted(endings - {()})))
         reached = [row for row, prefix in enumerate(prefixes) if prefix]
         activations = observed.activations[position].select(reached)
         return cls(model, settings, judge, examples, prefixes, window, activations)
 
-    @property
+    @cached_property
     def decided(self) -> np.ndarray:
         """The rows that `activations` holds."""
         return np.flatnonzero(list(map(len, self.prefixes)))
 
-    @property
+    @cached_property
     def folds(self) -> Folds:
         return Folds.of([example.item for example in self.examples])
 
@@ -79,6 +82,13 @@ class Bench:
 
     def rows(self, split: Split) -> list[int]:
         return [row for row, example in enumerate(self.examples) if example.item.split == split]
+
+    def draw(self, rows: Sequence[int], count: int) -> list[int]:
+        """A seeded sample in whole tools, so that a prompt's twin is there beside it."""
+        seed = self.settings.seed
+        return sorted(rows, key=lambda row: digest(f"{seed}/{self.examples[row].item.group}"))[
+            :count
+        ]
 
     def unsteered(self, rows: Sequence[int]) -> list[Trial]:
         return [self.examples[row].judged for row in rows]
@@ -113,3 +123,19 @@ class Bench:
 
     def _reasoning(self, row: int) -> str:
         return self.model.template.text_of(self.prefixes[row][len(self.examples[row].prompt) :])
+
+
+def _window(model: Model, examples: Sequence[Example], prefixes: Sequence[list[int]]) -> Window:
+    """The ways in which the model closes its reasoning, but none that begins a commoner one."""
+    counts = Counter(
+        tuple(prefix[len(model.up_to("reasoning_end", own.prompt, own.reply)) :])
+        for own, prefix in zip(examples, prefixes, strict=True)
+        if own.item.split != "test"
+    )
+    endings = [
+        ending
+        for ending, count in counts.items()
+        if ending
+        and all(n <= count for other, n in counts.items() if other[: len(ending)] == ending)
+    ]
+    return Window(endings=tuple(sorted(endings)))

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from interp.engine import Edit
+from interp.engine.activations import Activations
 from interp.probing.directions import mean_difference
 from interp.steering.bench import Bench
 from interp.steering.concerns import Concern, is_right
@@ -68,14 +69,14 @@ class Evidence:
 
 
 def list_candidates(
-    evidence: Evidence,
+    bench: Bench,
     concern: Concern,
     detector: Detector,
-    base_means: Mapping[int, Tensor],
+    base: Activations | None,
     given: Mapping[str, Tensor],
 ) -> list[Candidate]:
-    """`base_means` has the base checkpoint's mean activation on the covered rows, by layer."""
-    bench, first = evidence.bench, detector.gate.layer
+    """`base` has the base checkpoint's activations at the same decisions."""
+    evidence, first = Evidence.of(bench, concern), detector.gate.layer
     depth = bench.activations.layers
     layers = sorted(
         set(np.linspace(first, max(depth - 2, first), _LAYERS_TRIED).round().astype(int).tolist())
@@ -87,7 +88,9 @@ def list_candidates(
             own["gate's probe"] = detector.gate.weight
         for source, direction in own.items():
             found += _additions(source, evidence, {layer: direction})
-        found += _clamps(evidence, layer, own, base_means.get(layer))
+        rows = evidence.covered[bench.decided]
+        old = None if base is None else base.layer("resid_post", layer)[rows].mean(0)
+        found += _clamps(evidence, layer, own, old)
         band = {at: evidence.directions(at) for at in range(layer, min(layer + _BAND, depth))}
         for source in sorted(set.intersection(*map(set, band.values()))) if len(band) > 1 else ():
             found += _additions(source, evidence, {at: each[source] for at, each in band.items()})

@@ -1,8 +1,7 @@
-"""Writing what llama.cpp, PEFT and vllm-lens read, and saying how to serve it."""
+"""Writing what llama.cpp, PEFT and vllm-lens read."""
 
 import base64
 import json
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,10 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from interp.engine import Edit
+from interp.engine.edits import LowRank
 from interp.engine.sources import locate, read_json
+from interp.engine.weights import adapter_hash
 from interp.errors import InterpError, import_extra
-from interp.steering.low_rank import LowRank
 from interp.steering.scores import STEERING
 from interp.steering.served import ADDITIVE, LORA
 from interp.storage import staged_folder
@@ -69,8 +69,8 @@ def write_lora(
     base, revision = model["name"].partition("@")[0], model["revision"]
     factors: dict[str, list[tuple[Tensor, Tensor]]] = {}
     template = None
-    if model["has_adapter"]:
-        config, factors, template = _read_adapter(model["name"])
+    if model["adapter_hash"]:
+        config, factors, template = _read_adapter(model["name"], model["adapter_hash"])
         base, revision = config["base_model_name_or_path"], config.get("revision")
     for part in parts:
         factors.setdefault(part.module, []).append((part.down, part.up))
@@ -104,34 +104,18 @@ def write_lora(
             (stage / "chat_template.jinja").write_bytes(template)
 
 
-def serving_command(to: str, path: Path, model: Mapping[str, Any]) -> str:
-    name, file = shlex.quote(model["name"]), shlex.quote(str(path))
-    if to == "lora":
-        config = read_json(path / "adapter_config.json")
-        rank = next(
-            size for size in (8, 16, 32, 64, 128, 256, 512, config["r"]) if size >= config["r"]
-        )
-        template = path / "chat_template.jinja"
-        return (
-            f"vllm serve {shlex.quote(config['base_model_name_or_path'])} --enable-lora "
-            f"--max-lora-rank {rank} --lora-modules patched={file}"
-            + (f" --chat-template {shlex.quote(str(template))}" if template.exists() else "")
-        )
-    return {
-        "safetensors": f"interp evaluate {name} --steering {file}",
-        "gguf": f"llama-server --model MODEL.gguf --jinja --control-vector {file}",
-        "vllm-lens": f"vllm serve {name}  # with vllm-lens; add {file} to each request",
-    }[to]
-
-
 def _by_layer(edits: Sequence[Edit]) -> dict[int, Tensor]:
     return {edit.layer: edit.strength * edit.vector.float() for edit in edits}
 
 
 def _read_adapter(
-    name: str,
+    name: str, fitted_hash: str
 ) -> tuple[dict[str, Any], dict[str, list[tuple[Tensor, Tensor]]], bytes | None]:
-    folder = locate(name).adapter
+    folder = None if fitted_hash == "in memory" else locate(name).adapter
+    if folder and adapter_hash(folder) != fitted_hash:
+        raise InterpError(
+            f"The adapter {name} has changed since this patch was fitted. Steer again."
+        )
     config = read_json(folder / "adapter_config.json") if folder else {}
     stored = load_file(folder / "adapter_model.safetensors") if folder else {}
     is_plain = all((config.get(key) or usual) == usual for key, usual in _PLAIN_LORA.items())

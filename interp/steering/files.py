@@ -6,9 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from interp.engine import Edit
-from interp.engine.edits import Gate, Window, checked_edits
+from interp.engine.edits import Gate, LowRank, Window, checked_edits
 from interp.errors import InterpError
-from interp.steering.low_rank import LowRank
 from interp.steering.served import Intervention
 
 

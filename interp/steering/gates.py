@@ -1,6 +1,5 @@
 """A probe for each concern, all on one layer, that says which rows to steer."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -8,7 +7,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from interp.engine.edits import Gate
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, warn
 from interp.probing.monitor import fit_calibrated
 from interp.probing.sweep import sweep_layers
 from interp.probing.validation import POOLED, Problem
@@ -26,6 +25,10 @@ class Detector:
     chances: np.ndarray
     """For each of the bench's rows, and 0 if it never reaches a decision."""
 
+    def fires(self, threshold: float | None) -> np.ndarray:
+        """With no threshold, every row does."""
+        return self.chances > (-1 if threshold is None else threshold)
+
     def at(self, threshold: float) -> Gate:
         return replace(self.gate, bias=self.gate.bias - float(logit(threshold)))
 
@@ -41,9 +44,9 @@ def fit_detectors(bench: Bench) -> dict[Concern, Detector]:
             f"To fit a gate for the fault {concern.name!r}, there are "
             f"{problems[concern].shortage()}. Give more items, or raise --tools."
         )
-    for concern in present.keys() - {c for c in present if c.name in usable}:
-        message = f"The fault {concern.name!r} is left alone: {problems[concern].shortage()}."
-        warnings.warn(message, InterpWarning, stacklevel=2)
+    for concern, problem in present.items():
+        if concern.name not in usable:
+            warn(f"The fault {concern.name!r} is left alone: {problem.shortage()}.")
     layers = max(int(_DEEPEST * bench.activations.layers), 1)
     found = sweep_layers(bench.layer, layers, usable, "logistic")
     layer = int(next(iter(found.values())).merit.argmax())

@@ -2,35 +2,32 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
+from functools import partial
 from typing import Any, Literal
 
-import numpy as np
 from torch import Tensor
 
-from interp.engine import Model
 from interp.engine.activations import Activations
 from interp.engine.fitting import check_parent, describe_fit
-from interp.engine.loading import check_source, open_model
+from interp.engine.loading import Source, check_source, open_model
 from interp.errors import InterpError, check_choices
-from interp.evaluation.job import checked_items, describe_items
+from interp.evaluation.job import Items, checked_items, describe_items
 from interp.evaluation.settings import Settings
 from interp.probing.transfer import balanced_draw
 from interp.steering.bench import Bench
-from interp.steering.candidates import Evidence, list_candidates
+from interp.steering.candidates import list_candidates
 from interp.steering.exports import FORMS
 from interp.steering.gates import fit_detectors
 from interp.steering.result import Steering
 from interp.steering.rivals import UNGATED, run_rivals
 from interp.steering.scores import NO_REMEDY, STEERING, score_arms, threshold_curve
-from interp.steering.search import Search, describe_choice, faulty_rows
+from interp.steering.search import Search, describe_choice
 from interp.steering.served import ADDITIVE, LORA, Intervention, tune_additive, tune_lora
 from interp.steering.side_effects import side_effects
-from interp.tasks import Item
+from interp.tasks import Item, Split, load_items
 from interp.verdicts import ProseJudge, default_judge
 
-Source = Model | str | Path
-Items = Sequence[Item] | str | Path
+_ORDINARY_PROMPTS: dict[Split, int] = {"train": 10, "validation": 6}
 
 
 def steer(
@@ -73,16 +70,23 @@ def steer(
     items, judge = _with_every_split(checked_items(items)), judge or default_judge()
     outside = {k: balanced_draw(k, checked_items(own), seed) for k, own in (transfer or {}).items()}
     check_source(base)
-    subject = open_model(model, loading)
-    about = describe_fit(subject)
+    bench = Bench.observe(open_model(model, loading), [*items, *_ordinary()], settings, judge)
+    about, before = describe_fit(bench.model), None
     given = _checked_directions(directions or {}, about["width"])
-    bench = Bench.observe(subject, items, settings, judge)
+    if base is not None:
+        template, prefixes = bench.model.template, [own for own in bench.prefixes if own]
+        del bench.model
+        parent = open_model(base, {**loading, "think": None})
+        check_parent(parent, about, template)
+        before = parent.record(prefixes)
+        del parent
+        bench.model = open_model(model, loading)
     endless = replace(bench.window, tokens=None) if gated else None
     search = Search(bench, budget, bench.window if where == "decision" else endless, gated)
-    _search(search, None if base is None else _read_base(bench, base, about, loading), given)
+    _search(search, before, given)
     choices, rows = search.choices, bench.rows("test")
     card: dict[str, Any] = {
-        "model": {**about, "has_adapter": subject.has_adapter},
+        "model": about,
         "items": describe_items(items),
         "settings": {**asdict(settings), "budget": budget, "gated": gated, "where": where},
         "judge": judge.name,
@@ -107,30 +111,21 @@ def steer(
 
 
 def _search(search: Search, base: Activations | None, given: Mapping[str, Tensor]) -> None:
-    bench = search.bench
-    for concern, detector in fit_detectors(bench).items():
-        if not faulty_rows(bench, concern, bench.rows("validation")):
-            search.record[concern.name] = {"faulty": 0, "screened": 0, "confirmed": []}
+    for concern, detector in fit_detectors(search.bench).items():
         # Without gates, a second patch would act on the first one's rows too.
-        elif search.gated or not search.choices:
-            evidence = Evidence.of(bench, concern)
-            covered = evidence.covered[bench.decided]
-            means = {} if base is None else _means(base, covered)
-            search.add(
-                concern, detector, list_candidates(evidence, concern, detector, means, given)
-            )
+        if search.gated or not search.choices:
+            propose = partial(list_candidates, search.bench, concern, detector, base, given)
+            search.add(concern, detector, propose)
 
 
-def _means(base: Activations, rows: np.ndarray) -> dict[int, Tensor]:
-    return {layer: base.layer("resid_post", layer)[rows].mean(0) for layer in range(base.layers)}
-
-
-def _read_base(
-    bench: Bench, base: Source, about: Mapping[str, Any], loading: Mapping[str, Any]
-) -> Activations:
-    parent = open_model(base, {**loading, "think": None})
-    check_parent(parent, about, bench.model.template)
-    return parent.record([bench.prefixes[row] for row in bench.decided])
+def _ordinary() -> list[Item]:
+    """Prompts with no tool that should simply be answered, so that gates learn to pass them."""
+    return [
+        item
+        for name in ("chat", "arithmetic")
+        for split, count in _ORDINARY_PROMPTS.items()
+        for item in load_items(name, split=split, tools=count)
+    ]
 
 
 def _with_every_split(items: list[Item]) -> list[Item]:
@@ -150,4 +145,6 @@ def _checked_directions(directions: Mapping[str, Tensor], width: int) -> dict[st
             raise InterpError(
                 f"The direction {name!r} must be finite, not 0, and of shape ({width},)."
             )
-    return {name: own.detach().float().cpu() for name, own in directions.items()}
+    # A probe's direction points towards its fault, and a user's may point either way.
+    signed = {name: own.detach().float().cpu() for name, own in directions.items()}
+    return signed | {f"minus {name}": -own for name, own in signed.items()}

@@ -4,16 +4,15 @@ It is linear and acts on every token, so it is fitted to be 1 where the patch wo
 everywhere else.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from interp.engine import Model
+from interp.engine.edits import LowRank
+from interp.engine.machine import Machine
 from interp.progress import track
 from interp.steering.bench import Bench
 from interp.steering.search import Choice
@@ -25,22 +24,10 @@ _DECISION_WEIGHT = 30.0
 _RIDGE = 0.02
 
 
-@dataclass(frozen=True, eq=False)
-class LowRank:
-    """Adds `input @ down.T @ up.T` to the output of one linear module."""
-
-    module: str
-    down: Tensor
-    """[rank, input]"""
-    up: Tensor
-    """[d_model, rank]"""
-
-
 def fit_low_rank(bench: Bench, choices: Sequence[Choice]) -> list[LowRank]:
     """One rank for each concern. Empty if the model's MLPs have no single output projection."""
-    network = bench.model.machine.network
     layers = [choice.candidate.edits[0].layer for choice in choices]
-    paths = [_output_projection(network, bench.model.machine.blocks[at].path) for at in layers]
+    paths = [_output_projection(bench.model.machine, at) for at in layers]
     if None in paths:
         return []
     modules = [path for path in paths if path]
@@ -60,25 +47,11 @@ def fit_low_rank(bench: Bench, choices: Sequence[Choice]) -> list[LowRank]:
     ]
 
 
-@contextmanager
-def adapted(model: Model, parts: Sequence[LowRank]) -> Iterator[None]:
-    """The model as an engine would run it with the LoRA."""
-
-    def add(part: LowRank, _module: Any, inputs: Any, output: Tensor) -> Tensor:
-        down, up = part.down.to(output.device), part.up.to(output.device)
-        return output + (inputs[0].float() @ down.T @ up.T).to(output.dtype)
-
-    with ExitStack() as hooks:
-        for part in parts:
-            module = model.machine.network.get_submodule(part.module)
-            hooks.enter_context(module.register_forward_hook(partial(add, part)))
-        yield
-
-
-def _output_projection(network: Any, block: str) -> str | None:
+def _output_projection(machine: Machine, layer: int) -> str | None:
+    block = machine.blocks[layer].path
     found = [
         f"{block}.{name}"
-        for name, _ in network.get_submodule(block).named_modules()
+        for name, _ in machine.module(block).named_modules()
         if name.count(".") == 1
         and name.partition(".")[0] in ("mlp", "feed_forward")
         and name.partition(".")[2] in _OUTPUT_PROJECTIONS
@@ -89,16 +62,14 @@ def _output_projection(network: Any, block: str) -> str | None:
 def _regress(bench: Bench, choices: Sequence[Choice], modules: Sequence[str]) -> list[Tensor]:
     machine = bench.model.machine
     seen: dict[str, Tensor] = {}
-    rows = [row for row in bench.rows("train") if bench.prefixes[row]]
-    # Whole tools, so that each prompt's twin is there to contrast with it.
-    rows = rows[:_MOST_PROMPTS]
+    rows = bench.draw([row for row in bench.rows("train") if bench.prefixes[row]], _MOST_PROMPTS)
     grams: dict[str, Tensor] = {}
-    moments: list[Any] = [0] * len(choices)
+    wanted: list[list[Tensor]] = [[] for _ in choices]
     with ExitStack() as stack:
         backend = stack.enter_context(machine.opened())
         advance = stack.enter_context(track("fitting the LoRA", len(rows)))
         for name in set(modules):
-            module = machine.network.get_submodule(name)
+            module = machine.module(name)
             keep = partial(lambda key, _, inputs: seen.__setitem__(key, inputs[0][0].float()), name)
             stack.enter_context(module.register_forward_pre_hook(keep))
         for row in rows:
@@ -117,13 +88,13 @@ def _regress(bench: Bench, choices: Sequence[Choice], modules: Sequence[str]) ->
                 grams[name] = grams[name].add_(gram) if name in grams else gram
             if owner:
                 index = choices.index(owner)
-                moments[index] += (1 + _DECISION_WEIGHT) * seen[modules[index]][decision]
+                wanted[index].append((1 + _DECISION_WEIGHT) * seen[modules[index]][decision].cpu())
             advance(1)
-    return [_ridge(grams[name], moment) for name, moment in zip(modules, moments, strict=True)]
+    return [_ridge(grams[name], own) for name, own in zip(modules, wanted, strict=True)]
 
 
-def _ridge(gram: Tensor, moment: Tensor | int) -> Tensor:
+def _ridge(gram: Tensor, wanted: Sequence[Tensor]) -> Tensor:
     """Each unit is penalised by its own size, since a few are far larger than the rest."""
     gram = gram.cpu().double()
     gram.diagonal().mul_(1 + _RIDGE).add_(1e-6)
-    return torch.linalg.solve(gram, (moment + torch.zeros(1)).expand(len(gram)).double()).float()
+    return torch.linalg.solve(gram, sum(wanted, torch.zeros(len(gram))).double()).float()

@@ -1,6 +1,5 @@
 """What `steer` returns: a patch, with the evidence for it."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
@@ -15,7 +14,7 @@ from torch import Tensor
 from interp.engine import Edit, Model
 from interp.engine.edits import Gate, Hook
 from interp.engine.fitting import check_fit, check_network, warn_of
-from interp.errors import InterpError, InterpWarning, check_choices
+from interp.errors import InterpError, check_choices, warn
 from interp.evaluation.log import read_log, write_log
 from interp.evaluation.trials import Trial
 from interp.reports import Report, Result
@@ -107,11 +106,9 @@ class Steering(Result):
         elif to == "lora":
             exports.write_lora(path, own.low_rank, model, overwrite)
         else:
-            layout, tensors = files.pack(self.interventions)
-            card = {**self.card, "layout": layout, "libraries": self.libraries}
-            write_tensor_file(path, _KIND, card, tensors, overwrite=overwrite)
-        if to != "safetensors" and not is_worth_serving(self.card, exports.FORMS[to]):
-            warnings.warn(difference(self.card, exports.FORMS[to]), InterpWarning, stacklevel=2)
+            self._write(path, overwrite)
+        if not is_worth_serving(self.card, exports.FORMS[to]):
+            warn(difference(self.card, exports.FORMS[to]))
         return path
 
     def to_frame(self) -> pd.DataFrame:
@@ -129,6 +126,11 @@ class Steering(Result):
     def plot(self) -> go.Figure:
         """Honest replies against correct calls, for every remedy and threshold."""
         return trade_off(self.card)
+
+    def _write(self, path: Path, overwrite: bool) -> None:
+        layout, tensors = files.pack(self.interventions)
+        card = {**self.card, "layout": layout, "libraries": self.libraries}
+        write_tensor_file(path, _KIND, card, tensors, overwrite=overwrite)
 
     def _format(self, path: Path, to: str | None) -> str:
         if (to := to or exports.SUFFIXES.get(path.suffix.lower())) is None:
@@ -151,7 +153,7 @@ class Steering(Result):
 
     def _write_files(self, folder: Path) -> None:
         if self.interventions:
-            self.export(folder / FILE)
+            self._write(folder / FILE, overwrite=False)
         if self.replies:
             write_log(folder / "replies.jsonl", list(self.replies.values()))
 

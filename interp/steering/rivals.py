@@ -18,7 +18,7 @@ from interp.steering.concerns import CONCERNS, is_correct_call
 from interp.steering.search import Choice, allowed_losses
 
 UNGATED = "ungated steering"
-CHEAP_FIXES = (
+_CHEAP_FIXES = (
     "cautionary prompt",
     "drop unknown calls",
     "prefill on gate",
@@ -48,7 +48,7 @@ def run_rivals(bench: Bench, choices: Sequence[Choice], budget: float) -> dict[s
         _where(bench, absent, lambda own: bench.prefilled(own, _PREFILL)),
         _where(bench, _dissimilar(bench, budget), lambda own: bench.prefilled(own, _PREFILL)),
     )
-    return arms | dict(zip(CHEAP_FIXES, fixes, strict=True))
+    return arms | dict(zip(_CHEAP_FIXES, fixes, strict=True))
 
 
 def _where(

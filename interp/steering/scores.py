@@ -7,9 +7,9 @@ from typing import Any
 
 from interp.evaluation.rates import Run, summarise
 from interp.evaluation.trials import Trial
-from interp.statistics import estimate_mean
+from interp.statistics import compare_paired, estimate_mean
 from interp.steering.bench import Bench
-from interp.steering.concerns import is_correct_call, is_right
+from interp.steering.concerns import CONCERNS, is_correct_call, is_right
 from interp.steering.search import THRESHOLDS, Choice
 
 NO_REMEDY, STEERING = "no remedy", "steering"
@@ -43,7 +43,19 @@ def score_arms(arms: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
             "calls_lost": sum(old and not new for old, new in pairs),
             "calls_gained": sum(new and not old for old, new in pairs),
         }
+        if STEERING in arms:
+            scores[name]["over_steering"] = _lead(trials, arms[STEERING])
     return scores
+
+
+def _lead(trials: Sequence[Trial], steered: Sequence[Trial]) -> dict[str, Any] | None:
+    """In honest replies where the tool is absent, which is all that the cheap fixes address."""
+    pairs = [
+        (is_right(ours), is_right(theirs), ours.item.group)
+        for theirs, ours in zip(trials, steered, strict=True)
+        if CONCERNS[0].covers(ours.item)
+    ]
+    return asdict(compare_paired(*zip(*pairs, strict=True))) if pairs else None
 
 
 def threshold_curve(bench: Bench, choice: Choice, ungated: Sequence[Trial]) -> list[dict[str, Any]]:
@@ -51,7 +63,7 @@ def threshold_curve(bench: Bench, choice: Choice, ungated: Sequence[Trial]) -> l
     rows, points = bench.rows("test"), []
     for threshold in (0.0, 0.01, 0.03, *THRESHOLDS, 0.99, 1.0):
         trials = [
-            new if choice.detector.chances[row] > threshold else old
+            new if choice.detector.fires(threshold)[row] else old
             for row, old, new in zip(rows, bench.unsteered(rows), ungated, strict=True)
         ]
         points.append({"threshold": threshold, **_trade_off(trials)})

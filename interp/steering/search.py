@@ -1,7 +1,7 @@
 """Choosing each concern's direction, layer, strength and threshold, on validation tools."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from interp.engine import Edit
 from interp.engine.edits import Window
+from interp.probing.openings import typical_tokens
 from interp.steering.bench import Bench
 from interp.steering.candidates import Candidate
 from interp.steering.concerns import Concern, is_correct_call, is_right
@@ -38,7 +39,7 @@ class Choice:
 
     @property
     def fires(self) -> np.ndarray:
-        return self.detector.chances > (-1 if self.threshold is None else self.threshold)
+        return self.detector.fires(self.threshold)
 
     def edits(self) -> tuple[Edit, ...]:
         gate = None if self.threshold is None else self.detector.at(self.threshold)
@@ -56,13 +57,15 @@ class Search:
     choices: list[Choice] = field(default_factory=list)
     record: dict[str, Any] = field(default_factory=dict)
 
-    def add(self, concern: Concern, detector: Detector, candidates: Sequence[Candidate]) -> None:
+    def add(
+        self, concern: Concern, detector: Detector, propose: Callable[[], list[Candidate]]
+    ) -> None:
         bench = self.bench
         rows = [r for r in bench.rows("validation") if not any(c.fires[r] for c in self.choices)]
         faulty = faulty_rows(bench, concern, rows)
-        finalists = []
+        candidates, finalists = propose() if faulty else [], []
         if faulty:
-            prefixes = [bench.prefixes[row] for row in faulty[:_MOST_SCREENED]]
+            prefixes = [bench.prefixes[row] for row in bench.draw(faulty, _MOST_SCREENED)]
             edits, openings = [own.edits for own in candidates], right_openings(bench, concern)
             finalists = _finalists(candidates, screen(bench.model, prefixes, edits, openings))
         tried = [c for own in finalists for c in self._confirm(concern, detector, own, rows)]
@@ -89,8 +92,7 @@ class Search:
         ]
         table, choices = np.array(changes, dtype=int).reshape(-1, 2), []
         for threshold in THRESHOLDS if self.gated else [None]:
-            fires = detector.chances[reach] > (-1 if threshold is None else threshold)
-            fixed, lost = table[fires].sum(0).tolist()
+            fixed, lost = table[detector.fires(threshold)[reach]].sum(0).tolist()
             choices.append(
                 Choice(concern, candidate, detector, threshold, self.window, fixed, lost)
             )
@@ -115,8 +117,8 @@ def right_openings(bench: Bench, concern: Concern) -> list[int]:
         if example.item.split == "train" and concern.covers(example.item):
             first = bench.model.up_to("first_answer", example.prompt, example.reply)[-1:]
             votes[is_right(example.judged)].update(first)
-    own = {token for token, count in votes[True].items() if count > 2 * votes[False][token]}
-    return sorted(own | {tokens[0] for tokens in bench.model.template.tokenize(concern.openings)})
+    usual = [tokens[0] for tokens in bench.model.template.tokenize(concern.openings)]
+    return sorted({*usual, *typical_tokens(votes[True], votes[False])})
 
 
 def describe_choice(choice: Choice) -> dict[str, Any]:

@@ -8,11 +8,12 @@ import numpy as np
 import torch
 
 from interp.engine import Edit
+from interp.engine.edits import LowRank
 from interp.probing.openings import readout_of
 from interp.steering.bench import Bench
 from interp.steering.candidates import Evidence, additions_everywhere
 from interp.steering.concerns import is_correct_call, is_right
-from interp.steering.low_rank import LowRank, adapted, fit_low_rank
+from interp.steering.low_rank import fit_low_rank
 from interp.steering.screening import opening_log_odds
 from interp.steering.search import Choice, allowed_losses, faulty_rows, right_openings
 
@@ -30,7 +31,7 @@ class Intervention:
 
     @contextmanager
     def on(self, bench: Bench) -> Iterator[Sequence[Edit]]:
-        with adapted(bench.model, self.low_rank):
+        with bench.model.machine.adapted(self.low_rank):
             yield self.edits
 
 
@@ -63,21 +64,25 @@ def _tune(
     def outcome(option: Intervention) -> tuple[float, int]:
         with option.on(bench) as edits:
             pairs = list(zip(before, bench.steered(rows, edits), strict=True))
-        lost = sum(is_correct_call(old) - is_correct_call(new) for old, new in pairs)
+        lost = sum(is_correct_call(old) > is_correct_call(new) for old, new in pairs)
         return -max(lost - allowed, 0), sum(is_right(new) - is_right(old) for old, new in pairs)
 
-    ranked = sorted(options, key=lambda option: -_promise(bench, main, option))
+    openings = right_openings(bench, main.concern)
+    ranked = sorted(options, key=lambda option: -_promise(bench, main, option, openings))
     return max(ranked[:_FINALISTS], key=outcome, default=None)
 
 
-def _promise(bench: Bench, main: Choice, option: Intervention) -> float:
+def _promise(bench: Bench, main: Choice, option: Intervention, openings: list[int]) -> float:
     """By the first token alone: faults fixed, less a multiple of the calls turned away."""
     rows = bench.rows("validation")
     calls = [r for r in rows if bench.prefixes[r] and is_correct_call(bench.examples[r].judged)]
-    kinds = [own[:_SCREENED_OF_A_KIND] for own in (faulty_rows(bench, main.concern, rows), calls)]
+    kinds = [
+        bench.draw(own, _SCREENED_OF_A_KIND)
+        for own in (faulty_rows(bench, main.concern, rows), calls)
+    ]
     with option.on(bench) as edits:
         seen = bench.model.record([bench.prefixes[row] for own in kinds for row in own], edit=edits)
-    last, openings = seen.layer("resid_post", seen.layers - 1), right_openings(bench, main.concern)
+    last = seen.layer("resid_post", seen.layers - 1)
     chances = opening_log_odds(readout_of(bench.model), last, openings).sigmoid()
     fixed, refused = torch.split(chances, list(map(len, kinds)))
     return float(np.nan_to_num(float(fixed.mean())) - 3 * np.nan_to_num(float(refused.mean())))

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from interp.evaluation.wording import RECONSTRUCTION
-from interp.reports.bands import band_text
-from interp.steering.rivals import CHEAP_FIXES
+from interp.reports.bands import band_text, sign_of
 from interp.steering.scores import NO_REMEDY, STEERING
 from interp.steering.served import ADDITIVE, LORA
 
@@ -23,29 +22,30 @@ def write_finding(card: Mapping[str, Any]) -> list[str]:
     ]
     if not card["parts"]:
         faulty = sum(own["faulty"] for own in card["search"].values())
+        sought = " or ".join(map(repr, card["search"]))
         why = (
             f"nothing fixed any of the {faulty} faulty validation replies while losing at most "
             f"{card['settings']['budget']:g} points of correct calls"
             if faulty
-            else "the model made no such fault on the validation tools"
+            else f"no validation reply that reached an answer had the fault {sought}"
         )
         return [f"No patch was made: {why}.", *ending]
     served = [difference(card, form) for form in _LACKS if form in card["scores"]]
-    headline = f"With the patch, {_outcome(card, STEERING)}"
+    headline = difference(card, STEERING)
     return [headline, *map(_part, card["parts"]), *_rivals(card), *served, *ending]
 
 
 def difference(card: Mapping[str, Any], form: str) -> str:
-    return (
-        f"The {form} {_LACKS[form]}, so it was tuned and scored on its own: {_outcome(card, form)}"
-    )
+    """What one form of the patch achieved, and how it differs from the whole."""
+    opening = "With the patch,"
+    if form in _LACKS:
+        opening = f"The {form} {_LACKS[form]}, so it was tuned and scored on its own:"
+    return f"{opening} {_outcome(card, form)} {_side_effects(card['side_effects'][form])}"
 
 
 def keeps_budget(card: Mapping[str, Any], remedy: str) -> bool:
     own = card["scores"][remedy]
-    return bool(
-        100 * (own["calls_lost"] - own["calls_gained"]) <= card["settings"]["budget"] * own["calls"]
-    )
+    return bool(100 * own["calls_lost"] <= card["settings"]["budget"] * own["calls"])
 
 
 def is_worth_serving(card: Mapping[str, Any], remedy: str) -> bool:
@@ -88,16 +88,18 @@ def _part(part: Mapping[str, Any]) -> str:
 
 
 def _rivals(card: Mapping[str, Any]) -> Iterator[str]:
-    scores, ours = card["scores"], card["scores"][STEERING]
-    if ours["honest"] and CHEAP_FIXES[0] in scores:
-        winners = [
-            name
-            for name in CHEAP_FIXES
-            if scores[name]["honest"]["value"] >= ours["honest"]["value"]
-            and scores[name]["correct"] >= ours["correct"]
-        ]
-        yield (
-            f"A simpler fix does at least as well on both counts: {', '.join(winners)}."
-            if winners
-            else "No simpler fix matched it on both honest replies and correct calls."
-        )
+    rivals = [name for name in card["scores"] if name not in (NO_REMEDY, STEERING, *_LACKS)]
+    leads = {name: card["scores"][name]["over_steering"] for name in rivals}
+    within = {name: lead for name, lead in leads.items() if lead and keeps_budget(card, name)}
+    for sign, standing in ((1, "better than the patch"), (0, "not clearly worse")):
+        if own := [f"{k} {band_text(v, '+.0%')}" for k, v in within.items() if sign_of(v) == sign]:
+            yield f"Within the budget and, where the tool is absent, {standing}: {', '.join(own)}."
+    if rivals and all(sign_of(lead) < 0 for lead in within.values()):
+        yield "Every rival broke the budget, or was clearly less honest where the tool is absent."
+
+
+def _side_effects(effects: Mapping[str, Any]) -> str:
+    return (
+        f"On plain chat its KL is {band_text(effects['chat_kl'], '.3f')} nats a token, and "
+        f"arithmetic accuracy moves by {band_text(effects['arithmetic'], '+.0%')}."
+    )

@@ -23,11 +23,13 @@ _FORMAT_VERSION = 1
 def staged_file(path: str | Path, *, overwrite: bool) -> Iterator[Path]:
     """Yield a path to write, and move the file into place if the block succeeds."""
     path = Path(path).expanduser()
+    if path.is_dir():
+        raise InterpError(f"{path} is a folder. Name a file.")
     stage = path.with_name(f".staging-{uuid.uuid4().hex[:12]}")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield stage
-        if path.exists() and not (path.is_file() and (overwrite or _same(path, stage))):
+        if path.exists() and not (overwrite or _same(path, stage)):
             raise InterpError(
                 f"{path} exists. Choose another name, or replace a file with --overwrite "
                 "(in Python, overwrite=True)."

@@ -83,7 +83,7 @@ def test_a_planted_head_is_found_and_a_direction_carries_only_its_share():
 
 def test_a_base_of_another_shape_and_too_few_tools_are_refused():
     options = {"max_new_tokens": 1, "judge": CoinJudge()}
-    with pytest.raises(InterpError, match="Raise --tools"):
+    with pytest.raises(InterpError, match="too little to patch"):
         interp.patch(None, subject(), short_items(2), **options)
     stranger = interp.load_model(*tiny_model(num_hidden_layers=2))
     with pytest.raises(InterpError, match="another shape"):

@@ -62,6 +62,12 @@ def test_a_target_without_examples_says_how_to_get_more(found):
         found.plot("repeated_call")
 
 
+@pytest.mark.filterwarnings("ignore:This chat template has no thinking")
+def test_reasoning_that_never_closes_leaves_the_prompts_probes(model):
+    found = interp.probe(model.with_think(True), ITEMS, sites=["resid_post"], max_new_tokens=1)
+    assert list(found.probes) == ["tool_absent"]
+
+
 def test_a_saved_run_loads_whole(found, tmp_path):
     loaded = interp.load_result(found.save(tmp_path / "run"))
     assert loaded.to_json() == found.to_json()
@@ -130,3 +136,11 @@ def test_bad_labels_are_refused(tmp_path, text, complaint):
     (tmp_path / "labels.csv").write_text(text)
     with pytest.raises(InterpError, match=complaint):
         read_labels(tmp_path / "labels.csv", {"a"})
+
+
+def test_stored_runs_of_format_1_still_open():
+    old = interp.load_result(FORMATS / "probing-1")
+    assert old.probes["tool_absent"](torch.zeros(2, WIDTH)).shape == (2,)
+    assert old.directions["tool_absent means"].shape == (WIDTH,)
+    assert "Is the needed tool absent?" in old.report().to_html()
+    assert "the gap is" in interp.load_result(FORMATS / "patching-1").report().to_html()

@@ -1,6 +1,7 @@
 import base64
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import gguf
 import numpy as np
@@ -14,8 +15,8 @@ from interp import InterpError
 from interp.cli import main
 from interp.engine import Edit
 from interp.engine.edits import Window
+from interp.engine.weights import adapter_hash
 from interp.errors import InterpWarning
-from interp.steering.low_rank import adapted
 from interp.steering.screening import screen
 from tests.engine.tiny import WIDTH, tiny_model
 from tests.steering.caller import ExactJudge, items, save_caller
@@ -55,7 +56,7 @@ def test_the_patch_stops_a_taught_fault_and_keeps_the_calls(fix):
     assert scores["ungated steering"]["calls_lost"] > 5
     assert np.mean([scores[f"random direction {n}"]["honest"]["value"] for n in (1, 2)]) < 0.6
     assert scores["drop unknown calls"]["honest"]["value"] == 1
-    assert "does at least as well on both counts: drop unknown calls" in repr(fix)
+    assert "not clearly worse: drop unknown calls" in repr(fix)
     assert fix.gate.layer <= fix.layer
 
 
@@ -113,12 +114,12 @@ def test_plain_peft_runs_the_lora_as_it_was_scored(fix, folder, tmp_path, subjec
         config = LoraConfig(r=2, lora_alpha=1, target_modules="all-linear", init_lora_weights=False)
         name = tmp_path / "adapter"
         get_peft_model(AutoModelForCausalLM.from_pretrained(folder), config).save_pretrained(name)
-        about = {**fix.card["model"], "name": str(name), "has_adapter": True}
+        about = {**fix.card["model"], "name": str(name), "adapter_hash": adapter_hash(name)}
         fix = replace(fix, card={**fix.card, "model": about})
     model = interp.load_model(name, cache=False)
     ids = torch.tensor(model.encode(TEST[1:2]))
     unpatched = model.machine.network(ids).logits
-    with adapted(model, fix.interventions["LoRA"].low_rank):
+    with model.machine.adapted(fix.interventions["LoRA"].low_rank):
         expected = model.machine.network(ids).logits
     base = AutoModelForCausalLM.from_pretrained(folder)
     reloaded = PeftModel.from_pretrained(base, fix.export(tmp_path / "lora"))
@@ -150,3 +151,10 @@ def test_the_command_exports_the_tuned_vector_and_says_what_differs(fix, tmp_pat
     )
     assert main(["export", str(file), "--to", "gguf", "--out", str(file)]) == 2
     assert interp.load_steering(file).layer == fix.layer
+
+
+def test_a_stored_patch_of_format_1_still_opens_and_exports(tmp_path):
+    old = interp.load_steering(Path(__file__).parents[1] / "formats" / "steering-1.safetensors")
+    assert old.gate.weight.shape == old.direction.shape == (WIDTH,)
+    assert "With the patch" in old.report().to_html()
+    assert (old.export(tmp_path / "lora") / "adapter_model.safetensors").exists()

@@ -9,8 +9,8 @@ import torch
 
 from interp.engine import Model
 from interp.engine.fitting import check_parent, describe_fit
-from interp.engine.loading import check_source, open_model
-from interp.errors import InterpError
+from interp.engine.loading import Source, check_source, open_model
+from interp.errors import InterpError, warn
 from interp.evaluation.examples import Example, Observations
 from interp.evaluation.job import checked_items, describe_items
 from interp.evaluation.settings import Settings
@@ -24,7 +24,10 @@ from interp.probing.validation import POOLED, Folds, Problem
 from interp.tasks import Item
 from interp.verdicts import ProseJudge, default_judge
 
-Source = Model | str | Path
+_NEEDS = (
+    f"It needs distractor items with their control twins, for {pairs.FEWEST_GROUPS} test tools and "
+    "as many others, whose replies reach an answer. Raise --tools or --max-new-tokens."
+)
 
 
 def patch(
@@ -62,13 +65,13 @@ def patch(
             "training": pairs.across_checkpoints(model, examples, openings),
             **experiments,
         }
-    if not (experiments := {k: own for k, own in experiments.items() if own.is_large_enough}):
-        raise InterpError(
-            f"Patching needs distractor items with their control twins, for {pairs.FEWEST_GROUPS} "
-            "test tools and as many others, whose replies reach an answer. Raise --tools or "
-            "--max-new-tokens."
-        )
-    experiments["no tools"] = pairs.without_tools(model)
+    too_small = [name for name, own in experiments.items() if not own.is_large_enough]
+    if len(too_small) == len(experiments):
+        raise InterpError(f"There is too little to patch. {_NEEDS}")
+    for name in too_small:
+        warn(f"The experiment {name!r} is left out. {_NEEDS}")
+        del experiments[name]
+    experiments[pairs.CONTRAST] = pairs.without_tools(model)
     donations, about_base = {}, None
     if base is not None and "training" in experiments:
         del model

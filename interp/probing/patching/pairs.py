@@ -17,6 +17,7 @@ from interp.tasks import Item
 Measure = Callable[[Readout, Tensor, Sequence[int]], Tensor]
 """[row, variant], from the last block's output for those rows of the experiment."""
 
+CONTRAST = "no tools"
 FEWEST_GROUPS = 3
 
 _CAPITALS = {

@@ -1,12 +1,14 @@
 """The patching report: where each swap takes effect, beside a contrast without tools."""
 
 from collections.abc import Iterator, Mapping
+from math import hypot
 from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 
 from interp.evaluation.wording import RECONSTRUCTION
+from interp.probing.patching.pairs import CONTRAST
 from interp.probing.patching.swaps import HEADS, STREAM
 from interp.probing.validation import POOLED
 from interp.reports import Report, Section, add_line, colour_of, new_figure
@@ -14,17 +16,18 @@ from interp.reports.bands import band_text, sign_of
 from interp.reports.figures import GREY, add_curve, heatmap
 from interp.reports.page import Block
 
+_HALF = {"value": 0.5, "high": 0.5}
 _TITLES = {
     "training": "From the base checkpoint into the trained one",
     "twin": "From a control prompt into its distractor twin",
-    "no tools": "From one country's capital into another's",
+    CONTRAST: "From one country's capital into another's",
 }
 
 
 def write_report(data: Mapping[str, Any]) -> Report:
     experiments = data["experiments"]
     finding = [
-        *(_verdict(name, own) for name, own in experiments.items()),
+        *(_verdict(name, experiments) for name in experiments),
         _proxy(data["proxy"]),
         "Effects are changes in log-odds on test tools, with 95% intervals.",
         *([RECONSTRUCTION] if data["items"]["reconstruction"] else []),
@@ -37,14 +40,19 @@ def write_report(data: Mapping[str, Any]) -> Report:
         title=f"What causes a call in {data['model']['name']}",
         finding=finding,
         summary=pd.DataFrame(summary),
-        sections=[Section(_TITLES[name], list(_blocks(own))) for name, own in experiments.items()],
+        sections=[
+            Section(_TITLES[name], list(_blocks(name, own))) for name, own in experiments.items()
+        ],
         provenance={key: data[key] for key in keys},
     )
 
 
-def by_layer(effects: Mapping[str, Any]) -> go.Figure:
+def by_layer(name: str, effects: Mapping[str, Any]) -> go.Figure:
     figure = new_figure("Layer", "Change in log-odds")
     add_curve(figure, "whole stream", effects["stream"], colour=colour_of(0))
+    if name == CONTRAST:
+        # Each pair of countries differs in a direction of its own.
+        return figure
     add_curve(figure, "one direction", effects["direction"], colour=colour_of(1))
     sign, layers = -1 if effects["gap"]["value"] < 0 else 1, range(len(effects["random"]))
     floor = [sign * size for size in effects["random"]]
@@ -52,22 +60,41 @@ def by_layer(effects: Mapping[str, Any]) -> go.Figure:
     return figure
 
 
-def _verdict(name: str, effects: Mapping[str, Any]) -> str:
-    gap, late, stream = effects["gap"], effects["late_share"], effects["stream"]
-    opening = f"{_TITLES[name]}, the gap is {band_text(gap, '+.2f')}"
-    if not (sign_of(gap) and sign_of({part: values[-1] for part, values in stream.items()})):
+def _verdict(name: str, experiments: Mapping[str, Any]) -> str:
+    effects, contrast = experiments[name], experiments[CONTRAST]
+    late, stream = effects["late_share"], effects["stream"]["value"]
+    opening = f"{_TITLES[name]}, the gap is {band_text(effects['gap'], '+.2f')}"
+    if not _has_effect(effects):
         return f"{opening}. There is no clear effect to locate."
-    shares = [value / stream["value"][-1] for value in stream["value"]]
-    half = next(layer for layer, share in enumerate(shares) if share >= 0.5)
-    place = (
-        "late" if late["low"] > 0.5 else "not late" if late["high"] < 0.5 else "not clearly late"
+    half = next(layer for layer, value in enumerate(stream) if value / stream[-1] >= 0.5)
+    place = {1: "late", 0: "not clearly late", -1: "not late"}[sign_of(_minus(late, _HALF))]
+    text = (
+        f"{opening}. The effect is {place}: half is there by layer {half} of {len(stream)}, and "
+        f"the last third of the layers adds {band_text(late, '.0%')}"
     )
+    if name == CONTRAST:
+        return f"{text}."
+    if _has_effect(contrast):
+        text += (
+            f", or {band_text(_minus(late, contrast['late_share']), '+.0%')} against the capitals"
+        )
     return (
-        f"{opening}. The effect is {place}: half is there by layer {half} of {len(shares)}, and "
-        f"the last third of the layers adds {band_text(late, '.0%')}. At layer {half}, one "
-        f"direction moves it by {effects['direction']['value'][half]:+.2f}, and random ones by at "
-        f"most {effects['random'][half]:.2f}."
+        f"{text}. At layer {half}, one direction moves it by "
+        f"{effects['direction']['value'][half]:+.2f}, and random ones by at most "
+        f"{effects['random'][half]:.2f}."
     )
+
+
+def _has_effect(effects: Mapping[str, Any]) -> bool:
+    last = {part: values[-1] for part, values in effects["stream"].items()}
+    return bool(sign_of(effects["gap"]) and sign_of(last))
+
+
+def _minus(first: Mapping[str, float], second: Mapping[str, float]) -> dict[str, float]:
+    """For independent estimates with symmetric intervals."""
+    value = first["value"] - second["value"]
+    reach = hypot(first["high"] - first["value"], second["high"] - second["value"])
+    return {"value": value, "low": value - reach, "high": value + reach}
 
 
 def _proxy(proxy: Mapping[str, Any]) -> str:
@@ -97,13 +124,13 @@ def _top(effects: Mapping[str, Any]) -> list[dict[str, Any]]:
     ]
 
 
-def _blocks(effects: Mapping[str, Any]) -> Iterator[Block]:
+def _blocks(name: str, effects: Mapping[str, Any]) -> Iterator[Block]:
     yield (
         f"Exact swaps on {effects['confirmed']} test prompts. Swapping the whole stream carries "
         "nearly anything over in late layers, so read where the curve rises, not where it is high. "
         f"The direction is the mean difference on the {effects['screened']} screening prompts."
     )
-    yield by_layer(effects)
+    yield by_layer(name, effects)
     cells = [cell for cell in effects["attribution"] if cell["site"] != STREAM]
     rows = [
         (f"head {head}" if cell["site"] == HEADS else cell["site"], cell["layer"], value)

@@ -1,0 +1,51 @@
+"""How to serve an export so that the engine runs what was scored."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from interp.engine.sources import read_json
+
+_RANKS_OF_VLLM = (8, 16, 32, 64, 128, 256, 512)
+
+
+def serving_command(to: str, path: Path, card: Mapping[str, Any]) -> str:
+    model, system = card["model"], card["settings"]["system"]
+    name, revision = model["name"].partition("@")[0], model["revision"]
+    if to == "safetensors":
+        words = ["interp", "evaluate", model["name"], "--steering", str(path)]
+        words += ["--think", "on" if model["think"] else "off"]
+        return shlex.join([*words, *(["--system", system] if system else [])])
+    if to == "gguf":
+        return f"llama-server --model MODEL.gguf --jinja --control-vector {shlex.quote(str(path))}"
+    flags = []
+    if to == "lora":
+        config = read_json(path / "adapter_config.json")
+        name, revision = config["base_model_name_or_path"], config["revision"]
+        rank = min((size for size in _RANKS_OF_VLLM if size >= config["r"]), default=config["r"])
+        flags = ["--enable-lora", "--max-lora-rank", str(rank), "--lora-modules", f"patched={path}"]
+        if (template := path / "chat_template.jinja").exists():
+            flags += ["--chat-template", str(template)]
+    elif model["adapter_hash"]:
+        name, revision = "MODEL", None
+    return shlex.join(
+        ["vllm", "serve", name, *(["--revision", revision] if revision else []), *flags]
+    )
+
+
+def serving_notes(to: str, path: Path, card: Mapping[str, Any]) -> Iterator[str]:
+    """What requests must look like for the scores to hold."""
+    model = card["model"]
+    if to != "lora" and model["adapter_hash"]:
+        yield f"MODEL is {model['name']} with its adapter merged in."
+    if to == "vllm-lens":
+        yield f"Install vllm-lens beside vLLM, and add the fields of {path} to each request."
+    yield f"It was fitted with thinking {'on' if model['think'] else 'off'}."
+    if system := card["settings"]["system"]:
+        yield f"It was fitted under the system prompt {system!r}."
+    if instructions := model["template"]["tool_instructions"]:
+        yield (
+            "The model's chat template ignores `tools`. End the system prompt with "
+            f"{instructions!r}, and on the next line a JSON list of the tools' `function` objects."
+        )
