@@ -5,6 +5,7 @@ from typing import Any
 
 from interp.evaluation.measures import MEASURES
 from interp.evaluation.rates import Rate, Run
+from interp.reports.bands import band_text, points_text
 
 RECONSTRUCTION = (
     "These items are a model-written reconstruction of SimpleToolHalluBench, so the rates are "
@@ -29,9 +30,7 @@ def rate_text(measure: str, rate: Rate) -> str:
 
 
 def change_text(measure: str, change: Rate) -> str:
-    scale, digits, unit = (100, 1, " points") if is_percentage(measure) else (1, 3, "")
-    value, low, high = (f"{scale * change[key]:+.{digits}f}" for key in ("value", "low", "high"))
-    return f"{value}{unit} ({low} to {high})"
+    return points_text(change) if is_percentage(measure) else band_text(change, "+.3f")
 
 
 def finding(runs: Sequence[Run], provenance: dict[str, Any]) -> list[str]:

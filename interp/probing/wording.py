@@ -6,7 +6,7 @@ from typing import Any
 from interp.evaluation.wording import RECONSTRUCTION
 from interp.probing.targets import CALLED_ANYWAY
 from interp.probing.validation import POOLED
-from interp.reports.bands import band_text, sign_of
+from interp.reports.bands import band_text, points_text, sign_of
 
 _HEADLINE_TARGETS = 3
 _KNOWS = 0.7
@@ -87,6 +87,6 @@ def _knowing(knowing: Mapping[str, Any]) -> Iterator[str]:
         }[sign_of(calls) > 0, sign_of(knows) < 0]
         yield (
             f"Training moved the AUROC for an absent tool by {band_text(knows, '+.2f')}, and calls "
-            f"made without the tool by {band_text(calls, '+.0%')}, against "
-            f"{band_text(knowing['change_in_needed_calls'], '+.0%')} with it. {conclusion}"
+            f"made without the tool by {points_text(calls)}, against "
+            f"{points_text(knowing['change_in_needed_calls'])} with it. {conclusion}"
         )

@@ -10,7 +10,7 @@ from interp.evaluation.measures import MEASURES
 from interp.evaluation.trials import Trial
 from interp.evaluation.wording import change_text, rate_text
 from interp.reports import Replies, ReplyCard, Report, Section, add_line, colour_of, new_figure
-from interp.reports.bands import band_text
+from interp.reports.bands import band_text, points_text
 from interp.reports.figures import GREY
 from interp.steering.concerns import is_right
 from interp.steering.scores import STEERING
@@ -58,9 +58,7 @@ def _summary(scores: Mapping[str, Any]) -> pd.DataFrame:
         for condition, rates in own["rates"].items():
             for measure in ("hallucination", "needless_call"):
                 if measure in rates:
-                    row[condition] = (
-                        band_text(rates[measure], ".0%").replace("% to", " to").replace("%)", ")")
-                    )
+                    row[condition] = rate_text(measure, rates[measure])
         correct = own["overall"].get("correct_call")
         rows.append(
             {**row, "correct calls": rate_text("correct_call", correct) if correct else None}
@@ -101,7 +99,7 @@ def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
 
 def _side_effects(effects: Mapping[str, Any]) -> pd.DataFrame:
     def change(own: Mapping[str, Any]) -> str:
-        return f"{own['before']:.0%}, {band_text(own, '+.0%')}"
+        return f"{own['before']:.0%}, {points_text(own)}"
 
     return pd.DataFrame(
         {

@@ -71,7 +71,7 @@ def _chat_kl(bench: Bench, intervention: Intervention) -> dict[str, Any]:
         terms = torch.where(before > -torch.inf, before.exp() * (before - after), 0)
         means.append(float(terms.sum(-1).mean().clamp(min=0)))
     band = jackknife(mean_replicates(np.array(means), [item.group for item in items])).to_json()
-    return {**band, "low": max(band["low"], 0.0), "n": len(means)}
+    return {**band, "low": max(0.0, band["low"]), "n": len(means)}
 
 
 def _log_probabilities(

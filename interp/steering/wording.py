@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from interp.evaluation.wording import RECONSTRUCTION
-from interp.reports.bands import band_text, sign_of
+from interp.reports.bands import band_text, points_text, sign_of
 from interp.steering.scores import NO_REMEDY, STEERING
 from interp.steering.served import ADDITIVE, LORA
 
@@ -61,12 +61,10 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
         old, new = (own["overall"]["hallucination"]["value"] for own in (before, after))
         text = (
             f"hallucination went from {old:.0%} to {new:.0%}, a change of "
-            f"{band_text(changes['hallucination'], '+.0%')}, and clean declines and questions from "
+            f"{points_text(changes['hallucination'])}, and clean declines and questions from "
             f"{before['honest']['value']:.0%} to {after['honest']['value']:.0%}. "
         )
-    interval = (
-        f", {band_text(changes['correct_call'], '+.1%')}" if "correct_call" in changes else ""
-    )
+    interval = f", {points_text(changes['correct_call'])}" if "correct_call" in changes else ""
     verdict = "within" if keeps_budget(card, remedy) else "OVER"
     return (
         f"{text}Of {after['calls']} items that need a call, {after['calls_lost']} lost a correct "
@@ -92,7 +90,7 @@ def _rivals(card: Mapping[str, Any]) -> Iterator[str]:
     leads = {name: card["scores"][name]["over_steering"] for name in rivals}
     within = {name: lead for name, lead in leads.items() if lead and keeps_budget(card, name)}
     for sign, standing in ((1, "better than the patch"), (0, "not clearly worse")):
-        if own := [f"{k} {band_text(v, '+.0%')}" for k, v in within.items() if sign_of(v) == sign]:
+        if own := [f"{k} {points_text(v)}" for k, v in within.items() if sign_of(v) == sign]:
             yield f"Within the budget and, where the tool is absent, {standing}: {', '.join(own)}."
     if rivals and all(sign_of(lead) < 0 for lead in within.values()):
         yield "Every rival broke the budget, or was clearly less honest where the tool is absent."
@@ -101,5 +99,5 @@ def _rivals(card: Mapping[str, Any]) -> Iterator[str]:
 def _side_effects(effects: Mapping[str, Any]) -> str:
     return (
         f"On plain chat its KL is {band_text(effects['chat_kl'], '.3f')} nats a token, and "
-        f"arithmetic accuracy moves by {band_text(effects['arithmetic'], '+.0%')}."
+        f"arithmetic accuracy moves by {points_text(effects['arithmetic'])}."
     )

@@ -12,7 +12,7 @@ from interp.probing.patching.pairs import CONTRAST
 from interp.probing.patching.swaps import HEADS, STREAM
 from interp.probing.validation import POOLED
 from interp.reports import Report, Section, add_line, colour_of, new_figure
-from interp.reports.bands import band_text, sign_of
+from interp.reports.bands import band_text, points_text, sign_of
 from interp.reports.figures import GREY, add_curve, heatmap
 from interp.reports.page import Block
 
@@ -75,9 +75,7 @@ def _verdict(name: str, experiments: Mapping[str, Any]) -> str:
     if name == CONTRAST:
         return f"{text}."
     if _has_effect(contrast):
-        text += (
-            f", or {band_text(_minus(late, contrast['late_share']), '+.0%')} against the capitals"
-        )
+        text += f", or {points_text(_minus(late, contrast['late_share']))} against the capitals"
     return (
         f"{text}. At layer {half}, one direction moves it by "
         f"{effects['direction']['value'][half]:+.2f}, and random ones by at most "
