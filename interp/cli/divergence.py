@@ -11,7 +11,7 @@ from interp.errors import InterpError
 if TYPE_CHECKING:
     from interp.reports import Result
 
-DEFAULT_PAIR = ["HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-135M-Instruct"]
+DEFAULT_PAIR = ["ref:base", "ref:rl"]
 DEFAULT_TOOLS = 64
 
 Models = Annotated[

@@ -1,6 +1,6 @@
 """Choosing tokens, until every row of a batch has finished."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
 
@@ -14,6 +14,9 @@ from interp.engine.sites import Recorded
 from interp.engine.tree_runner import TreeRunner
 from interp.engine.trie import Tokens
 from interp.errors import InterpError
+
+RECENT_STEPS = 16
+"""More than a closing think tag takes."""
 
 NOT_FINITE = (
     "The model produced a value that is not finite, and nothing was cached for it. "
@@ -59,8 +62,18 @@ class Row:
     """A cached reply, which is followed so that new activations belong to it."""
     tokens: list[int] = field(default_factory=list)
     """What was generated, the end token included."""
-    recorded: list[Recorded] = field(default_factory=list)
-    """Activations of the last prompt token and of each reply token."""
+    recorded: dict[int, Recorded] = field(default_factory=dict)
+    """Activations by step: 0 is the last prompt token, and 1 the reply's first."""
+    needs: Callable[["Row"], Collection[int]] = lambda _: ()
+    """The steps wanted so far. The others are forgotten once they are no longer recent."""
+
+    def record(self, activations: Recorded) -> None:
+        step = len(self.tokens)
+        # A view would keep the whole batch's step alive.
+        self.recorded[step] = {site: values.clone() for site, values in activations.items()}
+        if step and step % RECENT_STEPS == 0:
+            kept = {0, *self.needs(self), *range(step - RECENT_STEPS, step + 1)}
+            self.recorded = {at: own for at, own in self.recorded.items() if at in kept}
 
 
 def decode(
@@ -83,7 +96,7 @@ def decode(
         for index, token in enumerate(_choose(logits, active, decoding)):
             row = active[index]
             if records:
-                row.recorded.append({site: values[index] for site, values in recorded.items()})
+                row.record({site: values[index] for site, values in recorded.items()})
             was_full = len(row.tokens) == row.limit
             if not was_full:
                 token = row.known[len(row.tokens)] if row.known else token

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from interp.engine.activations import Activations
 from interp.engine.anatomy import Site
-from interp.engine.decoding import NOT_FINITE, Decoding, Row, decode
+from interp.engine.decoding import NOT_FINITE, RECENT_STEPS, Decoding, Row, decode
 from interp.engine.devices import halving
 from interp.engine.edits import Edit
 from interp.engine.machine import Machine
@@ -97,11 +97,16 @@ class Job:
         (jobs[0] if jobs else self)._reserve([1] * len(todo) * len(jobs))
         steps, context = decoding.max_new_tokens, self.machine.abilities.context
         room = {key: min(steps, context - len(prompt)) for key, prompt in todo.items()}
+        held = steps if "reply_mean" in positions else 2 * RECENT_STEPS + len(positions)
+
+        def needs(row: Row) -> list[int]:
+            return [step for job in jobs for step in job._steps(row)]
+
         limits = Limits(
             memory=self.machine.batch_bytes,
             rows=128 if self.machine.device.type == "cpu" else 512,
             tokens=32768,
-            row_bytes=lambda key: self._decoding_bytes(len(todo[key]), room[key]),
+            row_bytes=lambda key: self._decoding_bytes(len(todo[key]), room[key], held),
             new_tokens=steps,
         )
         batches = schedule(todo, self.machine.abilities, limits)
@@ -109,7 +114,9 @@ class Job:
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
             old = [key for key in part if key in replies]
             known = {k: r.tolist() for k, r in zip(old, replies.read(old, "tokens"), strict=True)}
-            rows = {k: Row(todo[k], room[k], _random(k), known.get(k, ())) for k in part}
+            rows = {
+                k: Row(todo[k], room[k], _random(k), known.get(k, ()), needs=needs) for k in part
+            }
             runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edits, advance)
             decode(runner, list(rows.values()), decoding, self.end_tokens)
             for job, shelves in stores:
@@ -147,8 +154,8 @@ class Job:
             for site in self.sites
         }
 
-    def _decoding_bytes(self, prompt: int, reply: int) -> int:
-        recorded = reply * len(self.sites) * self.machine.site_bytes
+    def _decoding_bytes(self, prompt: int, reply: int, steps_held: int) -> int:
+        recorded = min(reply, steps_held) * len(self.sites) * self.machine.site_bytes
         return (prompt + reply) * self.machine.key_value_bytes + recorded
 
     def _reserve(self, span_lengths: Sequence[int]) -> None:
@@ -158,9 +165,12 @@ class Job:
             rows = sum(map(bool, span_lengths)) * 4 // self.machine.dtype.itemsize
         self.cache.reserve(rows * len(self.sites) * self.machine.site_bytes, to_shrink=_TO_SHRINK)
 
-    def _at_position(self, row: Row) -> Recorded:
+    def _steps(self, row: Row) -> list[int]:
         span = self.span(row.prompt, [t for t in row.tokens if t not in self.end_tokens])
-        steps = [row.recorded[index - len(row.prompt) + 1] for index in span]
+        return [index - len(row.prompt) + 1 for index in span]
+
+    def _at_position(self, row: Row) -> Recorded:
+        steps = [row.recorded[step] for step in self._steps(row)]
         if not steps:
             return self._nothing()
         return {site: torch.stack([step[site] for step in steps]) for site in self.sites}

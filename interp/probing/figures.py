@@ -6,16 +6,19 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.probing.targets import CALLED_ANYWAY
 from interp.probing.validation import POOLED
 from interp.reports import add_line, colour_of, new_figure
 from interp.reports.figures import GREY, INK, add_curve, heatmap
+
+_COLOURS = {POOLED: INK, CALLED_ANYWAY: colour_of(0)}
 
 
 def by_layer(found: Mapping[str, Any], site: str | None = None) -> go.Figure:
     site = site or found["site"]
     figure = new_figure("Layer", f"AUROC, {site}")
     for contrast, measures in found["layers"][site].items():
-        add_curve(figure, contrast, measures["auroc"], colour=INK if contrast == POOLED else None)
+        add_curve(figure, contrast, measures["auroc"], colour=_COLOURS.get(contrast))
     floor = found["layers"][site][POOLED]["shuffled"]["value"]
     add_line(figure, "shuffled labels", range(len(floor)), floor, colour=GREY, dash="dot")
     return figure.update_yaxes(range=[0.3, 1.02])

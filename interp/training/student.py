@@ -1,6 +1,6 @@
 """The model being trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +59,7 @@ def load_student(source: str, settings: Settings, device: str | None, dtype: str
         network.active_peft_config.base_model_name_or_path = base
     tokenizer = read_tokenizer(location)
     _prepare_tokenizer(tokenizer, teaches_thinking=settings.think is not False)
-    model = load_model(network, tokenizer, cache=False)
+    model = replace(load_model(network, tokenizer, cache=False), name=source)
     about = {"name": source, "revision": location.revision}
     return Student(network, model, about, mixed_precision=precision == torch.bfloat16)
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from interp import InterpError
-from interp.engine import Edit, load_model
+from interp.engine import Edit, decoding, load_model
 from interp.engine.decoding import Decoding
 from interp.engine.edits import Gate, Window
 from tests.engine.tiny import WIDTH, tiny_model
@@ -86,3 +86,20 @@ def test_one_generation_records_several_positions():
     for position in positions:
         read = model.capture(PROMPTS, ["mlp_out"], position=position, replies=replies)["mlp_out"]
         torch.testing.assert_close(seen[position].stack("mlp_out"), read, atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("thought", [5, 12, 16, 29, 70])
+def test_positions_are_kept_when_the_other_steps_of_a_long_reply_are_forgotten(
+    thought, monkeypatch
+):
+    model, positions = tiny(), ["last", "reasoning_end", "decision", "first_answer"]
+    (script,) = model.template.tokenize([f"<think>{'x' * thought}</think>\n\n{'y' * 40}"])
+    monkeypatch.setattr(
+        decoding, "_choose", lambda _, rows, __: [[*script, 1][len(rows[0].tokens)]]
+    )
+    _, seen = model.observe(PROMPTS[:1], Decoding(max_new_tokens=200), ["mlp_out"], positions)
+    for position in positions:
+        read = model.capture(PROMPTS[:1], ["mlp_out"], position=position, replies=[script])
+        torch.testing.assert_close(
+            seen[position].stack("mlp_out"), read["mlp_out"], atol=1e-3, rtol=1e-3
+        )
