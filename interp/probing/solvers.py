@@ -22,7 +22,8 @@ _INTERCEPT = 3.0
 """The value of a constant feature, large so that its weight is barely penalised."""
 _JITTER = 1e-4
 _PRECONDITIONED_DIRECTIONS = 32
-_TOLERANCE = 1e-3
+_TOLERANCE = 1e-5
+"""Any looser, and a near tie between two penalties can fall the other way."""
 _MOST_STEPS = 200
 
 
