@@ -132,7 +132,7 @@ def rejudge(saved: Evaluation | str | Path, *, judge: ProseJudge | None = None) 
 def checked_items(items: Items) -> list[Item]:
     items = load_items(items) if isinstance(items, str | Path) else list(items)
     if not items or not all(isinstance(item, Item) for item in items):
-        raise InterpError("At least one Item is needed. Get some from interp.load_items.")
+        raise InterpError("Give at least one Item. Get some from interp.load_items.")
     ((commonest, count),) = Counter(item.id for item in items).most_common(1)
     if count > 1:
         raise InterpError(f"{count} items have the id {commonest!r}. Make ids unique.")
