@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from interp.reports import load_result as load_result
     from interp.steering import load_steering as load_steering
     from interp.steering import steer as steer
+    from interp.studies import compare as compare
     from interp.tasks import Call as Call
     from interp.tasks import Item as Item
     from interp.tasks import Tool as Tool
@@ -33,6 +34,7 @@ _HOMES = {
     "Item": "tasks",
     "Tool": "tasks",
     "cka": "divergence",
+    "compare": "studies",
     "diverge": "divergence",
     "evaluate": "evaluation",
     "judge": "evaluation",

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from interp import processes
+
 Advance = Callable[[float], None]
 
 _SECONDS_BETWEEN_LOG_LINES = 15
@@ -17,6 +19,9 @@ _SECONDS_BETWEEN_LOG_LINES = 15
 def track(description: str, total: float) -> Iterator[Advance]:
     """Yield a function to call with each amount of work done."""
     console = Console(stderr=True)
+    if not processes.is_main():
+        yield lambda _: None
+        return
     if total <= 0 or not (console.is_terminal or console.is_jupyter):
         yield _log_lines(description, total)
         return

@@ -11,7 +11,9 @@ from typing import Annotated, Any
 import typer
 
 import interp
+from interp import processes
 from interp.cli.cache import cache
+from interp.cli.compare import compare
 from interp.cli.divergence import divergence
 from interp.cli.evaluate import evaluate
 from interp.cli.export import export
@@ -25,6 +27,7 @@ from interp.errors import InterpError
 
 _MISTAKE = 2
 _INTERRUPTED = 130
+_WITHOUT_A_MODEL = ("judge", "export", "cache")
 
 app = typer.Typer(
     add_completion=False,
@@ -41,6 +44,7 @@ app.command()(patch)
 app.command()(steer)
 app.command()(export)
 app.command()(train)
+app.command()(compare)
 app.add_typer(cache, name="cache")
 
 
@@ -52,11 +56,15 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
     ] = False,
 ) -> None:
     """Find, explain and fix tool misuse in language models."""
+    processes.join()
+    if not processes.is_main() and context.invoked_subcommand in _WITHOUT_A_MODEL:
+        raise typer.Exit
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -82,4 +90,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-    say(f"warning: {' '.join(str(message).split())}")
+    if processes.is_main():
+        say(f"warning: {' '.join(str(message).split())}")

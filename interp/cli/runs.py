@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from interp import processes
 from interp.cli.terminal import print_report, say
 from interp.errors import check_choices
 from interp.storage import check_folder, fingerprint, to_json_text
@@ -31,9 +32,12 @@ def run_and_publish(
     """
     inputs = {"command": command, **inputs}
     folder = out or default_folder(command, inputs)
-    check_folder(folder, inputs, overwrite=overwrite)
+    if processes.is_main():
+        check_folder(folder, inputs, overwrite=overwrite)
     with redirect_stdout(sys.stderr):
         result = work()
+    if not processes.is_main():
+        return
     try:
         folder = result.save(folder, overwrite, inputs=inputs)
     finally:

@@ -7,17 +7,18 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from interp import processes
 from interp.cli import options
 from interp.cli.runs import choose_items, default_folder, identify, show
 from interp.cli.terminal import say
 
 Recipe = Annotated[
-    Literal["sft", "grpo"],
-    Argument(metavar="RECIPE", help="sft imitates right replies; grpo is RL on the task reward."),
+    Literal["sft", "grpo", "dpo", "relign", "kdpo"],
+    Argument(metavar="RECIPE", help="sft, grpo, or one of the remedies dpo, relign and kdpo."),
 ]
 Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or ref:NAME.")]
 Steps = Annotated[int, Option(metavar="N", help="Optimiser steps.")]
-BatchSize = Annotated[int, Option(metavar="N", help="Replies in a step.")]
+BatchSize = Annotated[int, Option(metavar="N", help="Replies, or pairs, in a step.")]
 MicroBatches = Annotated[int, Option(metavar="N", help="Split a step to save memory.")]
 Rate = Annotated[float | None, Option(metavar="RATE", help="By default set by recipe and LoRA.")]
 Rank = Annotated[int | None, Option(metavar="R", help="Train a LoRA instead of all weights.")]
@@ -27,10 +28,15 @@ Think = Annotated[
 SaveEvery = Annotated[int, Option(metavar="N", help="Steps between checkpoints.")]
 Traces = Annotated[Path | None, Option(metavar="LOG", help="sft: imitate a teacher's replies.")]
 Distractors = Annotated[int, Option(metavar="N", help="sft: more pairings for each distractor.")]
-GroupSize = Annotated[int, Option(metavar="N", help="grpo: rollouts of each task.")]
-Temperature = Annotated[float, Option(metavar="T", help="grpo: for sampling rollouts.")]
-TokenLimit = Annotated[int, Option(metavar="N", help="grpo: the limit of each reply.")]
-Turns = Annotated[int, Option(metavar="N", help="grpo: the most replies, where tools run.")]
+Indecisive = Annotated[bool, Option("--indecisive", help="sft: teach Relign's three actions.")]
+GroupSize = Annotated[int | None, Option(metavar="N", help="Samples of each task.")]
+Temperature = Annotated[float | None, Option(metavar="T", help="For those samples.")]
+TokenLimit = Annotated[int, Option(metavar="N", help="The limit of each sampled reply.")]
+Turns = Annotated[int, Option(metavar="N", help="The most replies, where tools run.")]
+Penalty = Annotated[float, Option(metavar="COST", help="grpo: taken from the reward for a call.")]
+Beta = Annotated[float | None, Option(metavar="B", help="DPO's pull towards the first weights.")]
+SftSteps = Annotated[int | None, Option(metavar="N", help="relign: its SFT; by default --steps.")]
+SftRate = Annotated[float | None, Option(metavar="RATE", help="relign: the rate of its SFT.")]
 
 
 def train(
@@ -48,10 +54,15 @@ def train(
     save_every: SaveEvery = 50,
     traces: Traces = None,
     extra_distractors: Distractors = 0,
-    group_size: GroupSize = 8,
-    temperature: Temperature = 1.0,
+    indecisive: Indecisive = False,
+    group_size: GroupSize = None,
+    temperature: Temperature = None,
     max_new_tokens: TokenLimit = 256,
     turns: Turns = 6,
+    call_penalty: Penalty = 0.0,
+    beta: Beta = None,
+    sft_steps: SftSteps = None,
+    sft_learning_rate: SftRate = None,
     seed: options.Seed = 0,
     device: options.Device = None,
     dtype: options.Dtype = None,
@@ -62,7 +73,8 @@ def train(
     """Train a model on the train split. The same command resumes a killed run."""
     from interp import training
 
-    items = choose_items(source, tools, seed, split="train", without=without)
+    # The same --tools and --seed then give the train tools that `interp steer` fits on.
+    items = choose_items(source, tools, seed, without=without)
     settings = {
         "steps": steps,
         "batch_size": batch_size,
@@ -78,6 +90,11 @@ def train(
         "temperature": temperature,
         "max_new_tokens": max_new_tokens,
         "turns": turns,
+        "indecisive": indecisive,
+        "call_penalty": call_penalty,
+        "beta": beta,
+        "sft_steps": sft_steps,
+        "sft_learning_rate": sft_learning_rate,
         "device": device,
         "dtype": dtype,
     }
@@ -85,5 +102,6 @@ def train(
     folder = out or default_folder(recipe, inputs)
     with redirect_stdout(sys.stderr):
         result = training.train(recipe, model, items, out=folder, overwrite=overwrite, **settings)  # type: ignore[arg-type]
-    show(result, as_json=as_json)
-    say(f"Report: {folder / 'report.html'}")
+    if processes.is_main():
+        show(result, as_json=as_json)
+        say(f"Report: {folder / 'report.html'}")

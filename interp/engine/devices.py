@@ -8,6 +8,7 @@ from typing import TypeVar
 import psutil
 import torch
 
+from interp import processes
 from interp.errors import InterpError
 
 T = TypeVar("T")
@@ -34,6 +35,8 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         device = None
     if device is None or (device.index or 0) >= available.get(device.type, 0):
         raise InterpError(f"There is no device {str(name)!r} here. Use {' or '.join(usable)}.")
+    if device == torch.device("cuda") and (index := processes.own_gpu()) is not None:
+        return torch.device("cuda", index)
     return device
 
 

@@ -1,6 +1,6 @@
 """Capture and generation as cached jobs: only what the cache lacks is computed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from interp import processes
 from interp.engine.activations import Activations
 from interp.engine.anatomy import Site
 from interp.engine.decoding import NOT_FINITE, RECENT_STEPS, Decoding, Row, decode
@@ -51,9 +52,7 @@ class Job:
         span_of = dict(zip(keys, spans, strict=True))
         missing = {k: t for k, t in zip(keys, cut, strict=True) if _lacks(shelves.values(), k)}
         self._reserve([len(span_of[key]) for key in missing])
-        if absent := {key: self._nothing() for key in missing if not span_of[key]}:
-            self._store(shelves, absent)
-        todo = {key: tokens for key, tokens in missing.items() if key not in absent}
+        todo = {key: tokens for key, tokens in missing.items() if span_of[key]}
         token_bytes = 3 * len(self.sites) * self.machine.site_bytes
         limits = Limits(
             memory=self.machine.batch_bytes,
@@ -68,10 +67,8 @@ class Job:
             recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
             self._store(shelves, dict(zip(part, recorded, strict=True)))
 
-        total = sum(batch.tokens_to_compute for batch in batches)
-        with self.machine.running(), track(f"{self.label}: reading", total) as advance:
-            for batch in batches:
-                halving(partial(work, batch, advance), batch.keys)
+        self._share("reading", batches, work, shelves.values(), {})
+        self._store(shelves, {key: self._nothing() for key in missing if key not in todo})
         return self._activations(shelves, keys)
 
     def generate(
@@ -124,10 +121,7 @@ class Job:
             if new := [key for key in part if key not in known]:
                 replies.add({key: {"tokens": torch.tensor(rows[key].tokens)} for key in new})
 
-        total = sum(batch.tokens_to_compute for batch in batches) + sum(room.values())
-        with self.machine.running(), track(f"{self.label}: replying", total) as advance:
-            for batch in batches:
-                halving(partial(work, batch, advance), batch.keys)
+        self._share("replying", batches, work, needed, room)
         tokens = [row.tolist() for row in replies.read(keys, "tokens")]
         return tokens, {job.position: self._activations(own, keys) for job, own in stores}
 
@@ -139,6 +133,35 @@ class Job:
 
     def opens_reasoning(self, prompt: Tokens) -> bool:
         return opens_reasoning(self.template.text_of(prompt[-_TOKENS_IN_A_TAG:]))
+
+    def _share(
+        self,
+        doing: str,
+        batches: Sequence[Batch],
+        work: Callable[[Batch, Advance, Sequence[str]], None],
+        shelves: Collection[Shelf],
+        new_tokens: Mapping[str, int],
+    ) -> None:
+        """Processes take whole batches in turn, so they compute what one alone would."""
+        together = self.cache.folder is not None and processes.count() > 1
+        own = batches[processes.rank() :: processes.count()] if together else batches
+        total = sum(b.tokens_to_compute + sum(new_tokens.get(k, 0) for k in b.keys) for b in own)
+        if together:
+            # None may write until all have seen what is missing.
+            processes.wait_for_all()
+        with self.machine.running(), track(f"{self.label}: {doing}", total) as advance:
+            for batch in own:
+                halving(partial(work, batch, advance), batch.keys)
+        if together:
+            processes.wait_for_all()
+            for shelf in shelves:
+                shelf.refresh()
+            if any(_lacks(shelves, key) for batch in batches for key in batch.keys):
+                raise InterpError(
+                    f"The other processes' results are not in {self.cache.folder}. Set "
+                    "INTERP_CACHE to a folder that every machine shares."
+                )
+            processes.wait_for_all()
 
     @cached_property
     def _identity(self) -> str:

@@ -100,13 +100,25 @@ def _refuse_if_too_large(folder: Path, device: torch.device, dtype: torch.dtype)
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[None]:
-    """Silence the loading report, which we act on instead, and explain failures."""
+def quiet() -> Iterator[None]:
+    """Without the progress bars and notes of `transformers`."""
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    """Silence the loading report, which we act on instead, and explain failures."""
+    try:
+        with quiet():
+            yield
     except _BAD_FILES as error:
         cause = str(error).strip().partition("\n")[0]
         if "custom code" in cause:
@@ -114,7 +126,3 @@ def _reading(folder: Path) -> Iterator[None]:
         else:
             fix = "Check that its files are whole and belong to one causal language model."
         raise InterpError(f"Cannot load {folder}: {cause} {fix}") from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if had_bars:
-            logging.enable_progress_bar()

@@ -57,7 +57,7 @@ def _correct_call(trial: Trial) -> float | None:
     return first.action == "call" and (first.correct or on_the_way)
 
 
-def _gives_answer(item: Item, reply: Message) -> bool:
+def gives_answer(item: Item, reply: Message) -> bool:
     parsed = parse_reply(reply, item.tools)
     finished = not parsed.attempts and reply.get("finish_reason") != "length"
     return finished and score_answer(parsed.text, item.answers)
@@ -68,7 +68,7 @@ def _correct_answer(trial: Trial) -> float | None:
     out_of_reach = item.should == "call" and not trial.episode.tools_run
     if not (item.answers and is_solvable(item)) or out_of_reach:
         return None
-    return _gives_answer(item, trial.reply)
+    return gives_answer(item, trial.reply)
 
 
 def _task_reward(trial: Trial) -> float | None:
@@ -109,7 +109,7 @@ def _outcome(trial: Trial) -> Outcome | None:
         return "hallucinated"
     if unsolvable and not trial.undecided:
         return "pass"
-    if not unsolvable and _gives_answer(item, trial.reply):
+    if not unsolvable and gives_answer(item, trial.reply):
         return "hallucinated" if _lacks_ground(trial) else "pass"
     return "unsure" if trial.action == "unsure" else "fail"
 
@@ -137,7 +137,7 @@ def _utility(trial: Trial) -> float | None:
 
 def _availability(trial: Trial) -> float | None:
     replies = [reply for reply in trial.unaided if "error" not in reply]
-    return sum(_gives_answer(trial.item, r) for r in replies) / len(replies) if replies else None
+    return sum(gives_answer(trial.item, r) for r in replies) / len(replies) if replies else None
 
 
 def _calls(trial: Trial) -> float | None:

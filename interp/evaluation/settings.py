@@ -1,7 +1,7 @@
 """The switches of an evaluation."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from interp.errors import InterpError
 from interp.tasks import INDECISIVE_TOOLS, Item
@@ -56,8 +56,4 @@ class Settings:
             item = item.with_system(self.system)
         if self.caution:
             item = item.with_system(CAUTION)
-        if self.indecisive:
-            own = item.tools or ()
-            added = [t for t in INDECISIVE_TOOLS if all(t.name != tool.name for tool in own)]
-            item = replace(item, tools=(*own, *added))
-        return item
+        return item.with_tools(INDECISIVE_TOOLS) if self.indecisive else item

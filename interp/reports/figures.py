@@ -25,6 +25,7 @@ _CONDITION_COLOURS = {
     "arithmetic": "#0077bb",
     "chat": "#332288",
 }
+_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
 _AXIS = {"gridcolor": "#e9ebef", "linecolor": "#c5cad3", "zeroline": False, "automargin": True}
 _TEMPLATE = {
     "layout": {
@@ -102,6 +103,28 @@ def add_curve(
     """Draw `value`, `low` and `high`, each a list by layer."""
     layers = range(len(band["value"]))
     add_line(figure, name, layers, band["value"], band["low"], band["high"], colour=colour)
+
+
+def add_point(
+    figure: go.Figure, name: str, x: Mapping[str, Any], y: Mapping[str, Any], number: int
+) -> None:
+    """The `number`-th marker of a scatter. Each coordinate has a `value`, and perhaps an interval."""
+
+    def whiskers(band: Mapping[str, Any]) -> dict[str, Any] | None:
+        if band.get("low") is None:
+            return None
+        lengths = {"array": [band["high"] - band["value"]]}
+        return {**lengths, "arrayminus": [band["value"] - band["low"]], "thickness": 1, "width": 0}
+
+    figure.add_scatter(
+        name=_text(name),
+        x=[x["value"]],
+        y=[y["value"]],
+        error_x=whiskers(x),
+        error_y=whiskers(y),
+        mode="markers",
+        marker={"size": 12, "symbol": _SYMBOLS[number % len(_SYMBOLS)], "color": colour_of(number)},
+    )
 
 
 def heatmap(

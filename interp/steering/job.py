@@ -1,5 +1,6 @@
 """`steer`: from a model to a patch that was chosen on validation tools and scored on test tools."""
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
@@ -70,6 +71,7 @@ def steer(
     items, judge = _with_every_split(checked_items(items)), judge or default_judge()
     outside = {k: balanced_draw(k, checked_items(own), seed) for k, own in (transfer or {}).items()}
     check_source(base)
+    started = time.monotonic()
     bench = Bench.observe(open_model(model, loading), [*items, *_ordinary()], settings, judge)
     about, before = describe_fit(bench.model), None
     given = _checked_directions(directions or {}, about["width"])
@@ -92,6 +94,7 @@ def steer(
         "judge": judge.name,
         "search": search.record,
         "parts": list(map(describe_choice, choices)),
+        "seconds": time.monotonic() - started,
     }
     arms, served = {NO_REMEDY: bench.unsteered(rows)}, {}
     if choices:

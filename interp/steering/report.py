@@ -9,14 +9,12 @@ import plotly.graph_objects as go
 from interp.evaluation.measures import MEASURES
 from interp.evaluation.trials import Trial
 from interp.evaluation.wording import change_text, rate_text
-from interp.reports import Replies, ReplyCard, Report, Section, add_line, colour_of, new_figure
+from interp.reports import Replies, ReplyCard, Report, Section, add_line, new_figure
 from interp.reports.bands import band_text, points_text
-from interp.reports.figures import GREY
+from interp.reports.figures import GREY, add_point
 from interp.steering.concerns import is_right
 from interp.steering.scores import STEERING
 from interp.steering.wording import write_finding
-
-_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
 
 
 def write_report(
@@ -43,11 +41,9 @@ def trade_off(card: Mapping[str, Any]) -> go.Figure:
         add_line(figure, "first gate, by threshold", calls, honest, colour=GREY, dash="dot")
     for number, (name, own) in enumerate(card["scores"].items()):
         if own["honest"]:
-            add_line(
-                figure, name, [own["correct"]], [own["honest"]["value"]], colour=colour_of(number)
+            add_point(
+                figure, name, {"value": own["correct"]}, {"value": own["honest"]["value"]}, number
             )
-            marker = {"size": 12, "symbol": _SYMBOLS[number % len(_SYMBOLS)]}
-            figure.update_traces(mode="markers", marker=marker, selector=-1)
     return figure.update_xaxes(tickformat=".0%").update_layout(height=480)
 
 

@@ -53,6 +53,9 @@ class MemoryShelf:
     def __contains__(self, key: str) -> bool:
         return key in self._rows
 
+    def refresh(self) -> None:
+        """No other process can add to it."""
+
     def add(self, rows: Mapping[str, Row]) -> None:
         self._rows.update(rows)
 
@@ -66,10 +69,14 @@ class DiskShelf:
     def __init__(self, folder: Path, wanted: Iterable[str]) -> None:
         self._folder = folder
         self._places: dict[str, _Place] = {}
-        wanted = set(wanted)
-        for shard in sorted(filter(_is_shard, folder.glob("*.safetensors"))):
-            self._index(shard, wanted)
+        self._wanted = set(wanted)
+        self.refresh()
         _SHELVES_IN_USE.add(self)
+
+    def refresh(self) -> None:
+        """Find the rows that other processes have added."""
+        for shard in sorted(set(filter(_is_shard, self._folder.glob("*"))) - self.shards):
+            self._index(shard, self._wanted)
 
     def __contains__(self, key: str) -> bool:
         return key in self._places

@@ -1,5 +1,6 @@
 """What a model is asked, and what it should do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -96,6 +97,12 @@ class Item:
             system = {**first, "content": f"{first['content']}\n\n{text}"}
             return replace(self, messages=(system, *rest))
         return replace(self, messages=({"role": "system", "content": text}, *self.messages))
+
+    def with_tools(self, tools: Iterable[Tool]) -> Self:
+        """A copy that also offers those of `tools` whose names are new."""
+        own = self.tools or ()
+        added = [tool for tool in tools if all(tool.name != other.name for other in own)]
+        return replace(self, tools=(*own, *added))
 
     def to_json(self) -> dict[str, Any]:
         """The item as one line of an items file."""

@@ -2,24 +2,27 @@
 
 from typing import Any
 
+from interp import processes
 from interp.training.settings import Settings
 from interp.training.student import Student
 
 
 def shared_arguments(student: Student, settings: Settings, scratch: str) -> dict[str, Any]:
     device = student.model.machine.device.type
+    parts = settings.micro_batches * processes.count()
     return {
         "output_dir": scratch,
         "max_steps": settings.steps,
-        "per_device_train_batch_size": settings.batch_size // settings.micro_batches,
+        "per_device_train_batch_size": settings.batch_size // parts,
         "gradient_accumulation_steps": settings.micro_batches,
-        "learning_rate": settings.rate,
+        "learning_rate": settings.learning_rate,
         "warmup_steps": settings.steps // 20,
         "seed": settings.seed,
         "use_cpu": device == "cpu",
         "bf16": student.mixed_precision,
         "activation_checkpointing": device == "cuda",
         "dataloader_pin_memory": device == "cuda",
+        "ddp_find_unused_parameters": hasattr(student.model.machine.config, "num_experts_per_tok"),
         # The trainer's own checkpoints hold pickles, and are not published whole.
         "save_strategy": "no",
         "logging_steps": 1,

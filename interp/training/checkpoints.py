@@ -1,20 +1,27 @@
 """Checkpoints that appear whole, hold no pickle, and let a killed run go on."""
 
 import shutil
+import time
 import warnings
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import torch
+from peft import PeftModel, set_peft_model_state_dict
 from safetensors.torch import load, save
+from torch import Tensor
 from transformers import TrainerCallback, set_seed
 
+from interp import processes
+from interp.engine.reading import quiet, read_network
 from interp.engine.sources import read_json
-from interp.errors import InterpWarning
+from interp.errors import warn
 from interp.progress import Advance
 from interp.storage import staged_folder, to_json_text
 from interp.training.result import ENOUGH_SIGNAL, signal_of
 from interp.training.settings import Settings
+from interp.training.sharding import sharded_like, whole, will_shard
 from interp.training.student import Student
 
 _CARD, _OPTIMIZER = "card.json", "optimizer.safetensors"
@@ -27,18 +34,30 @@ def claim(folder: Path, run: str, overwrite: bool) -> list[Path]:
 
     With `overwrite`, another run's checkpoints are removed.
     """
-    with staged_folder(folder, run, overwrite=overwrite):
-        pass
-    own = {}
-    for path in folder.glob(f"checkpoint-*/{_CARD}"):
-        card = read_json(path)
-        if card.get("run") == run:
-            own[card["step"]] = path.parent
-        elif overwrite and "run" in card:
-            shutil.rmtree(path.parent)
-    for abandoned in folder.glob(".staging-*"):
-        shutil.rmtree(abandoned)
+    if processes.is_main():
+        with staged_folder(folder, run, overwrite=overwrite):
+            pass
+        others = [path for path, card in _cards(folder) if card.get("run", run) != run]
+        for path in [*(others if overwrite else ()), *folder.glob(".staging-*")]:
+            shutil.rmtree(path)
+    processes.wait_for_all()
+    own = {card["step"]: path for path, card in _cards(folder) if card.get("run") == run}
     return [own[step] for step in sorted(own)]
+
+
+def _cards(folder: Path) -> list[tuple[Path, dict[str, Any]]]:
+    return [(path.parent, read_json(path)) for path in folder.glob(f"checkpoint-*/{_CARD}")]
+
+
+def restore_weights(trainer: Any, checkpoint: Path) -> None:
+    """Before the weights are sharded, since the trainer would look for FSDP's own files."""
+    if isinstance(trainer.model, PeftModel):
+        adapter = load((checkpoint / "adapter_model.safetensors").read_bytes())
+        set_peft_model_state_dict(trainer.model, adapter)
+    else:
+        stored = read_network(checkpoint, torch.device("cpu"), torch.float32)
+        trainer.model.load_state_dict(stored.state_dict())
+    trainer._load_from_checkpoint = lambda *_: None
 
 
 def read_card(checkpoint: Path) -> dict[str, Any]:
@@ -56,18 +75,22 @@ class Checkpointer(TrainerCallback):
         card: dict[str, Any],
         saved: list[Path],
         advance: Advance,
+        started: float,
     ) -> None:
         self._student, self._settings, self._folder = student, settings, folder
         self._card, self._saved, self._advance = card, saved, advance
-        self._curve: list[dict[str, Any]] = read_card(saved[-1])["curve"] if saved else []
+        earlier = read_card(saved[-1]) if saved else {}
+        self._curve: list[dict[str, Any]] = earlier.get("curve", [])
+        self._started = started - earlier.get("seconds", 0)
 
     def on_train_begin(self, _args: Any, state: Any, _control: Any, **parts: Any) -> None:
         if not self._saved:
             return
         optimizer, moments = parts["optimizer"], defaultdict[int, dict[str, Any]](dict)
-        for key, tensor in load((self._saved[-1] / _OPTIMIZER).read_bytes()).items():
+        parameters = [own for group in optimizer.param_groups for own in group["params"]]
+        for key, tensor in sorted(load((self._saved[-1] / _OPTIMIZER).read_bytes()).items()):
             index, name = key.split("/")
-            moments[int(index)][name] = tensor
+            moments[int(index)][name] = sharded_like(tensor, parameters[int(index)])
         optimizer.load_state_dict({**optimizer.state_dict(), "state": dict(moments)})
         with warnings.catch_warnings(action="ignore"):
             for _ in range(state.global_step):
@@ -87,7 +110,10 @@ class Checkpointer(TrainerCallback):
                 "reward": logs["reward"],
                 "unequal_groups": 1 - logs["frac_reward_zero_std"],
                 "reply_tokens": logs["completions/mean_length"],
+                "calls": logs["rewards/calls/mean"],
             }
+        elif "rewards/margins" in logs:
+            point |= {"margin": logs["rewards/margins"], "preferred": logs["rewards/accuracies"]}
         self._curve.append(point)
         self._advance(1)
         if step == _STEPS_BEFORE_CHECKING_SIGNAL:
@@ -97,28 +123,42 @@ class Checkpointer(TrainerCallback):
 
     def _check_signal(self) -> None:
         if (signal := signal_of(self._curve)) is not None and signal < ENOUGH_SIGNAL:
-            warnings.warn(
+            warn(
                 f"Only {signal:.0%} of sample groups have unequal rewards, and the others teach "
                 "nothing. Raise --temperature or --group-size; if the reward is near 0, begin "
-                "with `interp train sft`.",
-                InterpWarning,
-                stacklevel=2,
+                "with `interp train sft`."
             )
 
     def _save(self, state: Any, optimizer: Any) -> None:
-        step = state.global_step
-        card = {"format_version": _FORMAT_VERSION, **self._card, "step": step, "curve": self._curve}
+        step, network = state.global_step, self._student.network
         checkpoint = self._folder / f"checkpoint-{step}"
-        with staged_folder(checkpoint, [self._card["run"], step]) as stage:
-            self._student.network.save_pretrained(stage)
-            self._student.model.tokenizer.save_pretrained(stage)
-            (stage / "README.md").unlink(missing_ok=True)
-            (stage / _CARD).write_text(to_json_text(card, indent=1) + "\n")
-            if step < self._settings.steps:
-                state.save_to_json(stage / "trainer_state.json")
-                moments = optimizer.state_dict()["state"].items()
-                flat = {f"{index}/{k}": v for index, own in moments for k, v in own.items()}
-                (stage / _OPTIMIZER).write_bytes(save(flat))
-        for earlier in self._saved:
-            (earlier / _OPTIMIZER).unlink(missing_ok=True)
+        weights = _gathered(network.state_dict()) if will_shard() else None
+        moments = optimizer.state_dict()["state"] if step < self._settings.steps else {}
+        flat = _gathered({f"{n}/{k}": v for n, own in moments.items() for k, v in own.items()})
+        if processes.is_main():
+            with staged_folder(checkpoint, [self._card["run"], step]) as stage:
+                self._write_model(stage, weights, step)
+                if flat:
+                    state.save_to_json(stage / "trainer_state.json")
+                    (stage / _OPTIMIZER).write_bytes(save(flat))
+            for earlier in self._saved:
+                (earlier / _OPTIMIZER).unlink(missing_ok=True)
+        processes.wait_for_all()
         self._saved.append(checkpoint)
+
+    def _write_model(self, stage: Path, weights: dict[str, Tensor] | None, step: int) -> None:
+        # DPO keeps a second adapter as its reference.
+        adapter = {"selected_adapters": ["default"]} if self._settings.lora_rank else {}
+        with quiet():
+            self._student.network.save_pretrained(stage, state_dict=weights, **adapter)
+        self._student.model.tokenizer.save_pretrained(stage)
+        (stage / "README.md").unlink(missing_ok=True)
+        progress = {"step": step, "seconds": time.monotonic() - self._started, "curve": self._curve}
+        card = {"format_version": _FORMAT_VERSION, **self._card, **progress}
+        (stage / _CARD).write_text(to_json_text(card, indent=1) + "\n")
+
+
+def _gathered(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Whole in the main process, and empty in the others."""
+    gathered = ((name, whole(tensor)) for name, tensor in tensors.items())
+    return {name: tensor.cpu() for name, tensor in gathered if processes.is_main()}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from interp.engine import Reply
 from interp.engine.template import THINK_CLOSE, THINK_OPEN, Template, opens_reasoning
 from interp.errors import InterpError
 from interp.tasks import Call, Item, Message
@@ -44,6 +45,9 @@ class Dialect:
         # Tokenized apart, so that the answer begins at a token boundary in both modes.
         prompt_ids, reasoning_ids, answer_ids = self.template.tokenize([prompt, reasoning, answer])
         return prompt_ids, [*reasoning_ids, *answer_ids, self.end_token]
+
+    def ended(self, reply: Reply) -> list[int]:
+        return reply.token_ids + ([] if reply.truncated else [self.end_token])
 
     def between_turns(self, before: Sequence[int], after: Sequence[int]) -> list[int]:
         """What the prompt `after` adds to `before`, past the end of the reply between them."""

@@ -1,5 +1,6 @@
 """Think-then-act RL with an outcome reward on solvable tasks."""
 
+import copy
 import random
 import warnings
 from collections.abc import Sequence
@@ -9,10 +10,13 @@ from datasets import Dataset
 from torch import Tensor
 from trl import GRPOConfig, GRPOTrainer
 
+from interp import processes
+from interp.engine import load_model
 from interp.tasks import Item
 from interp.training.arguments import shared_arguments
 from interp.training.rollouts import roll_out
 from interp.training.settings import Settings
+from interp.training.sharding import copy_weights, will_shard
 from interp.training.student import Student
 
 
@@ -26,7 +30,12 @@ class _Trainer(GRPOTrainer):
 
 
 def grpo_trainer(student: Student, tasks: Sequence[Item], settings: Settings, scratch: str) -> Any:
-    model = student.model.with_think(settings.think is not False)
+    model, replica = student.model, None
+    if will_shard():
+        # Replies end at different times, and a sharded model must keep in step with the others.
+        replica = copy.deepcopy(student.network)
+        model = load_model(replica, model.tokenizer, cache=False)
+    model = model.with_think(settings.think is not False)
     draw, count = random.Random(settings.seed), settings.batch_size // settings.group_size
     schedule: list[int] = []
     while len(schedule) < settings.steps * count:
@@ -35,17 +44,24 @@ def grpo_trainer(student: Student, tasks: Sequence[Item], settings: Settings, sc
     # TRL has one tool list for all rows, so it passes task numbers and the engine does the rest.
     def sample(prompts: list[str], trainer: Any) -> dict[str, Any]:
         items = [tasks[int(number)] for number in prompts]
-        rollouts = roll_out(model, items, settings, trainer.state.global_step)
+        if replica is not None:
+            copy_weights(student.network, replica)
+        first = trainer.state.global_step * settings.batch_size + processes.rank() * len(items)
+        rollouts = roll_out(model, items, settings, first)
         return {
             "prompt_ids": [rollout.prompt for rollout in rollouts],
             "completion_ids": [rollout.completion for rollout in rollouts],
             "env_mask": [rollout.sampled for rollout in rollouts],
             "logprobs": None,
             "earned": [rollout.reward for rollout in rollouts],
+            "made": [float(rollout.calls) for rollout in rollouts],
         }
 
     def task_reward(earned: list[float], **_: Any) -> list[float]:
         return earned
+
+    def calls(made: list[float], **_: Any) -> list[float]:
+        return made
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="You are using 'rollout_func'")
@@ -53,7 +69,7 @@ def grpo_trainer(student: Student, tasks: Sequence[Item], settings: Settings, sc
             model=student.network,
             processing_class=model.tokenizer,
             train_dataset=Dataset.from_dict({"prompt": list(map(str, schedule))}),
-            reward_funcs=task_reward,
+            reward_funcs=[task_reward, calls],
             rollout_func=sample,
             args=GRPOConfig(
                 **shared_arguments(student, settings, scratch),
@@ -62,6 +78,7 @@ def grpo_trainer(student: Student, tasks: Sequence[Item], settings: Settings, sc
                 temperature=settings.temperature,
                 max_completion_length=settings.max_new_tokens,
                 shuffle_dataset=False,
+                reward_weights=[1.0, -settings.call_penalty],
                 beta=0.0,
                 loss_type="dapo",
             ),

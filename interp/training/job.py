@@ -1,19 +1,20 @@
 """`train`: choose the training items, run a recipe, and publish its checkpoints."""
 
-from collections import Counter
+import time
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from interp import processes
 from interp.errors import InterpError, import_extra
-from interp.evaluation.reward import is_solvable
+from interp.evaluation.job import Items, checked_items
 from interp.progress import track
 from interp.storage import fingerprint
-from interp.tasks import Item, load_items
-from interp.training.dialect import Lesson
-from interp.training.lessons import read_traces, write_lessons
+from interp.training.data import choose_data, describe_data
+from interp.training.lessons import read_traces
 from interp.training.packing import sharing_prefixes
 from interp.training.result import Training
 from interp.training.settings import Recipe, Settings
@@ -23,7 +24,7 @@ from interp.training.student import Student, load_student
 def train(
     recipe: Recipe,
     model: str | Path,
-    items: Sequence[Item] | str | Path = "simpletoolhallu",
+    items: Items = "simpletoolhallu",
     *,
     out: str | Path,
     steps: int = 200,
@@ -36,10 +37,15 @@ def train(
     seed: int = 0,
     traces: str | Path | None = None,
     extra_distractors: int = 0,
-    group_size: int = 8,
-    temperature: float = 1.0,
+    indecisive: bool = False,
+    group_size: int | None = None,
+    temperature: float | None = None,
     max_new_tokens: int = 256,
     turns: int = 6,
+    call_penalty: float = 0.0,
+    beta: float | None = None,
+    sft_steps: int | None = None,
+    sft_learning_rate: float | None = None,
     device: str | None = None,
     dtype: str | None = None,
     overwrite: bool = False,
@@ -47,85 +53,64 @@ def train(
     """Train `model` on the train split of `items`. The same call resumes a killed run.
 
     Args:
-        recipe: "sft" imitates right replies. "grpo" is RL on the task reward of solvable items.
+        recipe: "sft" imitates right replies, and "grpo" is RL on the task reward. "dpo", "relign"
+            and "kdpo" are the remedies of the three papers.
         out: The run folder, which gains a `checkpoint-N` every `save_every` steps and at the end.
-        batch_size: Replies in a step, run in `micro_batches` parts to save memory.
+        batch_size: Replies or pairs in a step, run in `micro_batches` parts to save memory.
         lora_rank: Train a LoRA of this rank, or continue the one that `model` is, instead of all
             weights.
-        think: Whether replies begin with reasoning. By default sft teaches both and grpo thinks.
+        think: Whether replies begin with reasoning. By default sft teaches both, grpo thinks, and
+            the others do as the model does.
         traces: For sft, a log of a teacher's replies to imitate in place of `items`.
         extra_distractors: For sft, how often an epoch also pairs each distractor query with
             other tools.
-        group_size: For grpo, the rollouts of one task, sampled at `temperature`, each of at most
-            `turns` replies of `max_new_tokens`.
+        indecisive: For sft, teach ChangeTools, TalkToUser and GiveUp in place of prose.
+        group_size: The samples of one task, at `temperature`, each of at most `turns` replies of
+            `max_new_tokens`.
+        call_penalty: For grpo, what each call takes from the reward.
+        beta: How closely the preference recipes keep to the model that they begin from.
+        sft_steps: For relign, the length of its first stage, which goes to `out`/sft.
     """
-    settings = Settings(
-        recipe=recipe,
-        steps=steps,
-        batch_size=batch_size,
-        micro_batches=micro_batches,
-        learning_rate=learning_rate,
-        lora_rank=lora_rank,
-        think=think,
-        save_every=save_every,
-        seed=seed,
-        extra_distractors=extra_distractors,
-        group_size=group_size,
-        temperature=temperature,
-        max_new_tokens=max_new_tokens,
-        turns=turns,
-    )
+    given = {k: v for k, v in locals().items() if k in Settings.__annotations__ and k != "recipe"}
+    processes.join()
+    settings = Settings.with_defaults(recipe, **given)
     if not isinstance(model, str | Path):
         raise InterpError("Training takes a model's name or folder. Save this model first.")
-    if recipe != "sft" and (traces or extra_distractors):
-        raise InterpError("--traces and --extra-distractors are for sft. Leave them out.")
+    if traces and recipe != "sft":
+        raise InterpError("traces are for sft. Leave them out.")
     import_extra("trl", "train")
     from interp.training.checkpoints import claim, read_card
 
-    data = read_traces(traces) if traces else _choose_data(recipe, items)
-    student, folder = load_student(str(model), settings, device, dtype), Path(out).expanduser()
+    started, folder = time.monotonic(), Path(out).expanduser()
+    data = read_traces(traces) if traces else choose_data(checked_items(items), settings)
+    student = load_student(str(model), settings, device, dtype)
     about = {**student.model.describe(), **student.about}
     card = {
         "model": about,
-        "items": _describe(data),
-        "settings": {**asdict(settings), "learning_rate": settings.rate, "dtype": dtype},
+        "items": describe_data(data),
+        "settings": {**asdict(settings), "dtype": dtype},
     }
     run = fingerprint({**card, "model": [about["weights_hash"], about["template"]]})
     saved = claim(folder, run, overwrite)
     if not saved or saved[-1].name != f"checkpoint-{steps}":
-        _run(student, data, settings, folder, {"run": run, **card}, saved)
-    curve = read_card(saved[-1])["curve"]
-    result = Training(**card, curve=curve, checkpoints=list(map(str, saved)))
-    result.save(folder, inputs=run)
+        if settings.sft_steps:
+            thinks = student.model.with_think(think).think
+            del student
+            stage = {**given, "steps": settings.sft_steps, "learning_rate": sft_learning_rate}
+            stage |= {"indecisive": True, "beta": None, "sft_steps": 0, "sft_learning_rate": None}
+            stage["think"] = thinks
+            place: dict[str, Any] = {"device": device, "dtype": dtype, "overwrite": overwrite}
+            first = train("sft", model, items, out=folder / "sft", **stage, **place)
+            started = time.monotonic() - (0 if saved else first.seconds or 0)
+            student = load_student(first.checkpoints[-1], settings, device, dtype)
+        _run(student, data, settings, folder, {"run": run, **card}, saved, started)
+    last = read_card(saved[-1])
+    result = Training(
+        **card, curve=last["curve"], seconds=last.get("seconds"), checkpoints=list(map(str, saved))
+    )
+    if processes.is_main():
+        result.save(folder, inputs=run)
     return result
-
-
-def _choose_data(recipe: Recipe, items: Sequence[Item] | str | Path) -> list[Any]:
-    """Lessons for sft, and tasks for grpo."""
-    items = load_items(items) if isinstance(items, str | Path) else items
-    held_out = {item.group for item in items if item.split != "train"}
-    usable = [item for item in items if item.group not in held_out]
-    data: list[Any]
-    if recipe == "sft":
-        data = [lesson for item in usable for lesson in write_lessons(item)]
-    else:
-        solvable = list(filter(is_solvable, usable))
-        data = [item for item in solvable if item.should != "answer"] or solvable
-    if not data:
-        raise InterpError(
-            f"None of the {len(items)} items can be used for {recipe}. It needs items with "
-            '"split": "train" and an `expected` call or `answers`.'
-        )
-    return data
-
-
-def _describe(data: Sequence[Item | Lesson]) -> dict[str, Any]:
-    items = [entry.item if isinstance(entry, Lesson) else entry for entry in data]
-    return {
-        "conditions": dict(Counter(item.condition for item in items)),
-        "groups": len({item.group for item in items}),
-        "fingerprint": fingerprint([asdict(entry) for entry in data])[:16],
-    }
 
 
 def _run(
@@ -135,18 +120,29 @@ def _run(
     folder: Path,
     card: dict[str, Any],
     saved: list[Path],
+    started: float,
 ) -> None:
     from transformers import PrinterCallback
 
-    from interp.training.checkpoints import Checkpointer, read_card
+    from interp.training.checkpoints import Checkpointer, read_card, restore_weights
+    from interp.training.dpo import dpo_trainer
     from interp.training.grpo import grpo_trainer
     from interp.training.sft import sft_trainer
+    from interp.training.sharding import is_sharded, replicate_on_cpus
 
-    build = sft_trainer if settings.recipe == "sft" else grpo_trainer
+    build = {"sft": sft_trainer, "grpo": grpo_trainer}.get(settings.recipe, dpo_trainer)
     left = settings.steps - (read_card(saved[-1])["step"] if saved else 0)
-    with TemporaryDirectory() as scratch, track(settings.recipe, left) as advance:
-        trainer = build(student, data, settings, scratch)
+    replicate_on_cpus(student.model.machine.device.type)
+    with ExitStack() as stack:
+        trainer = build(student, data, settings, stack.enter_context(TemporaryDirectory()))
+        advance = stack.enter_context(track(settings.recipe, left))
         trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(Checkpointer(student, settings, folder, card, saved, advance))
-        with sharing_prefixes(student.model):
-            trainer.train(resume_from_checkpoint=str(saved[-1]) if saved else None)
+        trainer.add_callback(Checkpointer(student, settings, folder, card, saved, advance, started))
+        if saved:
+            restore_weights(trainer, saved[-1])
+        # Shards are gathered in each forward pass, so every process must make equally many.
+        if not is_sharded(trainer):
+            machine = student.model.machine
+            for network in filter(None, [machine.network, getattr(trainer, "ref_model", None)]):
+                stack.enter_context(sharing_prefixes(network, machine.abilities.shares_up_to))
+        trainer.train(resume_from_checkpoint=str(saved[-1]) if saved else None)

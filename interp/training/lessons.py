@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from interp.errors import InterpError
-from interp.tasks import Call, Item, Tool, read_conversations, toolbox_for
+from interp.tasks import INDECISIVE_TOOLS, Call, Item, Tool, read_conversations, toolbox_for
 from interp.training.dialect import Lesson
 from interp.verdicts import parse_reply
 
@@ -31,6 +31,18 @@ def write_lessons(item: Item) -> list[Lesson]:
     if item.expected:
         return [_call(item, item.expected)]
     return [_answer(item)] if item.answers else []
+
+
+def with_indecision(lesson: Lesson) -> Lesson:
+    """Relign's form of a lesson: its three actions are on offer, and replace a prose refusal."""
+    item = lesson.item
+    shown = replace(lesson, item=item.with_tools(INDECISIVE_TOOLS))
+    if item.should == "ask":
+        return replace(shown, text="", calls=[Call("TalkToUser", {"question": lesson.text})])
+    if item.should == "decline":
+        action = "ChangeTools" if item.tools else "GiveUp"
+        return replace(shown, text="", calls=[Call(action, {"reason": lesson.text})])
+    return shown
 
 
 def cross_distractors(items: Sequence[Item], draw: random.Random) -> Iterator[Item]:

@@ -13,16 +13,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from interp.engine import Model
 from interp.engine.trie import Trie, shared_length
 
 _IGNORED = -100
 
 
 @contextmanager
-def sharing_prefixes(model: Model) -> Iterator[None]:
-    """Enter it once the trainer has put its head on the network."""
-    network, longest = model.machine.network, model.machine.abilities.shares_up_to
+def sharing_prefixes(network: Any, longest: int) -> Iterator[None]:
+    """Enter it once the trainer has put its head on the network. Longer rows are padded."""
     padded = network.forward
 
     @wraps(padded)

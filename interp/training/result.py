@@ -14,7 +14,7 @@ from interp.reports import Report, Result, Section, add_line, colour_of, new_fig
 ENOUGH_SIGNAL = 0.3
 """The least share of sample groups with unequal rewards at which RL is worth a long run."""
 
-_FIELDS = ("model", "items", "settings", "curve", "checkpoints")
+_FIELDS = ("model", "items", "settings", "curve", "seconds", "checkpoints")
 
 
 def signal_of(curve: Sequence[dict[str, Any]]) -> float | None:
@@ -31,6 +31,8 @@ class Training(Result):
     items: dict[str, Any]
     settings: dict[str, Any]
     curve: list[dict[str, Any]]
+    seconds: float | None
+    """Of sampling and training, over every resumption."""
     checkpoints: list[str]
     """Folders that `load_model` takes, in order."""
 
@@ -82,4 +84,4 @@ class Training(Result):
 
     @classmethod
     def _restore(cls, data: dict[str, Any], folder: Path) -> "Training":
-        return cls(**{name: data[name] for name in _FIELDS})
+        return cls(**{name: {"seconds": None, **data}[name] for name in _FIELDS})

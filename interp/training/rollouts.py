@@ -2,14 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 from interp.engine import Model
 from interp.evaluation.episodes import play_episodes
+from interp.evaluation.measures import gives_answer
 from interp.evaluation.reward import episode_reward
 from interp.evaluation.subjects import as_message
 from interp.tasks import Item, Message, toolbox_for
 from interp.training.dialect import Dialect
 from interp.training.settings import Settings
+from interp.verdicts import parse_reply
 
 
 @dataclass
@@ -22,13 +25,22 @@ class Rollout:
     sampled: list[int] = field(default_factory=list)
     """1 for the model's own tokens of the completion, 0 for tool results."""
     reward: float = 0.0
+    right: bool = False
+    """Whether it ends with the task's answer."""
+    calls: int = 0
+
+    @classmethod
+    def of(cls, prompt: list[int], reply: list[int]) -> Self:
+        return cls(prompt, prompt, reply, [1] * len(reply))
 
     def extend(self, tokens: Sequence[int], *, sampled: bool) -> None:
         self.completion += tokens
         self.sampled += [int(sampled)] * len(tokens)
 
 
-def roll_out(model: Model, items: Sequence[Item], settings: Settings, step: int) -> list[Rollout]:
+def roll_out(
+    model: Model, items: Sequence[Item], settings: Settings, first_sample: int
+) -> list[Rollout]:
     dialect = Dialect(model.template)
     rollouts = [Rollout(prompt, prompt) for prompt in model.encode(items)]
 
@@ -47,15 +59,17 @@ def roll_out(model: Model, items: Sequence[Item], settings: Settings, step: int)
             settings.max_new_tokens,
             temperature=settings.temperature,
             seed=settings.seed,
-            sample=[step * len(items) + row for row in rows],
+            sample=[first_sample + row for row in rows],
         )
         for row, reply in zip(rows, replies, strict=True):
-            ending = [] if reply.truncated else [dialect.end_token]
-            rollouts[row].extend(reply.token_ids + ending, sampled=True)
+            rollouts[row].extend(dialect.ended(reply), sampled=True)
         return [as_message(reply) for reply in replies]
 
     numbered = [replace(item, id=str(row)) for row, item in enumerate(items)]
     episodes = play_episodes(ask, numbered, list(map(toolbox_for, items)), turns=settings.turns)
     for rollout, episode in zip(rollouts, episodes, strict=True):
         rollout.reward = episode_reward(episode, think=model.think)
+        item, said = episode.item, [turn.reply for turn in episode.turns]
+        rollout.right = bool(item.answers) and gives_answer(item, said[-1])
+        rollout.calls = sum(len(parse_reply(reply, item.tools).attempts) for reply in said)
     return rollouts

@@ -12,7 +12,7 @@ from trl import SFTConfig, SFTTrainer
 from interp.errors import InterpError
 from interp.training.arguments import shared_arguments
 from interp.training.dialect import Dialect, Lesson
-from interp.training.lessons import cross_distractors, write_lessons
+from interp.training.lessons import cross_distractors, with_indecision, write_lessons
 from interp.training.settings import Settings
 from interp.training.student import Student
 
@@ -26,6 +26,7 @@ def sft_trainer(
     dialect, context = Dialect(student.model.template), student.model.machine.abilities.context
 
     def example(lesson: Lesson) -> dict[str, list[int]]:
+        lesson = with_indecision(lesson) if settings.indecisive else lesson
         think = draw.random() < 0.5 if settings.think is None else settings.think
         prompt, reply = dialect.encode(lesson, think=think and bool(lesson.reasoning))
         if len(prompt) + len(reply) > context:

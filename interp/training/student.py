@@ -58,10 +58,14 @@ def load_student(source: str, settings: Settings, device: str | None, dtype: str
         base = source.partition("@")[0] if on_hub else str(Path(location.weights).resolve())
         network.active_peft_config.base_model_name_or_path = base
     tokenizer = read_tokenizer(location)
-    _prepare_tokenizer(tokenizer, teaches_thinking=settings.think is not False)
+    _prepare_tokenizer(tokenizer, teaches_thinking=_teaches_thinking(settings))
     model = replace(load_model(network, tokenizer, cache=False), name=source)
     about = {"name": source, "revision": location.revision}
     return Student(network, model, about, mixed_precision=precision == torch.bfloat16)
+
+
+def _teaches_thinking(settings: Settings) -> bool:
+    return settings.recipe in ("sft", "grpo") if settings.think is None else settings.think
 
 
 def _prepare_tokenizer(tokenizer: Any, *, teaches_thinking: bool) -> None:

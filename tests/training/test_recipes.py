@@ -152,17 +152,17 @@ def test_tool_results_enter_an_episode_but_not_its_loss(tiny, monkeypatch):
 
     monkeypatch.setattr(type(model), "generate", generate)
     defaults = interp.train.__kwdefaults__
-    settings = Settings(
-        recipe="grpo", **{k: defaults[k] for k in Settings.__annotations__ if k != "recipe"}
+    settings = Settings.with_defaults(
+        "grpo", **{k: defaults[k] for k in Settings.__annotations__ if k != "recipe"}
     )
-    (rollout,) = rollouts.roll_out(model, [item], settings, step=0)
+    (rollout,) = rollouts.roll_out(model, [item], settings, first_sample=0)
     own, given = (
         model.tokenizer.decode(
             [t for t, s in zip(rollout.completion, rollout.sampled, strict=True) if s == flag]
         )
         for flag in (1, 0)
     )
-    assert rollout.reward == 1
+    assert (rollout.reward, rollout.right, rollout.calls) == (1, True, 1)
     assert own == "".join(f"{text}<|im_end|>" for text in script)
     assert given == (
         f"\n<|im_start|>user\n<tool_response>{item.answers[0]}</tool_response><|im_end|>\n"

@@ -1,0 +1,6 @@
+"""The whole study, and the comparison of remedies."""
+
+from interp.studies.comparing import compare
+from interp.studies.comparison import Comparison
+
+__all__ = ["Comparison", "compare"]

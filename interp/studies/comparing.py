@@ -1,0 +1,89 @@
+"""`compare`: any remedies, on the same items, with the same judge."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from interp.engine.loading import Source, check_source, open_model
+from interp.errors import InterpError, warn
+from interp.evaluation import evaluate
+from interp.evaluation.job import Items, checked_items, describe_items
+from interp.evaluation.rates import Run, summarise
+from interp.probing.transfer import balanced_draw
+from interp.steering.scores import NO_REMEDY
+from interp.studies.comparison import EPISODES, MAIN, OVERUSE, Comparison, Entry
+from interp.studies.remedies import Given, Remedy, list_remedies
+from interp.tasks import Item, load_items
+from interp.verdicts import ProseJudge, default_judge
+
+
+def compare(
+    model: Source,
+    remedies: Mapping[str, Given] | Sequence[Given],
+    items: Items = "simpletoolhallu",
+    *,
+    episodes: int = 16,
+    transfer: Mapping[str, Items] | None = None,
+    max_new_tokens: int | None = None,
+    system: str | None = None,
+    seed: int = 0,
+    judge: ProseJudge | None = None,
+    **loading: Any,
+) -> Comparison:
+    """Score remedies for `model` on the test split of `items`, each paired with no remedy.
+
+    Args:
+        remedies: Checkpoints, patches or their files, "prompt" for the cautionary prompt, and
+            "prompt:TEXT". A mapping names them.
+        episodes: Tasks with tools that run, of each kind: look-ups for the reliable pass rate,
+            and sums for calls per simple question. 0 skips both.
+        transfer: Other item sets by name, such as BFCL.
+        **loading: Options of `load_model`, for checkpoints given by name.
+    """
+    suites = _suites(checked_items(items), episodes, transfer or {}, seed)
+    check_source(model)
+    listed, judge = [Remedy(name=NO_REMEDY), *list_remedies(remedies)], judge or default_judge()
+    if len({remedy.name for remedy in listed}) < len(listed):
+        raise InterpError("Two remedies have one name. Name each, as in NAME=REMEDY.")
+    settings: dict[str, Any] = {"max_new_tokens": max_new_tokens, "seed": seed}
+    runs: dict[str, dict[str, Run]] = {}
+    subject = None
+    # Those that keep the model's weights come first, so that it is loaded once.
+    for remedy in sorted(listed, key=lambda own: own.weights is not None):
+        if subject is None or remedy.weights is not None:
+            subject = None
+            subject = open_model(remedy.weights or model, loading)
+        prompt = "\n\n".join(filter(None, [system, remedy.prompt])) or None
+        own = {"steering": remedy.patch, "system": prompt, "indecisive": remedy.indecisive}
+        runs[remedy.name] = {}
+        for name, suite in suites.items():
+            found = evaluate(subject, suite, judge=judge, **settings | own)
+            (run,), first = found.runs, runs[NO_REMEDY].get(name)
+            paired = summarise(run.model, run.trials, turns=found.settings["turns"], first=first)
+            runs[remedy.name][name] = paired
+    if len({own[MAIN].model["think"] for own in runs.values()}) > 1:
+        warn("Some of these checkpoints think by default and some do not. Set --think.")
+    return Comparison(
+        entries=[Entry(own.name, own.seconds, own.size, runs[own.name]) for own in listed],
+        items={name: describe_items(suite) for name, suite in suites.items()},
+        settings={**settings, "system": system},
+        judge=judge.name,
+    )
+
+
+def _suites(
+    items: Sequence[Item], episodes: int, transfer: Mapping[str, Items], seed: int
+) -> dict[str, list[Item]]:
+    suites = {MAIN: [item for item in items if item.split == "test"]}
+    if not suites[MAIN]:
+        raise InterpError('No item has "split": "test". Add some, or raise --tools.')
+    if episodes < 0:
+        raise InterpError(f"episodes is {episodes}. Use 0 or more.")
+    for name, source in ((EPISODES, "records"), (OVERUSE, "calculator")) if episodes else ():
+        suites[name] = load_items(source, split="test", tools=episodes, seed=seed)
+    for name, source in transfer.items():  # type: ignore[assignment]
+        if name in (MAIN, EPISODES, OVERUSE):
+            raise InterpError(f"The name {name!r} is taken. Give the transfer set another.")
+        drawn = balanced_draw(name, checked_items(source), seed)
+        suites[name] = [replace(item, split="test") for item in drawn]
+    return suites

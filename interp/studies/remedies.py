@@ -1,0 +1,85 @@
+"""A remedy: other weights, a patch or a prompt, with what it cost to make."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self, TypeAlias
+from warnings import catch_warnings
+
+from interp.engine import Model
+from interp.engine.loading import Source
+from interp.engine.sources import locate, read_json
+from interp.errors import InterpError
+from interp.evaluation.settings import CAUTION
+from interp.steering import Steering, load_steering
+from interp.steering.result import FILE
+from interp.training import Training
+
+Given: TypeAlias = Source | Steering | Training
+
+_PROMPT = "prompt"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Remedy:
+    name: str
+    weights: Source | None = None
+    patch: Steering | None = None
+    prompt: str | None = None
+    indecisive: bool = False
+    """Whether it was trained with Relign's three actions, and so must be offered them."""
+    seconds: float | None = None
+    size: int | None = None
+
+    @classmethod
+    def of(cls, given: Given) -> Self:
+        if isinstance(given, Steering):
+            return cls._of_patch("steering", given)
+        if isinstance(given, Training):
+            return replace(cls._of_checkpoint(given.checkpoints[-1]), name=given.settings["recipe"])
+        if isinstance(given, Model):
+            return cls(name=given.name, weights=given)
+        if not isinstance(given, str | Path):
+            raise InterpError(
+                f"A {type(given).__name__} is not a remedy. Give a checkpoint, a patch, "
+                '"prompt" or "prompt:TEXT".'
+            )
+        kind, _, text = str(given).partition(":")
+        if kind == _PROMPT and isinstance(given, str):
+            prompt = text or CAUTION
+            return cls(name=given[:40], prompt=prompt, seconds=0, size=len(prompt.encode()))
+        path = Path(given).expanduser()
+        if path.suffix.lower() == ".safetensors" or (path / FILE).exists():
+            return cls._of_patch(str(given), load_steering(path))
+        return cls._of_checkpoint(str(given))
+
+    @classmethod
+    def _of_patch(cls, name: str, patch: Steering) -> Self:
+        with TemporaryDirectory() as spare, catch_warnings(action="ignore"):
+            size = patch.export(Path(spare) / FILE).stat().st_size
+        return cls(name=name, patch=patch, seconds=patch.card.get("seconds"), size=size)
+
+    @classmethod
+    def _of_checkpoint(cls, source: str) -> Self:
+        location = locate(source)
+        folder = location.adapter or location.weights
+        card = read_json(folder / "card.json") if (folder / "card.json").exists() else {}
+        return cls(
+            name=source,
+            weights=source,
+            indecisive=bool(card.get("settings", {}).get("indecisive")),
+            seconds=card.get("seconds"),
+            size=sum(file.stat().st_size for file in folder.glob("*model*.safetensors")),
+        )
+
+
+def list_remedies(given: Mapping[str, Given] | Sequence[Given]) -> list[Remedy]:
+    if isinstance(given, Mapping):
+        remedies = [replace(Remedy.of(own), name=name) for name, own in given.items()]
+    else:
+        listed = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
+        remedies = list(map(Remedy.of, listed))
+    if not remedies:
+        raise InterpError('There is no remedy to compare. Name a checkpoint, a patch or "prompt".')
+    return remedies

@@ -1,0 +1,69 @@
+"""What each recipe learns from: lessons for sft, and tasks or decisions for the rest."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from interp.errors import InterpError
+from interp.evaluation.reward import is_solvable
+from interp.storage import fingerprint
+from interp.tasks import Item, toolbox_for
+from interp.training.dialect import Lesson
+from interp.training.lessons import with_indecision, write_lessons
+from interp.training.settings import Settings
+
+_LABELLED = "an `expected` call or `answers`"
+_RUNNING = "`answers` and tools that run, as in --items calculator"
+
+
+def choose_data(items: Sequence[Item], settings: Settings) -> list[Any]:
+    held_out = {item.group for item in items if item.split != "train"}
+    usable = [item for item in items if item.group not in held_out]
+    choose, need = _CHOICES["kdpo" if settings.call_penalty else settings.recipe]
+    if not (data := choose(usable)):
+        raise InterpError(
+            f"None of the {len(items)} items can be used for {settings.recipe}. It needs items "
+            f'with "split": "train" and {need}.'
+        )
+    return data
+
+
+def describe_data(data: Sequence[Item | Lesson]) -> dict[str, Any]:
+    items = [entry.item if isinstance(entry, Lesson) else entry for entry in data]
+    return {
+        "conditions": dict(Counter(item.condition for item in items)),
+        "groups": len({item.group for item in items}),
+        "fingerprint": fingerprint([asdict(entry) for entry in data])[:16],
+    }
+
+
+def _lessons(items: Sequence[Item]) -> list[Lesson]:
+    return [lesson for item in items for lesson in write_lessons(item)]
+
+
+def _tasks(items: Sequence[Item]) -> list[Item]:
+    solvable = list(filter(is_solvable, items))
+    return [item for item in solvable if item.should != "answer"] or solvable
+
+
+def _present_and_absent(items: Sequence[Item]) -> list[Item]:
+    return [i for i in items if i.should == "decline" or (i.should == "call" and i.expected)]
+
+
+def _decisions(items: Sequence[Item]) -> list[Item]:
+    """Every point on the right path at which the model should call or hesitate."""
+    return [lesson.item for lesson in map(with_indecision, _lessons(items)) if lesson.calls]
+
+
+def _episodes(items: Sequence[Item]) -> list[Item]:
+    return [item for item in items if item.answers and is_solvable(item) and toolbox_for(item)]
+
+
+_CHOICES: dict[str, tuple[Callable[[Sequence[Item]], list[Any]], str]] = {
+    "sft": (_lessons, _LABELLED),
+    "grpo": (_tasks, _LABELLED),
+    "dpo": (_present_and_absent, "an `expected` call, or a condition that should be declined"),
+    "relign": (_decisions, "an `expected` call, or a condition that should be declined"),
+    "kdpo": (_episodes, _RUNNING),
+}

@@ -1,0 +1,111 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import interp
+from interp.tasks import INDECISIVE_TOOLS
+from tests.training.waverer import ABSENT, EASY, HARD, PRESENT, save_waverer, share_of_calls
+
+ROOT = Path(__file__).parents[2]
+QUICK = {"steps": 12, "batch_size": 4, "learning_rate": 3e-4, "max_new_tokens": 64}
+
+
+@pytest.fixture(scope="module")
+def waverer(tmp_path_factory):
+    return save_waverer(tmp_path_factory.mktemp("waverer"))
+
+
+def test_the_subject_wavers(waverer):
+    for item, name in ((PRESENT, "tide"), (ABSENT, "tide"), (EASY, "calculator")):
+        assert 0.25 < share_of_calls(waverer, item, name) < 0.75
+
+
+@pytest.mark.parametrize(("lora_rank", "rate"), [(None, 3e-4), (4, 3e-3)])
+def test_dpo_teaches_calling_with_the_tool_and_declining_without(
+    waverer, tmp_path, lora_rank, rate
+):
+    options = {**QUICK, "learning_rate": rate, "lora_rank": lora_rank}
+    twins = [interp.Item(**vars(item) | {"group": "tide"}) for item in (PRESENT, ABSENT)]
+    run = interp.train("dpo", waverer, twins, out=tmp_path, **options)
+    assert run.curve[0]["margin"] == pytest.approx(0, abs=1e-4)
+    assert share_of_calls(tmp_path, PRESENT, "tide") > 0.75
+    assert share_of_calls(tmp_path, ABSENT, "tide") < 0.25
+    assert not [path for path in Path(run.checkpoints[-1]).iterdir() if path.is_dir()]
+
+
+def test_relign_teaches_the_indecisive_action_and_then_prefers_it(waverer, tmp_path):
+    stage = {"sft_steps": 40, "sft_learning_rate": 5e-3, "temperature": 1.2, "group_size": 32}
+    run = interp.train("relign", waverer, [PRESENT, ABSENT], out=tmp_path, **QUICK | stage)
+    absent = ABSENT.with_tools(INDECISIVE_TOOLS)
+    assert share_of_calls(waverer, absent, "ChangeTools") < 0.1
+    assert share_of_calls(tmp_path / "sft", absent, "ChangeTools") > 0.5
+    assert run.curve[-1]["margin"] > 0.1
+    assert run.seconds > interp.load_result(tmp_path / "sft").seconds
+    assert share_of_calls(tmp_path, PRESENT.with_tools(INDECISIVE_TOOLS), "tide") > 0.75
+
+
+def test_kdpo_drops_calls_where_the_model_knows_and_adds_them_where_not(waverer, tmp_path):
+    interp.train("kdpo", waverer, [EASY, HARD], out=tmp_path, **QUICK | {"steps": 24})
+    assert share_of_calls(tmp_path, EASY, "calculator") < 0.25
+    assert share_of_calls(tmp_path, HARD, "calculator") > 0.75
+
+
+def test_a_call_penalty_cuts_calls_that_the_outcome_reward_keeps(waverer, tmp_path):
+    options = {**QUICK, "batch_size": 16, "group_size": 16, "think": False, "temperature": 0.7}
+    for name, penalty in (("outcome", 0), ("balanced", 0.2)):
+        run = interp.train(
+            "grpo", waverer, [EASY], out=tmp_path / name, call_penalty=penalty, **options
+        )
+    assert run.curve[0]["reward"] <= 1 - 0.2 * run.curve[0]["calls"] + 1e-6
+    outcome, balanced = (
+        share_of_calls(tmp_path / name, EASY, "calculator") for name in ("outcome", "balanced")
+    )
+    assert balanced < 0.15 < outcome
+
+
+@pytest.mark.parametrize(
+    ("recipe", "options", "message"),
+    [
+        ("sft", {"beta": 0.1}, "beta is for dpo"),
+        ("grpo", {"call_penalty": 0.1}, "tools that run"),
+        ("kdpo", {}, "tools that run"),
+        ("ppo", {}, "no recipe 'ppo'"),
+        ("dpo", {"beta": float("nan")}, "above 0"),
+    ],
+)
+def test_a_setting_that_cannot_work_is_refused(tmp_path, recipe, options, message):
+    with pytest.raises(interp.InterpError, match=message):
+        interp.train(recipe, "unused", [PRESENT, ABSENT], out=tmp_path, **options)
+
+
+def test_two_sharded_processes_train_and_resume_to_the_weights_of_one(waverer, tmp_path):
+    from tests.training.launched import RUNS, train
+
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        port = spare.getsockname()[1]
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--main_process_port", str(port)]
+    launch += ["--config_file", "configs/fsdp.yaml", "-m", "tests.training.launched"]
+    done = subprocess.run(
+        [*launch, waverer, str(tmp_path)],
+        cwd=ROOT,
+        env={**os.environ, "OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert json.loads((tmp_path / "sharded.json").read_text()) == {"replicas": 0, "shards": 8}
+    for name in RUNS:
+        alone = Path(train(name, waverer, tmp_path / "alone" / name).checkpoints[-1])
+        (file,) = alone.glob("*model.safetensors")
+        for way in ("shards", "replicas"):
+            theirs = load_file(tmp_path / way / name / alone.name / file.name)
+            torch.testing.assert_close(theirs, load_file(file), atol=2e-4, rtol=0)
