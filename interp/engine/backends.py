@@ -36,7 +36,7 @@ class NativeBackend:
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        with fast_linears(self._network):
+        with fast_linears(self._network, repack=True):
             yield
 
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:

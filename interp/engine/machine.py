@@ -114,7 +114,7 @@ class Machine:
             )
         backend = NativeBackend(self._network, self.blocks)
         trainable = [p for p in self._network.parameters() if p.requires_grad]
-        with self._inference(), torch.enable_grad() if gradients else backend.session():
+        with self._inference(), torch.enable_grad() if gradients else fast_linears(self._network):
             try:
                 for parameter in trainable:
                     parameter.requires_grad_(False)

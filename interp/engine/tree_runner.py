@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from interp.engine.edits import Editor
+from interp.engine.row_cache import RowCache
 from interp.engine.sites import Pass, Recorded
 from interp.engine.trie import Tokens, Trie
 
@@ -37,7 +38,7 @@ class TreeRunner:
     def prefill(self, prompts: Sequence[Tokens], steps: int) -> "TreeBatch":
         """A batch that has read the prompts, with room for `steps` more tokens in each row."""
         trie = Trie.of(prompts)
-        rows = _RowCache(len(prompts), max(map(len, prompts)), steps)
+        rows = RowCache(len(prompts), max(map(len, prompts)), steps)
         for chunk, keys, cache, _ in self._chunks(trie, torch.empty(0, dtype=torch.long)):
             complete = {
                 row: torch.searchsorted(keys, path)
@@ -74,7 +75,7 @@ class TreeRunner:
 class TreeBatch:
     """Rows that decode together, each from its own copy of its prompt's keys and values."""
 
-    def __init__(self, run: Pass, cache: "_RowCache", lengths: Tensor) -> None:
+    def __init__(self, run: Pass, cache: RowCache, lengths: Tensor) -> None:
         self._run, self._cache, self.lengths = run, cache, lengths
 
     def step(self, tokens: Tensor, editor: Editor | None = None) -> tuple[Tensor, Recorded]:
@@ -101,56 +102,6 @@ class TreeBatch:
     def keep(self, rows: Tensor) -> None:
         self.lengths = self.lengths[rows]
         self._cache.keep(rows)
-
-
-class _RowCache(DynamicCache):
-    """Right-aligned keys and values, allocated once so that a step copies only its own token."""
-
-    def __init__(self, rows: int, width: int, steps: int) -> None:
-        super().__init__()
-        self.filled = width
-        self._rows, self._capacity = rows, width + steps
-        self._buffers: dict[tuple[int, str], Tensor] = {}
-
-    def fill(self, packed: Any, sources: dict[int, Tensor]) -> None:
-        """Copy each row's prompt from its places in a packed chunk."""
-        rows = torch.cat([torch.full_like(places, row) for row, places in sources.items()])
-        slots = torch.cat([torch.arange(-len(p), 0) + self.filled for p in sources.values()])
-        places = torch.cat(list(sources.values()))
-        for index, layer in enumerate(packed.layers):
-            for kind, states in (("keys", layer.keys), ("values", layer.values)):
-                by_token = states[0].transpose(0, 1)
-                self._buffer(index, kind, states)[rows, :, slots] = by_token[places]
-
-    def so_far(self, layer: int, kind: str) -> Tensor:
-        return self._buffers[layer, kind][: self._rows, :, : self.filled]
-
-    def keep(self, rows: Tensor) -> None:
-        moved = (rows != torch.arange(len(rows))).nonzero()[:, 0]
-        for buffer in self._buffers.values() if len(moved) else ():
-            buffer[moved, :, : self.filled] = buffer[rows[moved], :, : self.filled]
-        self._rows = len(rows)
-
-    def update(
-        self, keys: Tensor, values: Tensor, layer_idx: int, *_: Any, **__: Any
-    ) -> tuple[Tensor, Tensor]:
-        def append(kind: str, states: Tensor) -> Tensor:
-            used = self._buffer(layer_idx, kind, states)[: self._rows, :, : self.filled + 1]
-            used[:, :, -1:] = states
-            return used
-
-        return append("keys", keys), append("values", values)
-
-    def get_seq_length(self, layer_idx: int = 0) -> int:
-        return self.filled
-
-    def _buffer(self, layer: int, kind: str, like: Tensor) -> Tensor:
-        if (layer, kind) not in self._buffers:
-            buffer = like.new_empty(self._rows, like.shape[1], self._capacity, like.shape[3])
-            # Masked slots still enter the attention product, so they must be finite.
-            buffer[:, :, : self.filled] = 0
-            self._buffers[layer, kind] = buffer
-        return self._buffers[layer, kind]
 
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:

@@ -57,7 +57,7 @@ def tune_lora(bench: Bench, choices: Sequence[Choice], budget: float) -> Interve
 def _tune(
     bench: Bench, main: Choice, options: Sequence[Intervention], budget: float
 ) -> Intervention | None:
-    """The best within the budget, or failing that, the one that loses the fewest calls."""
+    """The first finalist that helps within the budget, or else the one that loses fewest calls."""
     rows = bench.rows("validation")
     before, allowed = bench.unsteered(rows), allowed_losses(bench, budget)
 
@@ -69,7 +69,12 @@ def _tune(
 
     openings = right_openings(bench, main.concern)
     ranked = sorted(options, key=lambda option: -_promise(bench, main, option, openings))
-    return max(ranked[:_FINALISTS], key=outcome, default=None)
+    tried = []
+    for option in ranked[:_FINALISTS]:
+        tried.append((outcome(option), option))
+        if tried[-1][0] > (0, 0):
+            break
+    return max(tried, key=lambda own: own[0])[1] if tried else None
 
 
 def _promise(bench: Bench, main: Choice, option: Intervention, openings: list[int]) -> float:
