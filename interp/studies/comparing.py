@@ -1,7 +1,6 @@
 """`compare`: any remedies, on the same items, with the same judge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from interp.engine.loading import Source, check_source, open_model
@@ -79,11 +78,10 @@ def _suites(
         raise InterpError('No item has "split": "test". Add some, or raise --tools.')
     if episodes < 0:
         raise InterpError(f"episodes is {episodes}. Use 0 or more.")
-    for name, source in ((EPISODES, "records"), (OVERUSE, "calculator")) if episodes else ():
-        suites[name] = load_items(source, split="test", tools=episodes, seed=seed)
-    for name, source in transfer.items():  # type: ignore[assignment]
+    for name in (EPISODES, OVERUSE) if episodes else ():
+        suites[name] = load_items(name, split="test", tools=episodes, seed=seed)
+    for name, source in transfer.items():
         if name in (MAIN, EPISODES, OVERUSE):
             raise InterpError(f"The name {name!r} is taken. Give the transfer set another.")
-        drawn = balanced_draw(name, checked_items(source), seed)
-        suites[name] = [replace(item, split="test") for item in drawn]
+        suites[name] = balanced_draw(name, checked_items(source), seed)
     return suites

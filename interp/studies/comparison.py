@@ -18,13 +18,16 @@ from interp.reports import Replies, Report, Result, Section, new_figure
 from interp.reports.bands import sign_of
 from interp.reports.figures import add_point
 
-MAIN, EPISODES, OVERUSE = "items", "episodes", "overuse"
+MAIN, EPISODES, OVERUSE = "items", "records", "calculator"
 
 _OF_SUITE = {
-    MAIN: ("correct_call", "task_reward", "needless_call", "truncated"),
+    MAIN: (
+        "correct_call", "correct_answer", "task_reward", "needless_call", "calls_per_question",
+        "calls_per_simple_question", "truncated",
+    ),
     EPISODES: ("reliable_pass",),
     OVERUSE: ("calls_per_simple_question",),
-}
+}  # fmt: skip
 _OF_TRANSFER = ("hallucination", "correct_call")
 
 
@@ -101,9 +104,7 @@ class Comparison(Result):
             for measure in _OF_SUITE.get(suite, _OF_TRANSFER):
                 label = MEASURES[measure].label
                 if suite != MAIN or measure == "correct_call" or run.overall[measure]["n"]:
-                    yield _Column(
-                        label if suite in _OF_SUITE else f"{suite}: {label}", suite, measure
-                    )
+                    yield _Column(label if suite == MAIN else f"{suite}: {label}", suite, measure)
 
     def _report(self) -> Report:
         columns = list(self._columns())

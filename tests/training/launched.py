@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from accelerate import DistributedType
-from accelerate.state import AcceleratorState
+from accelerate.state import AcceleratorState, PartialState
 from torch.distributed.tensor import DTensor
 
 import interp
@@ -38,6 +38,7 @@ def sharding_on_cpus():
         usual(self, *args, fsdp_plugin=fsdp_plugin, **options)
         if fsdp_plugin is not None:
             self.distributed_type, self.fsdp_plugin = DistributedType.FSDP, fsdp_plugin
+            PartialState._shared_state["distributed_type"] = DistributedType.FSDP
 
     stack = ExitStack()
     stack.enter_context(patch.object(AcceleratorState, "__init__", choose_fsdp))
@@ -64,7 +65,6 @@ def main(model, folder):
                 with suppress(KeyboardInterrupt):
                     train(name, model, folder / way / name)
                 train(name, model, folder / way / name)
-        AcceleratorState._reset_state()
     if processes.is_main():
         (folder / "sharded.json").write_text(json.dumps(sharded))
 

@@ -1,0 +1,49 @@
+"""What the experiments share: training runs whose curves are kept, and learning-rate trials."""
+
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import interp
+from interp import Item
+from interp.steering.concerns import is_right
+from interp.training import Training
+
+RUNS, KEPT = Path("runs/experiments"), Path("artifacts/training")
+FAST: dict[str, Any] = {"dtype": "bf16", "max_new_tokens": 128}
+
+_TRIAL = {"steps": 3, "batch_size": 4}
+_TRIAL_TOOLS = 6
+
+
+def train(name: str, recipe: Any, model: str, items: Sequence[Item], **options: Any) -> Training:
+    run = interp.train(recipe, model, items, out=RUNS / name, overwrite=True, **FAST | options)
+    run.save(KEPT / name, overwrite=True)
+    return run
+
+
+def best_rate(
+    name: str,
+    recipe: Any,
+    model: str,
+    items: Sequence[Item],
+    rates: Sequence[float],
+    **options: Any,
+) -> float:
+    """The rate whose short trial gives the most right replies on validation tools."""
+    usable = [i for i in items if i.split == "validation" and i.should in ("call", "decline")]
+    tools = list(dict.fromkeys(item.group for item in usable))[:_TRIAL_TOOLS]
+    validation, shares = [item for item in usable if item.group in tools], {}
+    for rate in rates:
+        folder, own = RUNS / "trial", {**FAST, **options, **_TRIAL, "learning_rate": rate}
+        interp.train(recipe, model, items, out=folder, **own)
+        indecisive = options.get("indecisive", False)
+        (run,) = interp.evaluate(folder, validation, indecisive=indecisive, **FAST).runs
+        shares[rate] = fmean(map(is_right, run.trials))
+        shutil.rmtree(folder)
+    KEPT.mkdir(exist_ok=True)
+    (KEPT / f"{name}-trials.json").write_text(json.dumps(shares, indent=1) + "\n")
+    return max(rates, key=shares.__getitem__)
