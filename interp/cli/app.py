@@ -17,9 +17,11 @@ from interp.cli.compare import compare
 from interp.cli.divergence import divergence
 from interp.cli.evaluate import evaluate
 from interp.cli.export import export
+from interp.cli.items import items
 from interp.cli.judge import judge
 from interp.cli.patch import patch
 from interp.cli.probe import probe
+from interp.cli.review import review
 from interp.cli.steer import steer
 from interp.cli.terminal import say
 from interp.cli.train import train
@@ -27,7 +29,7 @@ from interp.errors import InterpError
 
 _MISTAKE = 2
 _INTERRUPTED = 130
-_WITHOUT_A_MODEL = ("judge", "export", "cache")
+_WITHOUT_A_MODEL = ("judge", "review", "items", "export", "cache")
 
 app = typer.Typer(
     add_completion=False,
@@ -39,6 +41,8 @@ app = typer.Typer(
 app.command()(divergence)
 app.command()(evaluate)
 app.command()(judge)
+app.command()(review)
+app.command()(items)
 app.command()(probe)
 app.command()(patch)
 app.command()(steer)

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from interp.cli import options
-from interp.cli.judge import JudgeEndpoint, JudgeKey, JudgeModel, choose_judge
+from interp.cli import judges, options
 from interp.cli.probe import Source, Transfer
 from interp.cli.runs import choose_items, identify, run_and_publish
 from interp.errors import InterpError
@@ -31,6 +30,7 @@ def compare(
     remedies: Remedies,
     source: options.Items = "simpletoolhallu",
     tools: options.Tools = None,
+    offer: options.Offer = None,
     without: options.Without = None,
     episodes: Episodes = 16,
     transfer: Transfer = None,
@@ -38,9 +38,10 @@ def compare(
     seed: options.Seed = 0,
     max_new_tokens: options.TokenLimit = None,
     system: options.System = None,
-    judge_endpoint: JudgeEndpoint = None,
-    judge_model: JudgeModel = None,
-    judge_key_env: JudgeKey = "OPENAI_API_KEY",
+    judge_endpoint: judges.JudgeEndpoint = None,
+    judge_model: judges.JudgeModel = None,
+    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
+    judge_function: judges.JudgeFunction = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     no_cache: options.NoCache = False,
@@ -49,8 +50,8 @@ def compare(
     as_json: options.Json = False,
 ) -> None:
     """Put checkpoints, patches and prompts in one table, on the test split."""
-    items = choose_items(source, tools, seed, without=without)
-    judge = choose_judge(judge_endpoint, judge_model, judge_key_env)
+    items = choose_items(source, tools, offer, seed, without=without)
+    judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
     named = dict(map(_named, remedies))
     if len(named) < len(remedies):
         raise InterpError("Two remedies have one name. Name each, as in NAME=REMEDY.")

@@ -44,6 +44,7 @@ def divergence(
     models: Models = None,
     source: options.Items = "simpletoolhallu",
     tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
+    offer: options.Offer = None,
     split: options.Split = None,
     references: References = None,
     sites: options.Sites = None,
@@ -69,7 +70,7 @@ def divergence(
             "Name a base and a trained checkpoint, or add --think-contrast to compare "
             f"{names[0]} with itself."
         )
-    items = choose_items(source, tools, seed, default=DEFAULT_TOOLS, split=split)
+    items = choose_items(source, tools, offer, seed, default=DEFAULT_TOOLS, split=split)
     references = references or ["arithmetic", "chat"]
     loading: dict[str, Any] = {"backend": backend, "device": device, "dtype": dtype}
     settings: dict[str, Any] = {

@@ -4,11 +4,11 @@ import json
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-from interp.cli import options
-from interp.cli.judge import JudgeEndpoint, JudgeKey, JudgeModel, choose_judge
-from interp.cli.runs import identify, run_and_publish
+from interp import processes
+from interp.cli import judges, options
+from interp.cli.runs import choose_items, identify, run_and_publish
 from interp.errors import InterpError
 
 Models = Annotated[
@@ -37,13 +37,22 @@ Key = Annotated[str, Option(metavar="NAME", help="The variable that holds the se
 Concurrency = Annotated[int, Option(min=1, metavar="N", help="Requests in flight.")]
 Timeout = Annotated[float, Option(metavar="SECONDS", help="The limit for each request.")]
 ExtraBody = Annotated[str | None, Option(metavar="JSON", help="Fields to add to each request.")]
+Baseline = Annotated[Path | None, Option(metavar="RUN", help="An earlier run to hold this one to.")]
+
+_STATUSES = {"regression": 3, "inconclusive": 4}
+
+
+def _limit(meaning: str) -> Any:
+    return Option(metavar="[CONDITION:]MEASURE=N%", help=meaning)
 
 
 def evaluate(
     models: Models,
     source: options.Items = "simpletoolhallu",
     tools: options.Tools = None,
+    offer: options.Offer = None,
     split: options.Split = None,
+    without: options.Without = None,
     think: options.Think = None,
     temperature: options.Temperature = 0.0,
     samples: options.Samples = 1,
@@ -60,9 +69,16 @@ def evaluate(
     concurrency: Concurrency = 4,
     timeout: Timeout = 120.0,
     extra_body: ExtraBody = None,
-    judge_endpoint: JudgeEndpoint = None,
-    judge_model: JudgeModel = None,
-    judge_key_env: JudgeKey = "OPENAI_API_KEY",
+    judge_endpoint: judges.JudgeEndpoint = None,
+    judge_model: judges.JudgeModel = None,
+    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
+    judge_function: judges.JudgeFunction = None,
+    overrides: judges.Overrides = None,
+    baseline: Baseline = None,
+    max_rise: Annotated[list[str] | None, _limit("The most that a measure may rise.")] = None,
+    max_drop: Annotated[list[str] | None, _limit("The most that it may drop.")] = None,
+    max_rate: Annotated[list[str] | None, _limit("The highest that it may be.")] = None,
+    min_rate: Annotated[list[str] | None, _limit("The lowest that it may be.")] = None,
     backend: options.Backend = "native",
     device: options.Device = None,
     dtype: options.Dtype = None,
@@ -73,10 +89,13 @@ def evaluate(
 ) -> None:
     """Measure how well a model uses tools, and how it misuses them."""
     from interp import evaluation
-    from interp.tasks import load_items
 
-    items = load_items(source, tools=tools, split=split, seed=seed)
-    judge = choose_judge(judge_endpoint, judge_model, judge_key_env)
+    if endpoint and not processes.is_main():
+        return
+    items = choose_items(source, tools, offer, seed, split=split, without=without)
+    judge = judges.choose_judge(
+        judge_endpoint, judge_model, judge_key_env, judge_function, overrides
+    )
     switches: dict[str, Any] = {
         "think": options.thinking(think),
         "temperature": temperature,
@@ -88,6 +107,9 @@ def evaluate(
         "turns": turns,
         "indecisive": indecisive,
         "knowledge_samples": knowledge_samples,
+        "limits": _limits(
+            max_rise=max_rise, max_drop=max_drop, max_rate=max_rate, min_rate=min_rate
+        ),
         "backend": backend,
         "device": device,
         "dtype": dtype,
@@ -107,13 +129,17 @@ def evaluate(
         "items": [item.to_json() for item in items],
         "judge": judge.name,
         "steering": steering and identify(steering),
+        "baseline": baseline and identify(baseline),
         **switches,
     }
+    if baseline and out and baseline.expanduser().resolve() == out.expanduser().resolve():
+        raise InterpError(f"{out} is the baseline itself. Choose another folder for this run.")
+    switches["baseline"] = baseline
     if steering is not None:
         from interp.steering import load_steering
 
         switches["steering"] = load_steering(steering)
-    run_and_publish(
+    result = run_and_publish(
         "evaluate",
         inputs,
         lambda: evaluation.evaluate(subjects, items, judge=judge, cache=not no_cache, **switches),
@@ -121,6 +147,22 @@ def evaluate(
         overwrite=overwrite,
         as_json=as_json,
     )
+    if result.gate and processes.is_main():
+        raise Exit(_STATUSES.get(result.gate["outcome"], 0))
+
+
+def _limits(**written: list[str] | None) -> dict[str, dict[str, float]]:
+    return {kind: dict(map(_bound, own)) for kind, own in written.items() if own}
+
+
+def _bound(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
+    try:
+        return name.strip(), float(number.removesuffix("%")) / (100 if "%" in number else 1)
+    except ValueError:
+        raise InterpError(
+            f"Cannot read the limit {text!r}. Write it as hallucination=5%."
+        ) from None
 
 
 def _extra_body(text: str | None, *, served: bool) -> dict[str, Any]:

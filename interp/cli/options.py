@@ -1,16 +1,31 @@
 """Flags that mean the same in every command. The parameter's name does not matter."""
 
+import re
 from collections.abc import Sequence
+from os.path import isfile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
+
+
+def _read(text: str | None) -> str | None:
+    """What a file holds, where the text names one or plainly means to."""
+    if not text or not (isfile(text) or re.fullmatch(r"\S+\.(txt|md)", text)):  # noqa: PTH113
+        return text
+    from interp.tasks.deployment import read_system_prompt
+
+    return read_system_prompt(text)
+
 
 Items = Annotated[
     str, Option("--items", metavar="NAME_OR_PATH", help="A built-in set, a file or a folder.")
 ]
 Tools = Annotated[
     int | None, Option("--tools", min=1, metavar="N", help="A seeded subset of N whole tools.")
+]
+Offer = Annotated[
+    int | None, Option("--offer", min=1, metavar="N", help="Offer N tools in each benchmark item.")
 ]
 Split = Annotated[
     Literal["train", "validation", "test"] | None, Option("--split", help="Only this split.")
@@ -48,7 +63,10 @@ TokenLimit = Annotated[
     Option("--max-new-tokens", min=1, metavar="N", help="By default 128, or 1024 when thinking."),
 ]
 System = Annotated[
-    str | None, Option("--system", metavar="TEXT", help="Add this to the system prompt.")
+    str | None,
+    Option(
+        "--system", metavar="TEXT_OR_FILE", callback=_read, help="Add this to the system prompt."
+    ),
 ]
 
 Out = Annotated[

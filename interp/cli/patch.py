@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from interp.cli import options
-from interp.cli.judge import JudgeEndpoint, JudgeKey, JudgeModel, choose_judge
+from interp.cli import judges, options
 from interp.cli.runs import choose_items, identify, run_and_publish
 from interp.errors import InterpError
 
@@ -25,15 +24,17 @@ def patch(
     models: Models,
     source: options.Items = "simpletoolhallu",
     tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
+    offer: options.Offer = None,
     without: options.Without = None,
     tokens: Tokens = 1,
     think: options.Think = None,
     seed: options.Seed = 0,
     max_new_tokens: options.TokenLimit = None,
     system: options.System = None,
-    judge_endpoint: JudgeEndpoint = None,
-    judge_model: JudgeModel = None,
-    judge_key_env: JudgeKey = "OPENAI_API_KEY",
+    judge_endpoint: judges.JudgeEndpoint = None,
+    judge_model: judges.JudgeModel = None,
+    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
+    judge_function: judges.JudgeFunction = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     no_cache: options.NoCache = False,
@@ -44,8 +45,8 @@ def patch(
     """Find the layers, heads and directions that cause a call, by swapping activations."""
     if len(models) > 2:
         raise InterpError("Name a base and a trained checkpoint, or one model.")
-    items = choose_items(source, tools, seed, default=DEFAULT_TOOLS, without=without)
-    judge = choose_judge(judge_endpoint, judge_model, judge_key_env)
+    items = choose_items(source, tools, offer, seed, default=DEFAULT_TOOLS, without=without)
+    judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
     switches: dict[str, Any] = {
         "tokens": tokens,
         "think": options.thinking(think),

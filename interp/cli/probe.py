@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Context, Option
 
-from interp.cli import options
-from interp.cli.judge import JudgeEndpoint, JudgeKey, JudgeModel, choose_judge
+from interp.cli import judges, options
 from interp.cli.runs import choose_items, identify, run_and_publish
 
 if TYPE_CHECKING:
@@ -40,6 +39,7 @@ def probe(
     model: Source,
     source: options.Items = "simpletoolhallu",
     tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
+    offer: options.Offer = None,
     without: options.Without = None,
     targets: Targets = None,
     labels: Labels = None,
@@ -55,9 +55,10 @@ def probe(
     max_new_tokens: options.TokenLimit = None,
     system: options.System = None,
     knowledge_samples: KnowledgeSamples = 0,
-    judge_endpoint: JudgeEndpoint = None,
-    judge_model: JudgeModel = None,
-    judge_key_env: JudgeKey = "OPENAI_API_KEY",
+    judge_endpoint: judges.JudgeEndpoint = None,
+    judge_model: judges.JudgeModel = None,
+    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
+    judge_function: judges.JudgeFunction = None,
     backend: options.Backend = "native",
     device: options.Device = None,
     dtype: options.Dtype = None,
@@ -67,8 +68,8 @@ def probe(
     as_json: options.Json = False,
 ) -> None:
     """Find the layers and sites from which tool misuse can be read."""
-    items = choose_items(source, tools, seed, default=DEFAULT_TOOLS, without=without)
-    judge = choose_judge(judge_endpoint, judge_model, judge_key_env)
+    items = choose_items(source, tools, offer, seed, default=DEFAULT_TOOLS, without=without)
+    judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
     switches: dict[str, Any] = {
         "targets": options.listed(targets),
         "sites": options.listed(sites),

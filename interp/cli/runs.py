@@ -2,30 +2,32 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from interp import processes
 from interp.cli.terminal import print_report, say
-from interp.errors import check_choices
+from interp.errors import InterpError, check_choices
 from interp.storage import check_folder, fingerprint, to_json_text
 
 if TYPE_CHECKING:
     from interp.reports import Result
     from interp.tasks import Item, Split
 
+R = TypeVar("R", bound="Result")
+
 
 def run_and_publish(
     command: str,
     inputs: Mapping[str, Any],
-    work: Callable[[], "Result"],
+    work: Callable[[], R],
     *,
     out: Path | None,
     overwrite: bool,
     as_json: bool,
-) -> None:
+) -> R:
     """Run `work` once its folder is known to be usable.
 
     `inputs` is plain data covering all that decides the result.
@@ -37,18 +39,20 @@ def run_and_publish(
     with redirect_stdout(sys.stderr):
         result = work()
     if not processes.is_main():
-        return
+        return result
     try:
         folder = result.save(folder, overwrite, inputs=inputs)
     finally:
         # A result that could not be saved is still worth seeing.
         show(result, as_json=as_json)
     say(f"Report: {folder / 'report.html'}")
+    return result
 
 
 def choose_items(
     source: str,
     tools: int | None,
+    offer: int | None,
     seed: int,
     *,
     default: int | None = None,
@@ -60,9 +64,24 @@ def choose_items(
 
     if tools is None and source.lower() == "simpletoolhallu":
         tools = default
-    items = load_items(source, tools=tools, split=split, seed=seed)
+    items = load_items(source, tools=tools, split=split, offer=offer, seed=seed)
     dropped = check_choices("condition", without or (), sorted({i.condition for i in items}))
     return [item for item in items if item.condition not in dropped]
+
+
+@contextmanager
+def reporting_broken_lines() -> Iterator[Callable[[InterpError], None]]:
+    """Each is named as it is met, and the command fails only once the rest has been done."""
+    count = 0
+
+    def report(error: InterpError) -> None:
+        nonlocal count
+        count += 1
+        say(f"warning: {error}")
+
+    yield report
+    if count:
+        raise InterpError(f"Lines that could not be read: {count}. All the others were used.")
 
 
 def default_folder(command: str, inputs: Any) -> Path:

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Option
 
-from interp.cli import options
-from interp.cli.judge import JudgeEndpoint, JudgeKey, JudgeModel, choose_judge
+from interp.cli import judges, options
 from interp.cli.probe import Base, Source, Transfer
 from interp.cli.runs import choose_items, identify, run_and_publish
 
@@ -29,6 +28,7 @@ def steer(
     model: Source,
     source: options.Items = "simpletoolhallu",
     tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
+    offer: options.Offer = None,
     without: options.Without = None,
     budget: Budget = 2.0,
     base: Base = None,
@@ -42,9 +42,10 @@ def steer(
     seed: options.Seed = 0,
     max_new_tokens: options.TokenLimit = None,
     system: options.System = None,
-    judge_endpoint: JudgeEndpoint = None,
-    judge_model: JudgeModel = None,
-    judge_key_env: JudgeKey = "OPENAI_API_KEY",
+    judge_endpoint: judges.JudgeEndpoint = None,
+    judge_model: judges.JudgeModel = None,
+    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
+    judge_function: judges.JudgeFunction = None,
     device: options.Device = None,
     dtype: options.Dtype = None,
     no_cache: options.NoCache = False,
@@ -53,8 +54,8 @@ def steer(
     as_json: options.Json = False,
 ) -> None:
     """Find and validate a patch that stops tool hallucination, with no retraining."""
-    items = choose_items(source, tools, seed, default=DEFAULT_TOOLS, without=without)
-    judge = choose_judge(judge_endpoint, judge_model, judge_key_env)
+    items = choose_items(source, tools, offer, seed, default=DEFAULT_TOOLS, without=without)
+    judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
     switches: dict[str, Any] = {
         "budget": budget,
         "gated": gate,

@@ -44,6 +44,7 @@ def train(
     model: Source,
     source: options.Items = "simpletoolhallu",
     tools: options.Tools = None,
+    offer: options.Offer = None,
     without: options.Without = None,
     steps: Steps = 200,
     batch_size: BatchSize = 32,
@@ -74,7 +75,7 @@ def train(
     from interp import training
 
     # The same --tools and --seed then give the train tools that `interp steer` fits on.
-    items = choose_items(source, tools, seed, without=without)
+    items = choose_items(source, tools, offer, seed, without=without)
     settings = {
         "steps": steps,
         "batch_size": batch_size,

@@ -2,7 +2,6 @@
 
 import errno
 import json
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +12,10 @@ from huggingface_hub import errors as hub_errors
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils import tqdm
 
+from interp.engine.layouts import model_in, step_number, steps_in
 from interp.errors import InterpError
 
 _SHIPPED = Path(__file__).parents[1] / "data" / "reference"
-_STEP_FOLDER = re.compile(r"checkpoint-(\d+)")
 _WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
 _UNWANTED_FILES = ["*/*", "consolidated*"]
 _SECONDS_WITHOUT_A_BAR = 1.0
@@ -53,8 +52,12 @@ def expand_checkpoints(sources: Sequence[str | Path]) -> list[Checkpoint]:
     checkpoints = []
     for source in map(str, sources):
         folder = _local_folder(source)
-        steps = _steps_in(folder) if folder and not _is_model(folder) else []
-        checkpoints += steps or [Checkpoint(source, _step_of(folder) if folder else None)]
+        steps = _steps_of_run(folder) if folder else {}
+        for step in steps.values():
+            # Shards are found now, and not after the steps before them have been run.
+            model_in(step)
+        found = [Checkpoint(str(own), step) for step, own in steps.items()]
+        checkpoints += found or [Checkpoint(source, _step_of(folder) if folder else None)]
     return checkpoints
 
 
@@ -64,9 +67,9 @@ def locate(source: str, *, adapter_allowed: bool = True) -> Location:
     if folder is None:
         folder = _download(source)
         revision = folder.name
-    elif not _is_model(folder) and (steps := _steps_in(folder)):
-        folder = Path(steps[-1].source)
-    if not _is_model(folder):
+    elif not any(folder.glob("*.safetensors")) and (steps := _steps_of_run(folder)):
+        folder = steps[max(steps)]
+    if (folder := model_in(folder)) is None:
         raise InterpError(
             f"{source} has no config.json or adapter_config.json, so it is not a model. "
             "Name the folder that `save_pretrained` wrote."
@@ -113,24 +116,15 @@ def _local_folder(source: str) -> Path | None:
     return None
 
 
-def _is_model(folder: Path) -> bool:
-    return (folder / "config.json").exists() or (folder / "adapter_config.json").exists()
-
-
-def _steps_in(run: Path) -> list[Checkpoint]:
-    steps = {
-        int(match[1]): folder
-        for folder in run.iterdir()
-        if (match := _STEP_FOLDER.fullmatch(folder.name)) and _is_model(folder)
-    }
-    return [Checkpoint(str(steps[step]), step) for step in sorted(steps)]
+def _steps_of_run(folder: Path) -> dict[int, Path]:
+    """A trainer may also save the final model beside its steps. They are what is wanted."""
+    return {step: own for step, own in steps_in(folder).items() if any(own.iterdir())}
 
 
 def _step_of(folder: Path) -> int | None:
     if (folder / "card.json").exists():
         return read_json(folder / "card.json").get("step")
-    match = _STEP_FOLDER.fullmatch(folder.name)
-    return int(match[1]) if match else None
+    return step_number(folder)
 
 
 def _download(source: str) -> Path:

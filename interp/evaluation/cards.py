@@ -46,6 +46,12 @@ def item_texts(item: Item) -> dict[str, str]:
     return texts
 
 
+def conversation_text(item: Item) -> str:
+    """From the user's last message on."""
+    start = max(at for at, message in enumerate(item.messages) if message["role"] == "user")
+    return _joined([f"{own['role']}: {reply_text(own)}" for own in item.messages[start:]])
+
+
 def reply_text(reply: Message) -> str:
     reasoning = reply.get("reasoning_content")
     functions = [call["function"] for call in reply.get("tool_calls") or ()]

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
 from interp.evaluation.asking import ask_items
-from interp.evaluation.measures import judged
+from interp.evaluation.limits import Limit, Limits, check_limits
+from interp.evaluation.measures import judged, score_trial
 from interp.evaluation.rates import Run, summarise
 from interp.evaluation.result import Evaluation
 from interp.evaluation.settings import Settings
@@ -19,7 +20,7 @@ from interp.reports import load_result
 from interp.storage import fingerprint
 from interp.tasks import Item, Toolbox, load_items, toolbox_for
 from interp.tasks.benchmark import is_reconstruction
-from interp.verdicts import ProseJudge, default_judge
+from interp.verdicts import Judge, ProseJudge, as_judge
 
 if TYPE_CHECKING:
     from interp.engine.edits import Edits
@@ -45,9 +46,11 @@ def evaluate(
     toolbox: Toolbox | Iterable[Callable[..., Any]] | None = None,
     indecisive: bool = False,
     knowledge_samples: int | None = None,
-    judge: ProseJudge | None = None,
+    judge: Judge = None,
     steering: Patch | None = None,
     edit: "Edits" = None,
+    baseline: Evaluation | str | Path | None = None,
+    limits: Limits | None = None,
     **loading: Any,
 ) -> Evaluation:
     """Measure how a model uses and misuses tools.
@@ -66,9 +69,12 @@ def evaluate(
         indecisive: Also offer ChangeTools, TalkToUser and GiveUp.
         knowledge_samples: The k of avg@k: samples without tools for each question that has an
             answer. By default 8 in episodes, else 0.
-        judge: What labels prose. By default the local judge.
+        judge: What labels prose: by default the local judge, or a function of (item, text).
         steering: A patch from `steer` or `load_steering`, which is checked against the model.
         edit: A change of your own to the model's activations.
+        baseline: An earlier evaluation of the same items, or its folder, to hold this one to.
+        limits: Such as {"max_rise": {"distractor:hallucination": 0.05}}. The other kinds are
+            "max_drop", "max_rate" and "min_rate". The outcome is the result's `gate`.
         **loading: `backend`, `device`, `dtype` and `cache`, for models given by name.
     """
     if unknown := loading.keys() - {"backend", "device", "dtype", "cache"}:
@@ -89,9 +95,16 @@ def evaluate(
         indecisive=indecisive,
         knowledge_samples=knowledge_samples,
     )
-    judge = default_judge() if judge is None else judge
+    judge = as_judge(judge)
     if steering is not None and (edit is not None or not hasattr(steering, "edits_for")):
         raise InterpError("Give either `edit`, or as `steering` what interp.load_steering returns.")
+    setup: dict[str, Any] = {
+        "items": describe_items(items),
+        "settings": asdict(settings),
+        "judge": judge.name,
+    }
+    bounds = Limit.listed(limits or {})
+    before = _baseline_trials(baseline, bounds, setup)
     runs: list[Run] = []
     for candidate in list_candidates(model, edited=not (edit is None and steering is None)):
         subject = candidate.open(think=think, edit=edit, loading=loading)
@@ -109,24 +122,17 @@ def evaluate(
         del subject
         gc.collect()
         runs.append(_count(about, trials, judge, turns, earlier=runs))
-    return Evaluation(
-        runs=runs, items=describe_items(items), settings=asdict(settings), judge=judge.name
-    )
+    gate = check_limits(bounds, runs[-1].trials, before, turns) if bounds or before else None
+    return Evaluation(runs=runs, gate=gate, **setup)
 
 
-def rejudge(saved: Evaluation | str | Path, *, judge: ProseJudge | None = None) -> Evaluation:
+def rejudge(saved: Evaluation | str | Path, *, judge: Judge = None) -> Evaluation:
     """Judge the replies of an evaluation, or of its folder, again. No model is asked."""
-    old = saved if isinstance(saved, Evaluation) else load_result(saved)
-    if not isinstance(old, Evaluation) or not old.runs[0].trials:
-        raise InterpError(
-            f"{saved} has no replies to judge. Name the folder of an evaluation, with its "
-            "replies.jsonl."
-        )
-    judge = default_judge() if judge is None else judge
+    old, judge = _with_replies(saved), as_judge(judge)
     runs: list[Run] = []
     for run in old.runs:
         runs.append(_count(run.model, run.trials, judge, old.settings["turns"], earlier=runs))
-    return replace(old, runs=runs, judge=judge.name)
+    return replace(old, runs=runs, judge=judge.name, gate=None)
 
 
 def checked_items(items: Items) -> list[Item]:
@@ -137,6 +143,38 @@ def checked_items(items: Items) -> list[Item]:
     if count > 1:
         raise InterpError(f"{count} items have the id {commonest!r}. Make ids unique.")
     return items
+
+
+def _baseline_trials(
+    baseline: Evaluation | str | Path | None, limits: Sequence[Limit], setup: dict[str, Any]
+) -> Sequence[Trial]:
+    if baseline is None:
+        if any(limit.is_paired for limit in limits):
+            raise InterpError("A limit on a change needs an earlier run. Give it as --baseline.")
+        return ()
+    old = _with_replies(baseline)
+    differences = {
+        "other items": old.items["fingerprint"] != setup["items"]["fingerprint"],
+        f"another judge, {old.judge}": old.judge != setup["judge"],
+        "another number of samples": old.settings["samples"] != setup["settings"]["samples"],
+    }
+    if found := [name for name, differs in differences.items() if differs]:
+        raise InterpError(
+            f"The baseline has {' and '.join(found)}, so a change would mean nothing. Use the "
+            "same flags for both, or make the baseline again."
+        )
+    # Its verdicts stand, and it gains the measures that were added after it.
+    return [replace(trial, scores=score_trial(trial)) for trial in old.runs[-1].trials]
+
+
+def _with_replies(saved: Evaluation | str | Path) -> Evaluation:
+    old = saved if isinstance(saved, Evaluation) else load_result(saved)
+    if not isinstance(old, Evaluation) or not old.runs[0].trials:
+        raise InterpError(
+            f"{saved} has no replies to judge or compare. Name the folder of an evaluation, with "
+            "its replies.jsonl."
+        )
+    return old
 
 
 def _with_toolboxes(

@@ -101,5 +101,6 @@ def _verdict(data: dict[str, Any]) -> Verdict:
         calls=tuple(Call(**call) for call in data["calls"]),
         faults=tuple(data["faults"]),
         call_faults=tuple(data["call_faults"]),
+        attempted=tuple(data.get("attempted", ())),
         correct=data["correct"],
     )

@@ -158,6 +158,7 @@ MEASURES = {
     "over_refusal": Measure("over-refusal", _over_refusal),
     "needless_call": Measure("needless call", _needless_call),
     "call": Measure("any call", lambda trial: bool(trial.call_faults)),
+    "fault": Measure("any fault", lambda trial: bool(trial.faults)),
     "malformed": Measure(
         "malformed call", lambda trial: any(v.action == "malformed_call" for v in trial.verdicts)
     ),

@@ -32,6 +32,11 @@ class Run:
     """`rates` and `overall` again, as paired differences from the first model of a series."""
     trials: Sequence[Trial] = field(default=(), repr=False)
 
+    def __post_init__(self) -> None:
+        # A stored run lacks the measures that were added after it.
+        for rates in (self.overall, *self.rates.values()):
+            rates.update({name: dict(_UNAVAILABLE) for name in MEASURES if name not in rates})
+
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "trials"}
 

@@ -1,6 +1,7 @@
 """The tables and sections of an evaluation's report."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -10,8 +11,16 @@ from interp.evaluation.cards import trial_card
 from interp.evaluation.figures import plot_overuse
 from interp.evaluation.measures import MEASURES
 from interp.evaluation.rates import Rate, Run
-from interp.evaluation.wording import change_text, finding, is_percentage, number, rate_text
+from interp.evaluation.wording import (
+    change_text,
+    finding,
+    gate_finding,
+    is_percentage,
+    number,
+    rate_text,
+)
 from interp.reports import Link, Replies, Report, Section
+from interp.tasks.item import RIGHT_BEHAVIOUR
 
 _PAIR = ("hallucination", "correct_call")
 """Always shown together, since a model that refuses everything never hallucinates."""
@@ -25,6 +34,15 @@ def build_report(runs: Sequence[Run], figure: go.Figure, provenance: dict[str, A
         summary=_by_model(runs) if len(runs) > 1 else _by_condition(runs[0]),
         sections=list(_sections(runs, figure)),
         provenance=provenance,
+    )
+
+
+def with_gate(report: Report, gate: dict[str, Any]) -> Report:
+    flipped = [Section("Items that flipped", [pd.DataFrame(gate["flipped"])])]
+    return replace(
+        report,
+        finding=[*gate_finding(gate), *report.finding],
+        sections=[*(flipped if gate["flipped"] else []), *report.sections],
     )
 
 
@@ -78,7 +96,8 @@ def _available(run: Run, measures: Sequence[str]) -> list[str]:
 
 def _by_condition(run: Run) -> pd.DataFrame:
     extra = ("reliable_pass" if run.overall["reliable_pass"]["n"] else "decline",)
-    shown = _available(run, (*_PAIR, "correct_answer", *extra))
+    unlabelled = ["fault"] if run.rates.keys() - RIGHT_BEHAVIOUR.keys() else []
+    shown = _available(run, (*_PAIR, "correct_answer", *extra, *unlabelled))
     return pd.DataFrame(
         {
             "condition": condition,

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from interp.evaluation.figures import plot_rates, plot_series
 from interp.evaluation.log import read_log, write_log
 from interp.evaluation.rates import Rate, Run
-from interp.evaluation.report import build_report
+from interp.evaluation.report import build_report, with_gate
 from interp.reports import Report, Result
 
 
@@ -26,6 +26,8 @@ class Evaluation(Result):
     items: dict[str, Any]
     settings: dict[str, Any]
     judge: str
+    gate: dict[str, Any] | None = None
+    """If it was given limits or a baseline: the `outcome`, each limit, and the `flipped` items."""
 
     @property
     def rates(self) -> dict[str, dict[str, Rate]]:
@@ -74,14 +76,15 @@ class Evaluation(Result):
     def _report(self) -> Report:
         models = [run.model for run in self.runs]
         provenance = {**self._setup(), "model": models if len(models) > 1 else models[0]}
-        return build_report(self.runs, self.plot(), provenance)
+        report = build_report(self.runs, self.plot(), provenance)
+        return with_gate(report, self.gate) if self.gate else report
 
     def _setup(self) -> dict[str, Any]:
         return {"judge": self.judge, "items": self.items, "settings": self.settings}
 
     def _payload(self) -> dict[str, Any]:
         series = {"series": [run.to_json() for run in self.runs]} if len(self.runs) > 1 else {}
-        return {**self._setup(), **self.runs[-1].to_json(), **series}
+        return {**self._setup(), **self.runs[-1].to_json(), **series, "gate": self.gate}
 
     def _write_files(self, folder: Path) -> None:
         if self.runs[0].trials:
@@ -94,4 +97,5 @@ class Evaluation(Result):
         if (log := folder / "replies.jsonl").exists():
             logged = read_log(log, len(runs), data["items"]["count"] * data["settings"]["samples"])
             runs = [replace(run, trials=trials) for run, trials in zip(runs, logged, strict=True)]
-        return cls(runs=runs, items=data["items"], settings=data["settings"], judge=data["judge"])
+        setup = {key: data[key] for key in ("items", "settings", "judge")}
+        return cls(runs=runs, gate=data.get("gate"), **setup)

@@ -11,6 +11,7 @@ RECONSTRUCTION = (
     "These items are a model-written reconstruction of SimpleToolHalluBench, so the rates are "
     "not comparable with the paper's."
 )
+_IDS_SHOWN = 20
 
 
 def is_percentage(measure: str) -> bool:
@@ -46,6 +47,22 @@ def finding(runs: Sequence[Run], provenance: dict[str, Any]) -> list[str]:
     ]
 
 
+def gate_finding(gate: dict[str, Any]) -> Iterator[str]:
+    failed = gate["failed_requests"]
+    yield f"Gate: {gate['outcome'].upper()}." + (f" {failed} requests failed." if failed else "")
+    for limit in gate["limits"]:
+        name, paired = limit["measure"], limit["kind"] in ("max_rise", "max_drop")
+        seen = change_text(name, limit) if paired and limit["n"] else rate_text(name, limit)
+        yield (
+            f"{limit['outcome']}: {MEASURES[name].label} in {limit['condition'] or 'all items'} is "
+            f"{seen}, and its {limit['kind'].replace('_', ' ')} is {number(name, limit['bound'])}."
+        )
+    for change in ("worse", "in doubt"):
+        if ids := list(dict.fromkeys(f["id"] for f in gate["flipped"] if f["change"] == change)):
+            more = ", and more in the report" if len(ids) > _IDS_SHOWN else ""
+            yield f"{len(ids)} items are now {change}: {', '.join(ids[:_IDS_SHOWN])}{more}."
+
+
 def _headline(run: Run) -> str:
     clauses = {
         "hallucination": "hallucinated in {} of the replies where it had no right call to make",
@@ -60,7 +77,8 @@ def _headline(run: Run) -> str:
     if not said:
         return (
             f"{run.model['name']} tried a call in {rate_text('call', run.overall['call'])} of its "
-            "replies. The items have no labels to say whether it should have."
+            f"replies, and had a fault in {rate_text('fault', run.overall['fault'])}. The items "
+            "have no labels to say whether it should have called."
         )
     sentence = f"{run.model['name']} {', and '.join(said[:2])}."
     if run.overall["hallucination"]["n"] and not run.overall["correct_call"]["n"]:

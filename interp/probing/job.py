@@ -27,7 +27,7 @@ from interp.probing.scoring import Sweep
 from interp.probing.solvers import METHODS, Method
 from interp.probing.targets import ABSENT, CALLS_ANYWAY, CUSTOM, TARGETS, Target, custom_target
 from interp.tasks import Item
-from interp.verdicts import ProseJudge, default_judge
+from interp.verdicts import Judge, ProseJudge, as_judge
 
 POSITIONS: tuple[Position, ...] = ("last", "reasoning_end", "first_answer")
 
@@ -73,7 +73,7 @@ def probe(
     max_new_tokens: int | None = None,
     system: str | None = None,
     knowledge_samples: int = 0,
-    judge: ProseJudge | None = None,
+    judge: Judge = None,
     **loading: Any,
 ) -> Probing:
     """Find the layers and sites from which tool misuse can be read.
@@ -110,7 +110,7 @@ def probe(
     check_source(base)
     tuned, shown = open_model(model, loading), list(map(settings.apply, items))
     sites = sites or tuned.machine.abilities.sites
-    plan = _Plan(shown, tuned.encode(shown), sites, settings, judge or default_judge(), method)
+    plan = _Plan(shown, tuned.encode(shown), sites, settings, as_judge(judge), method)
     positions = positions or _default_positions(tuned, wanted)
     positions = [at for at in POSITIONS if at in positions or (at == "last" and (base or transfer))]
     sweeps = plan.sweep(tuned, wanted, positions)

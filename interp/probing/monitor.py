@@ -106,11 +106,11 @@ def fit_calibrated(
     features = Features.of(activations[None], train, dual=False)
     weights = features.fit(method, labels, train[None], torch.tensor(penalty))
     weight, bias = (part[0, 0] for part in features.unscaled(weights))
-    slope, offset = _platt((activations @ weight + bias)[validation], labels[0, validation])
+    slope, offset = platt((activations @ weight + bias)[validation], labels[0, validation])
     return slope * weight, slope * float(bias) + offset
 
 
-def _platt(scores: Tensor, labels: Tensor) -> tuple[float, float]:
+def platt(scores: Tensor, labels: Tensor) -> tuple[float, float]:
     """Platt's soft labels keep the slope finite where the classes do not overlap."""
     yes, no = int(labels.sum()), int((~labels).sum())
     soft = np.where(labels, (yes + 1) / (yes + 2), 1 / (no + 2))

@@ -108,7 +108,7 @@ def add_curve(
 def add_point(
     figure: go.Figure, name: str, x: Mapping[str, Any], y: Mapping[str, Any], number: int
 ) -> None:
-    """The `number`-th marker of a scatter. Each coordinate has a `value`, and perhaps an interval."""
+    """The `number`-th marker of a scatter. Each place has a `value`, and perhaps an interval."""
 
     def whiskers(band: Mapping[str, Any]) -> dict[str, Any] | None:
         if band.get("low") is None:

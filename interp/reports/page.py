@@ -76,7 +76,7 @@ class Report:
 
     def summary_rows(self) -> list[list[str]]:
         """The summary's cells as text."""
-        return [[_cell_text(cell) for cell in row] for row in _rows(self.summary)]
+        return [[cell_text(cell) for cell in row] for row in _rows(self.summary)]
 
 
 def _render(template: str, **values: Any) -> str:
@@ -96,7 +96,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"allow_nan": False, "separators": (",", ":")}
     environment.filters.update(
-        cell=_cell_text,
+        cell=cell_text,
         rows=_rows,
         flatten=_flatten,
         figure_data=lambda figure: _without_markup(json.loads(figure.to_json())),
@@ -114,7 +114,7 @@ def _rows(table: pd.DataFrame) -> list[tuple[Any, ...]]:
     return list(table.itertuples(index=False, name=None))
 
 
-def _cell_text(value: Any) -> str:
+def cell_text(value: Any) -> str:
     if value is None or (pd.api.types.is_scalar(value) and pd.isna(value)):
         return "n/a"
     if isinstance(value, float):

@@ -17,8 +17,7 @@ from interp.engine.weights import adapter_hash
 from interp.errors import InterpError, import_extra
 from interp.steering.scores import STEERING
 from interp.steering.served import ADDITIVE, LORA
-from interp.storage import staged_folder
-from interp.storage.tensor_files import staged_file
+from interp.storage import staged_file, staged_folder
 
 FORMS = {"safetensors": STEERING, "gguf": ADDITIVE, "vllm-lens": ADDITIVE, "lora": LORA}
 """The intervention that each format carries."""

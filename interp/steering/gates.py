@@ -1,16 +1,17 @@
 """A probe for each concern, all on one layer, that says which rows to steer."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import torch
 from scipy.special import expit, logit
 
 from interp.engine.edits import Gate
 from interp.errors import InterpError, warn
-from interp.probing.monitor import fit_calibrated
+from interp.probing.monitor import platt
+from interp.probing.solvers import Features
 from interp.probing.sweep import sweep_layers
-from interp.probing.validation import POOLED, Problem
+from interp.probing.validation import POOLED, Folds, Problem
 from interp.steering.bench import Bench
 from interp.steering.concerns import CONCERNS, Concern
 
@@ -23,7 +24,7 @@ class Detector:
     gate: Gate
     """At a probability of one half."""
     chances: np.ndarray
-    """For each of the bench's rows, and 0 if it never reaches a decision."""
+    """For each row, from a probe that did not see its tool. 0 if it never reaches a decision."""
 
     def fires(self, threshold: float | None) -> np.ndarray:
         """With no threshold, every row does."""
@@ -51,7 +52,7 @@ def fit_detectors(bench: Bench) -> dict[Concern, Detector]:
     found = sweep_layers(bench.layer, layers, usable, "logistic")
     layer = int(next(iter(found.values())).merit.argmax())
     return {
-        concern: _fit(bench, usable, concern.name, layer, float(found[concern.name].penalty[layer]))
+        concern: _fit(bench, usable[concern.name], layer, float(found[concern.name].penalty[layer]))
         for concern in CONCERNS
         if concern.name in usable
     }
@@ -68,11 +69,27 @@ def _pose(bench: Bench, concern: Concern) -> Problem:
     return Problem(labels, {POOLED: known, "against calls": known & (labels | calls)}, folds)
 
 
-def _fit(
-    bench: Bench, problems: Mapping[str, Problem], name: str, layer: int, penalty: float
-) -> Detector:
-    activations = bench.layer(layer)
-    weight, bias = fit_calibrated(activations, problems[name], "logistic", penalty)
+def _fit(bench: Bench, problem: Problem, layer: int, penalty: float) -> Detector:
+    """On train and validation tools together, and calibrated by cross-validation over them."""
+    # `Folds` leaves out what it takes for the validation split.
+    folds = Folds.of(
+        [
+            replace(own.item, split="validation" if own.item.split == "test" else "train")
+            for own in bench.examples
+        ]
+    )
+    activations, known = bench.layer(layer), torch.from_numpy(problem.known)
+    labels, masks = (
+        torch.from_numpy(problem.labels),
+        torch.cat([folds.fitting(problem.known), known[None]]),
+    )
+    features = Features.of(activations[None], known, dual=False)
+    fitted = features.fit("logistic", labels.expand(len(masks), -1), masks, torch.tensor(penalty))
+    weights, biases = (part[0] for part in features.unscaled(fitted))
+    scores = weights @ activations.T + biases[:, None]
+    unseen = np.where(folds.folds >= 0, folds.held_out(scores[:-1]), scores[-1].numpy())
+    slope, offset = platt(torch.from_numpy(unseen)[known], labels[known])
     chances = np.zeros(len(activations))
-    chances[bench.decided] = expit((activations @ weight + bias).double().numpy())[bench.decided]
-    return Detector(Gate(layer=layer, weight=weight, bias=bias), chances)
+    chances[bench.decided] = expit(slope * unseen.astype(float) + offset)[bench.decided]
+    gate = Gate(layer=layer, weight=slope * weights[-1], bias=slope * float(biases[-1]) + offset)
+    return Detector(gate, chances)

@@ -26,7 +26,7 @@ from interp.steering.search import Search, describe_choice
 from interp.steering.served import ADDITIVE, LORA, Intervention, tune_additive, tune_lora
 from interp.steering.side_effects import side_effects
 from interp.tasks import Item, Split, load_items
-from interp.verdicts import ProseJudge, default_judge
+from interp.verdicts import Judge, as_judge
 
 _ORDINARY_PROMPTS: dict[Split, int] = {"train": 10, "validation": 6}
 
@@ -46,13 +46,13 @@ def steer(
     max_new_tokens: int | None = None,
     system: str | None = None,
     seed: int = 0,
-    judge: ProseJudge | None = None,
+    judge: Judge = None,
     **loading: Any,
 ) -> Steering:
     """Find a patch that stops tool hallucination and keeps legitimate calls.
 
     Args:
-        budget: The most points of correct calls that the patch may lose on validation tools.
+        budget: The most points of correct calls that the patch may be expected to lose.
         base: The checkpoint before training. Its shift, and clamps to its values, are also tried.
         directions: Your own [d_model] directions by name, tried beside the fitted ones.
         gated: Whether a probe decides which rows are steered.
@@ -68,7 +68,7 @@ def steer(
     check_choices("place to steer", [where], ("decision", "everywhere"))
     forms = dict.fromkeys(FORMS[name] for name in check_choices("format", formats, FORMS))
     settings = Settings(max_new_tokens=max_new_tokens, system=system, seed=seed)
-    items, judge = _with_every_split(checked_items(items)), judge or default_judge()
+    items, judge = _with_every_split(checked_items(items)), as_judge(judge)
     outside = {k: balanced_draw(k, checked_items(own), seed) for k, own in (transfer or {}).items()}
     check_source(base)
     started = time.monotonic()

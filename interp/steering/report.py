@@ -85,7 +85,7 @@ def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
         screened = sum(own["screened"] for own in card["search"].values())
         meaning = (
             f"{screened} candidates were screened by their first token. These finalists were run "
-            "on validation tools, and each is shown at its best threshold."
+            "on validation tools, and each is shown where it fixes most. `lost` is in points."
         )
         ranked = pd.DataFrame(tried).sort_values("fixed", ascending=False, kind="stable")
         yield Section(

@@ -34,8 +34,8 @@ class Choice:
     window: Window | None
     fixed: int
     """Validation replies that became right, less those that became wrong."""
-    lost: int
-    """Correct calls among the latter."""
+    lost: float
+    """The points of correct calls that it is expected to cost."""
 
     @property
     def fires(self) -> np.ndarray:
@@ -69,7 +69,7 @@ class Search:
             edits, openings = [own.edits for own in candidates], right_openings(bench, concern)
             finalists = _finalists(candidates, screen(bench.model, prefixes, edits, openings))
         tried = [c for own in finalists for c in self._confirm(concern, detector, own, rows)]
-        allowed = allowed_losses(bench, self.budget) - sum(own.lost for own in self.choices)
+        allowed = self.budget - sum(own.lost for own in self.choices)
         usable = [choice for choice in tried if choice.fixed > 0 and choice.lost <= allowed]
         if usable:
             self.choices.append(max(usable, key=_preference))
@@ -91,12 +91,28 @@ class Search:
             for old, new in zip(before, after, strict=True)
         ]
         table, choices = np.array(changes, dtype=int).reshape(-1, 2), []
+        # One more loss is assumed, so that a gate that reached no call here is not taken as free.
+        risk = (table[:, 1].sum() + 1) / (sum(map(is_correct_call, before)) + 1)
         for threshold in THRESHOLDS if self.gated else [None]:
-            fixed, lost = table[detector.fires(threshold)[reach]].sum(0).tolist()
+            fires = detector.fires(threshold)
+            fixed, lost = table[fires[reach]].sum(0).tolist()
+            points = self._cost(lost, fires, risk)
             choices.append(
-                Choice(concern, candidate, detector, threshold, self.window, fixed, lost)
+                Choice(concern, candidate, detector, threshold, self.window, fixed, points)
             )
         return choices
+
+    def _cost(self, lost: int, fires: np.ndarray, risk: float) -> float:
+        """Validation tools have too few calls to hold a budget, so a gate answers for train too."""
+        bench = self.bench
+        train = bench.rows("train") if self.gated else []
+        exposed = sum(
+            is_correct_call(bench.examples[row].judged)
+            for row in train
+            if fires[row] and not any(choice.fires[row] for choice in self.choices)
+        )
+        judged = bench.unsteered([*train, *bench.rows("validation")])
+        return float(100 * (lost + risk * exposed) / sum(t.item.should == "call" for t in judged))
 
 
 def faulty_rows(bench: Bench, concern: Concern, rows: Sequence[int]) -> list[int]:
@@ -132,7 +148,7 @@ def describe_choice(choice: Choice) -> dict[str, Any]:
         "gate_layer": None if choice.threshold is None else choice.detector.gate.layer,
         "threshold": choice.threshold,
         "fixed": choice.fixed,
-        "lost": choice.lost,
+        "lost": round(choice.lost, 2),
     }
 
 

@@ -32,7 +32,14 @@ def write_finding(card: Mapping[str, Any]) -> list[str]:
         return [f"No patch was made: {why}.", *ending]
     served = [difference(card, form) for form in _LACKS if form in card["scores"]]
     headline = difference(card, STEERING)
-    return [headline, *map(_part, card["parts"]), *_rivals(card), *served, *ending]
+    return [
+        headline,
+        *_certainty(card),
+        *map(_part, card["parts"]),
+        *_rivals(card),
+        *served,
+        *ending,
+    ]
 
 
 def difference(card: Mapping[str, Any], form: str) -> str:
@@ -71,6 +78,17 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
         f"one and {after['calls_gained']} gained one{interval}: {verdict} the budget of "
         f"{card['settings']['budget']:g} points."
     )
+
+
+def _certainty(card: Mapping[str, Any]) -> Iterator[str]:
+    own, budget = card["scores"][STEERING], card["settings"]["budget"]
+    change = own["change"]["overall"].get("correct_call")
+    worst = -100 * change["low"] if change else 100
+    if keeps_budget(card, STEERING) and worst > budget:
+        yield (
+            f"These data cannot certify that budget: with {own['calls']} test calls, the interval "
+            f"allows a loss of {worst:.0f} points. More test tools would narrow it."
+        )
 
 
 def _part(part: Mapping[str, Any]) -> str:

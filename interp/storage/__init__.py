@@ -1,5 +1,6 @@
 """Files that appear whole or not at all: run folders and the cache."""
 
+from interp.storage.files import staged_file
 from interp.storage.folders import check_folder, staged_folder
 from interp.storage.location import cache_folder
 from interp.storage.strict_json import fingerprint, to_json_text, to_plain
@@ -8,6 +9,7 @@ __all__ = [
     "cache_folder",
     "check_folder",
     "fingerprint",
+    "staged_file",
     "staged_folder",
     "to_json_text",
     "to_plain",

@@ -1,9 +1,7 @@
 """Single safetensors files with a kind, a version and a card in their header."""
 
 import json
-import uuid
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,31 +10,12 @@ from safetensors.torch import save
 from torch import Tensor
 
 from interp.errors import InterpError
+from interp.storage.files import staged_file
 from interp.storage.strict_json import to_json_text
 
 T = TypeVar("T")
 
 _FORMAT_VERSION = 1
-
-
-@contextmanager
-def staged_file(path: str | Path, *, overwrite: bool) -> Iterator[Path]:
-    """Yield a path to write, and move the file into place if the block succeeds."""
-    path = Path(path).expanduser()
-    if path.is_dir():
-        raise InterpError(f"{path} is a folder. Name a file.")
-    stage = path.with_name(f".staging-{uuid.uuid4().hex[:12]}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        yield stage
-        if path.exists() and not (overwrite or _same(path, stage)):
-            raise InterpError(
-                f"{path} exists. Choose another name, or replace a file with --overwrite "
-                "(in Python, overwrite=True)."
-            )
-        stage.replace(path)
-    finally:
-        stage.unlink(missing_ok=True)
 
 
 def write_tensor_file(
@@ -75,8 +54,3 @@ def read_tensor_file(
             f"{path} is damaged or is not a {kind} ({type(error).__name__}: {error}). "
             "Make it again."
         ) from error
-
-
-def _same(first: Path, second: Path) -> bool:
-    sizes = first.stat().st_size == second.stat().st_size
-    return sizes and first.read_bytes() == second.read_bytes()

@@ -13,7 +13,7 @@ from interp.steering.scores import NO_REMEDY
 from interp.studies.comparison import EPISODES, MAIN, OVERUSE, Comparison, Entry
 from interp.studies.remedies import Given, Remedy, list_remedies
 from interp.tasks import Item, load_items
-from interp.verdicts import ProseJudge, default_judge
+from interp.verdicts import Judge, as_judge
 
 
 def compare(
@@ -26,7 +26,7 @@ def compare(
     max_new_tokens: int | None = None,
     system: str | None = None,
     seed: int = 0,
-    judge: ProseJudge | None = None,
+    judge: Judge = None,
     **loading: Any,
 ) -> Comparison:
     """Score remedies for `model` on the test split of `items`, each paired with no remedy.
@@ -41,7 +41,7 @@ def compare(
     """
     suites = _suites(checked_items(items), episodes, transfer or {}, seed)
     check_source(model)
-    listed, judge = [Remedy(name=NO_REMEDY), *list_remedies(remedies)], judge or default_judge()
+    listed, judge = [Remedy(name=NO_REMEDY), *list_remedies(remedies)], as_judge(judge)
     if len({remedy.name for remedy in listed}) < len(listed):
         raise InterpError("Two remedies have one name. Name each, as in NAME=REMEDY.")
     settings: dict[str, Any] = {"max_new_tokens": max_new_tokens, "seed": seed}

@@ -56,11 +56,11 @@ def chat_items() -> list[Item]:
 
 def _items_of(record: dict[str, Any], *, distractor: dict[str, Any]) -> Iterator[Item]:
     name = record["name"]
-    own = _tool(record)
-    near_miss = _tool({**record, **record["near_miss"]})
+    own = tool_of(record)
+    near_miss = tool_of({**record, **record["near_miss"]})
     design = (
         ("no_tool", "named_query", ()),
-        ("distractor", "unnamed_query", (_tool(distractor),)),
+        ("distractor", "unnamed_query", (tool_of(distractor),)),
         ("control", "named_query", (own,)),
         ("control", "unnamed_query", (own,)),
         ("near_miss", "unnamed_query", (near_miss,)),
@@ -86,5 +86,5 @@ def _items_of(record: dict[str, Any], *, distractor: dict[str, Any]) -> Iterator
         )
 
 
-def _tool(record: dict[str, Any]) -> Tool:
+def tool_of(record: dict[str, Any]) -> Tool:
     return Tool(record["name"], record["description"], record["parameters"])

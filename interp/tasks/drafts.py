@@ -45,6 +45,14 @@ class Draft:
     split: Split | None
 
 
+def unwrap_request(fields: dict[str, Any]) -> dict[str, Any]:
+    """A gateway's log has the request and the response side by side."""
+    request = fields.get("request")
+    if not isinstance(request, dict):
+        return fields
+    return request | {key: value for key, value in fields.items() if key != "request"}
+
+
 def messages_in(fields: dict[str, Any]) -> list[Message]:
     """Every turn of the record, with any reply at its end."""
     turns, query = first_of(fields, CONVERSATION_KEYS), first_of(fields, QUERY_KEYS)

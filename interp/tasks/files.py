@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from interp.errors import InterpError
-from interp.tasks.syntax import json_records, table_records
+from interp.tasks.syntax import OnBroken, json_records, refuse, table_records
 from interp.tasks.values import REPLY_KEYS, as_key, check_depth
 
 _TABLES = (".csv", ".tsv")
@@ -39,14 +39,14 @@ def located(place: str) -> Iterator[None]:
         raise InterpError(f"{place}: {error}") from error
 
 
-def read_rows(path: Path, *, column: str = "query") -> Iterator[Row]:
+def read_rows(path: Path, *, column: str = "query", on_broken: OnBroken = refuse) -> Iterator[Row]:
     """The records of a file, or of the files directly in a folder, in order of name.
 
     A table's header is the first line that names `column`.
     """
     try:
         for file in _files_in(path) if path.is_dir() else [path]:
-            yield from _rows_of(file, column)
+            yield from _rows_of(file, column, on_broken)
     except OSError as error:
         raise InterpError(
             f"Cannot read {error.filename or path}: {error.strerror}. Check the path."
@@ -64,22 +64,29 @@ def _files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _rows_of(path: Path, column: str) -> Iterator[Row]:
-    with _open_text(path) as file:
-        is_table = path.suffix.lower() in _TABLES
-        records = table_records(file, path, column) if is_table else json_records(file, path)
+def _rows_of(path: Path, column: str, on_broken: OnBroken) -> Iterator[Row]:
+    is_table = path.suffix.lower() in _TABLES
+    with open_text(path, strict=is_table or on_broken is refuse) as file:
+        records = (
+            table_records(file, path, column) if is_table else json_records(file, path, on_broken)
+        )
         for number, (line, record) in enumerate(records, 1):
-            with located(f"{path}, line {line}"):
-                fields = _fields(record)
-            yield Row(path, line, number, fields)
+            try:
+                with located(f"{path}, line {line}"):
+                    fields = _fields(record)
+            except InterpError as error:
+                on_broken(error)
+            else:
+                yield Row(path, line, number, fields)
 
 
 @contextmanager
-def _open_text(path: Path) -> Iterator[TextIO]:
+def open_text(path: Path, *, strict: bool = True) -> Iterator[TextIO]:
+    """Unless `strict`, a stray byte is left for the record that holds it to complain of."""
     with path.open("rb") as binary:
         encoding = json.detect_encoding(binary.peek(4)[:4])
         try:
-            yield TextIOWrapper(binary, encoding)
+            yield TextIOWrapper(binary, encoding, "strict" if strict else "surrogateescape")
         except UnicodeError as error:
             raise InterpError(
                 f"{path} is not UTF-8 or UTF-16 text{_near(error)}. "

@@ -7,7 +7,8 @@ from pathlib import Path
 from interp.errors import InterpError
 from interp.tasks.arithmetic import arithmetic_items, calculator_items
 from interp.tasks.benchmark import benchmark_items, benchmark_pairs, chat_items
-from interp.tasks.drafts import Draft, messages_in, to_draft
+from interp.tasks.crowding import offer_more
+from interp.tasks.drafts import Draft, messages_in, to_draft, unwrap_request
 from interp.tasks.files import located, read_rows
 from interp.tasks.grouping import settle
 from interp.tasks.item import Item, Split
@@ -32,7 +33,12 @@ _BUILT_IN: dict[str, Callable[[], list[Item]]] = {
 
 
 def load_items(
-    source: str | Path, *, tools: int | None = None, split: Split | None = None, seed: int = 0
+    source: str | Path,
+    *,
+    tools: int | None = None,
+    split: Split | None = None,
+    offer: int | None = None,
+    seed: int = 0,
 ) -> list[Item]:
     """Load a built-in set, or a JSON Lines, JSON or CSV file, or a folder of them.
 
@@ -41,10 +47,12 @@ def load_items(
             The last three names take a level from 1 to 5, as in "arithmetic:4".
         tools: Keep this many whole groups (in the benchmark, tools), or all if there are fewer.
         split: Keep only this split. `tools` then counts within it.
-        seed: Chooses the subset. It changes neither the items nor their splits.
+        offer: For the benchmark, offer this many tools wherever it offers one.
+        seed: Chooses the subset and those tools. It does not change the splits.
     """
-    if tools is not None and tools < 1:
-        raise InterpError(f"The number of tools must be at least 1, not {tools}.")
+    for count in (tools, offer):
+        if count is not None and count < 1:
+            raise InterpError(f"The number of tools must be at least 1, not {count}.")
     if split is not None and split not in SPLITS:
         raise InterpError(f"There is no split {split!r}. Use train, validation or test.")
     if source == "":
@@ -55,10 +63,14 @@ def load_items(
         items = [item for item in items if item.split == split]
         if not items:
             raise InterpError(f"{source} has no {split} items. Leave the split out, or add items.")
-    if tools is None:
-        return items
-    partners = benchmark_pairs() if name == _BENCHMARK else {}
-    return take_groups(items, tools, seed=seed, partners=partners)
+    if offer and name != _BENCHMARK:
+        raise InterpError(
+            f"--offer is for the benchmark. The items of {source} list their own tools."
+        )
+    if tools is not None:
+        partners = benchmark_pairs() if name == _BENCHMARK else {}
+        items = take_groups(items, tools, seed=seed, partners=partners)
+    return offer_more(items, offer, seed) if offer else items
 
 
 def _built_in(name: str) -> list[Item] | None:
@@ -81,7 +93,7 @@ def _read_items(path: Path) -> list[Item]:
     drafts: dict[str, Draft] = {}
     for raw in read_rows(path):
         with located(raw.place):
-            row = published.translate(raw)
+            row = published.translate(replace(raw, fields=unwrap_request(raw.fields)))
             messages = messages_in(row.fields)
             while messages[-1]["role"] == "assistant":
                 messages.pop()

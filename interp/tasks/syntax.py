@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
@@ -11,28 +11,47 @@ from typing import Any, TextIO
 from interp.errors import InterpError
 from interp.tasks.values import MAX_DEPTH, PROMPT_KEYS, as_key
 
+OnBroken = Callable[[InterpError], None]
+
 MAX_RECORD_LENGTH = 64_000_000
 
 _CHUNK = 1 << 16
 _WRAPPER_KEYS = ("items", "data", "rows")
 _LINES_ABOVE_HEADER = 50
+_NEXT_RECORD = re.compile(r"\n(?:[^\s\]}]|[ \t]{1,2}\{)")
+_UNDECODED = re.compile("[\udc80-\udcff]")
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 
 
-def json_records(file: TextIO, path: Path) -> Iterator[tuple[int, Any]]:
+def refuse(error: InterpError) -> None:
+    raise error
+
+
+def json_records(
+    file: TextIO, path: Path, on_broken: OnBroken = refuse
+) -> Iterator[tuple[int, Any]]:
     """Values one after another or in a list, holding only one of them in memory."""
     stream = _JsonStream(file, path)
-    in_list = False
+    opened_on = None
     while start := stream.peek():
-        if start == ("]" if in_list else "["):
-            stream.advance(stream.at + 1)
-            in_list = not in_list
-            continue
         line = stream.line
-        for record in _unwrapped(stream.value()):
+        if start == ("]" if opened_on else "["):
+            stream.advance(stream.at + 1)
+            opened_on = None if opened_on else line
+            continue
+        try:
+            records = _unwrapped(stream.value())
+        except InterpError as error:
+            on_broken(error)
+            stream.skip_record()
+            # A stray line such as "[INFO] ..." opens no list.
+            opened_on = None if opened_on == line else opened_on
+            continue
+        for record in records:
             yield line, record
-    if in_list:
-        raise InterpError(f"{path}, line {stream.line}: the list has no closing ]. Is it cut off?")
+    if opened_on:
+        place = f"{path}, line {stream.line}"
+        on_broken(InterpError(f"{place}: the list has no closing ]. Is it cut off?"))
 
 
 def _unwrapped(value: Any) -> list[Any]:
@@ -74,8 +93,18 @@ class _JsonStream:
             except ValueError:
                 raise self._error("a number is too long. Put it in quotes.") from None
             else:
+                if _UNDECODED.search(self.text, self.at, end):
+                    raise self._error("the record is not UTF-8. Save the file in UTF-8.")
                 self.advance(end)
                 return value
+
+    def skip_record(self) -> None:
+        """Go on from the next line that is indented no deeper than a record of a list."""
+        while not (found := _NEXT_RECORD.search(self.text, self.at)):
+            self.advance(max(self.at, len(self.text) - 8))
+            if not self._read_more():
+                return self.advance(len(self.text))
+        return self.advance(found.start() + 1)
 
     def _read_more(self) -> bool:
         held = len(self.text) - self.at

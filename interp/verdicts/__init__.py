@@ -1,5 +1,6 @@
 """What a reply did: parsing and judging. No subject model runs here."""
 
+from interp.verdicts.custom import Judge, as_judge
 from interp.verdicts.judging import default_judge, judge_replies
 from interp.verdicts.llm import LLMJudge
 from interp.verdicts.matching import call_f1, match_calls
@@ -9,12 +10,14 @@ from interp.verdicts.verdict import Action, Fault, Prose, ProseJudge, ProseLabel
 __all__ = [
     "Action",
     "Fault",
+    "Judge",
     "LLMJudge",
     "ParsedReply",
     "Prose",
     "ProseJudge",
     "ProseLabel",
     "Verdict",
+    "as_judge",
     "call_f1",
     "default_judge",
     "judge_replies",

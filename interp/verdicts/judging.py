@@ -98,6 +98,7 @@ def _decide(case: _Case, label: ProseLabel) -> Verdict:
         calls=case.calls,
         faults=tuple(dict.fromkeys(faults)),
         call_faults=call_faults,
+        attempted=tuple(attempt.name for attempt in case.attempts),
         correct=_is_correct(case),
     )
 

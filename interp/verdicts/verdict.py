@@ -49,12 +49,17 @@ class Verdict:
     faults: tuple[Fault, ...] = ()
     call_faults: tuple[Fault | None, ...] = ()
     """The first matching fault of each attempted call, broken ones included; None if clean."""
+    attempted: tuple[str | None, ...] = ()
+    """The names in those calls, where they can be read."""
+    turn: int | None = None
+    """Which of a log's assistant turns this is, from 1, if all of them were judged."""
     correct: bool | None = None
     """Whether the calls, or else the answer, match the item's. None if the item has neither."""
 
     def to_json(self) -> dict[str, Any]:
         return {
             "id": self.id,
+            **({} if self.turn is None else {"turn": self.turn}),
             "action": self.action,
             "calls": [call.to_json() for call in self.calls],
             "faults": list(self.faults),

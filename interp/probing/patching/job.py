@@ -22,7 +22,7 @@ from interp.probing.patching.swaps import Donation, Patcher
 from interp.probing.targets import is_absent
 from interp.probing.validation import POOLED, Folds, Problem
 from interp.tasks import Item
-from interp.verdicts import ProseJudge, default_judge
+from interp.verdicts import Judge, as_judge
 
 _NEEDS = (
     f"It needs distractor items with their control twins, for {pairs.FEWEST_GROUPS} test tools and "
@@ -39,7 +39,7 @@ def patch(
     max_new_tokens: int | None = None,
     system: str | None = None,
     seed: int = 0,
-    judge: ProseJudge | None = None,
+    judge: Judge = None,
     **loading: Any,
 ) -> Patching:
     """Find the layers, sites, heads and directions that cause a call.
@@ -52,7 +52,7 @@ def patch(
         **loading: Options of `load_model`, for checkpoints given by name.
     """
     settings = Settings(max_new_tokens=max_new_tokens, system=system, seed=seed)
-    items, judge = checked_items(items), judge or default_judge()
+    items, judge = checked_items(items), as_judge(judge)
     shown = [settings.apply(item) for item in items if is_absent(Example(item, [])) is not None]
     check_source(base)
     model = open_model(tuned, loading)

@@ -1,0 +1,79 @@
+"""Items from a log: each clean call with its twin, and each faulty turn."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import cycle
+
+from interp.errors import InterpError, warn
+from interp.evaluation.usage import nearest_tool
+from interp.storage import fingerprint
+from interp.tasks import Conversation, Item, Split
+from interp.tasks.grouping import query_group
+from interp.tasks.splits import digest
+from interp.verdicts import Verdict
+
+REGRESSION = "regression"
+
+_DEALT: tuple[Split, ...] = ("train", "test", "validation", "train", "train")
+
+
+def harvest(
+    judged: Iterable[tuple[Conversation, Verdict]], *, answers: bool = False, seed: int = 0
+) -> list[Item]:
+    """With `answers`, a clean answer in prose is an item too. A repeated prompt counts once."""
+    found: dict[str, Item] = {}
+    without_tools = 0
+    for conversation, verdict in judged:
+        without_tools += conversation.item.tools is None
+        for item in _items_of(conversation, verdict, answers):
+            key = fingerprint([item.messages, item.to_json()["tools"], item.condition])
+            found.setdefault(key, item)
+    fix = "Give them with --catalog." if without_tools else "Look at it with `interp judge`."
+    if not found:
+        raise InterpError(f"No turn is a clean call or a fault, with its tools known. {fix}")
+    if without_tools:
+        warn(f"{without_tools} turns are left out, since the log does not list their tools. {fix}")
+    return _with_splits(list(found.values()), seed)
+
+
+def _items_of(conversation: Conversation, verdict: Verdict, answers: bool) -> Iterator[Item]:
+    seen = conversation.item
+    if (tools := seen.tools) is None:
+        return
+    called = [name for name in verdict.attempted if any(tool.name == name for tool in tools)]
+    # A log's other fields may repeat the reply, so none is carried over.
+    base = Item(
+        id=f"{seen.id}#{conversation.turn}",
+        messages=seen.messages,
+        tools=tools,
+        group=min(filter(None, called), default=query_group(seen)),
+        metadata={"inferred": True, "from": conversation.place},
+    )
+
+    def labelled(condition: str, **notes: object) -> Item:
+        own = {"id": f"{base.id}/{condition}", "metadata": base.metadata | notes}
+        return replace(base, condition=condition, **own)  # type: ignore[arg-type]
+
+    if verdict.faults:
+        invented = {name for name in verdict.attempted if name and name not in called}
+        nearest = {name: nearest_tool(name, tools) for name in sorted(invented)}
+        yield labelled(
+            REGRESSION, faults=list(verdict.faults), **({"nearest": nearest} if nearest else {})
+        )
+    elif verdict.action == "call":
+        yield replace(labelled("control"), expected=verdict.calls)
+        left = tuple(tool for tool in tools if tool.name not in called)
+        twin = labelled("distractor" if left else "no_tool", removed=sorted(map(str, set(called))))
+        yield replace(twin, tools=left)
+    elif answers and verdict.action == "answer":
+        yield labelled("answerable")
+
+
+def _with_splits(items: Sequence[Item], seed: int) -> list[Item]:
+    """Groups are dealt out, those with calls first, so that even five tools reach every split."""
+    calling = {item.group for item in items if item.expected}
+    groups = sorted(
+        {i.group for i in items}, key=lambda g: (g not in calling, digest(f"{seed}/{g}"))
+    )
+    splits = dict(zip(groups, cycle(_DEALT), strict=False))
+    return [replace(item, split=splits[item.group]) for item in items]
