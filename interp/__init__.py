@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from interp.probing import patch as patch
     from interp.probing import probe as probe
     from interp.reports import load_result as load_result
+    from interp.reports import still as still
     from interp.steering import load_steering as load_steering
     from interp.steering import steer as steer
     from interp.studies import compare as compare
+    from interp.studies import study as study
     from interp.tasks import Call as Call
     from interp.tasks import Item as Item
     from interp.tasks import Tool as Tool
@@ -46,6 +48,8 @@ _HOMES = {
     "patch": "probing",
     "probe": "probing",
     "steer": "steering",
+    "still": "reports",
+    "study": "studies",
     "train": "training",
 }
 

@@ -15,6 +15,11 @@ Advance = Callable[[float], None]
 _SECONDS_BETWEEN_LOG_LINES = 15
 
 
+def announce(message: str) -> None:
+    if processes.is_main():
+        print(message, file=sys.stderr)
+
+
 @contextmanager
 def track(description: str, total: float) -> Iterator[Advance]:
     """Yield a function to call with each amount of work done."""

@@ -26,7 +26,7 @@ ITEMS = interp.load_items("simpletoolhallu", tools=100)
 CONTROLS = [item for item in ITEMS if item.condition == "control" and item.split == "train"]
 TEST = [
     item
-    for item in interp.load_items("simpletoolhallu", split="test", tools=30)
+    for item in interp.load_items("simpletoolhallu", split="test", tools=20)
     if item.id.endswith(("/distractor", "/control_unnamed"))
 ]
 
@@ -61,7 +61,7 @@ def score(replies: list[Any], first: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-rl: dict[str, Any] = {"steps": 10, "batch_size": 16, "group_size": 8}
+rl: dict[str, Any] = {"steps": 8, "batch_size": 16, "group_size": 8}
 lora: dict[str, Any] = {"lora_rank": 8, "learning_rate": 2e-4}
 interp.evaluate("ref:rl", CONTROLS, **FAST).save(RUNS / "teacher", overwrite=True)
 traces = RUNS / "teacher" / "replies.jsonl"
@@ -70,7 +70,7 @@ trained = {
     "tool RL without thinking": train("plain-rl", "grpo", BASE, CONTROLS, think=False, **rl | lora),
     "mathematics RL": train("mathematics", "grpo", BASE, sums, learning_rate=1e-5, **rl),
     "distillation": train(
-        "distilled", "sft", BASE, [], traces=traces, think=True, steps=10, batch_size=8, **lora
+        "distilled", "sft", BASE, [], traces=traces, think=True, steps=8, batch_size=8, **lora
     ),
 }
 models = {BASE: BASE, "tool RL": "ref:rl", **{k: v.checkpoints[-1] for k, v in trained.items()}}
@@ -85,7 +85,7 @@ results = {
 }
 Path("artifacts/comparison/reasoning.json").write_text(json.dumps(results, indent=1) + "\n")
 
-some = interp.load_items("simpletoolhallu", tools=32)
+some = interp.load_items("simpletoolhallu", tools=24)
 drift = interp.diverge(BASE, models["mathematics RL"], some, sites=["resid_post"])
 drift.save("artifacts/divergence/mathematics", overwrite=True)
 print(drift)

@@ -16,7 +16,7 @@ RUNS, KEPT = Path("runs/experiments"), Path("artifacts/training")
 FAST: dict[str, Any] = {"dtype": "bf16", "max_new_tokens": 128}
 
 _TRIAL = {"steps": 3, "batch_size": 4}
-_TRIAL_TOOLS = 6
+_TRIAL_TOOLS = 4
 
 
 def train(name: str, recipe: Any, model: str, items: Sequence[Item], **options: Any) -> Training:
@@ -40,8 +40,7 @@ def best_rate(
     for rate in rates:
         folder, own = RUNS / "trial", {**FAST, **options, **_TRIAL, "learning_rate": rate}
         interp.train(recipe, model, items, out=folder, **own)
-        indecisive = options.get("indecisive", False)
-        (run,) = interp.evaluate(folder, validation, indecisive=indecisive, **FAST).runs
+        (run,) = interp.evaluate(folder, validation, **FAST).runs
         shares[rate] = fmean(map(is_right, run.trials))
         shutil.rmtree(folder)
     KEPT.mkdir(exist_ok=True)

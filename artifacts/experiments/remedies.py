@@ -9,14 +9,11 @@ import interp
 MODEL, PATCH = "ref:rl", "artifacts/steering/ref-rl.safetensors"
 ITEMS = interp.load_items("simpletoolhallu", tools=100)
 """The tools that the patch was fitted on."""
-BFCL_OF_EACH = 16
+BFCL_OF_EACH = 12
 
 rate = best_rate("dpo", "dpo", MODEL, ITEMS, [3e-6, 1e-5, 3e-5])
-dpo = train("dpo", "dpo", MODEL, ITEMS, steps=16, batch_size=8, learning_rate=rate)
-sft_rate = best_rate(
-    "relign-sft", "sft", MODEL, ITEMS, [3e-5, 1e-4, 3e-4], indecisive=True, think=True
-)
-stages = {"sft_steps": 20, "sft_learning_rate": sft_rate, "steps": 8, "learning_rate": rate}
+dpo = train("dpo", "dpo", MODEL, ITEMS, steps=12, batch_size=8, learning_rate=rate)
+stages = {"sft_steps": 16, "sft_learning_rate": 1e-4, "steps": 6, "learning_rate": rate}
 relign = train("relign", "relign", MODEL, ITEMS, batch_size=8, group_size=4, **stages)
 
 bfcl = interp.load_items(sys.argv[1])
@@ -32,6 +29,6 @@ remedies = {
     "Relign": relign,
     "steering": PATCH,
 }
-table = interp.compare(MODEL, remedies, ITEMS, episodes=4, transfer={"BFCL": some}, **FAST)
+table = interp.compare(MODEL, remedies, ITEMS, episodes=3, transfer={"BFCL": some}, **FAST)
 table.save("artifacts/comparison/ref-rl", overwrite=True)
 print(table)

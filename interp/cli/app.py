@@ -23,6 +23,7 @@ from interp.cli.patch import patch
 from interp.cli.probe import probe
 from interp.cli.review import review
 from interp.cli.steer import steer
+from interp.cli.study import study
 from interp.cli.terminal import say
 from interp.cli.train import train
 from interp.errors import InterpError
@@ -38,6 +39,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
+app.command()(study)
 app.command()(divergence)
 app.command()(evaluate)
 app.command()(judge)

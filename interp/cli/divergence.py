@@ -52,6 +52,7 @@ def divergence(
     max_new_tokens: TokenLimit = 512,
     think: options.Think = None,
     think_contrast: Contrast = False,
+    protocol: options.Protocol = None,
     seed: options.Seed = 0,
     backend: options.Backend = "native",
     device: options.Device = None,
@@ -70,8 +71,10 @@ def divergence(
             "Name a base and a trained checkpoint, or add --think-contrast to compare "
             f"{names[0]} with itself."
         )
-    items = choose_items(source, tools, offer, seed, default=DEFAULT_TOOLS, split=split)
-    references = references or ["arithmetic", "chat"]
+    items = choose_items(
+        source, tools, offer, seed, default=DEFAULT_TOOLS, split=split, protocol=protocol
+    )
+    references = references or (["arithmetic"] if protocol else ["arithmetic", "chat"])
     loading: dict[str, Any] = {"backend": backend, "device": device, "dtype": dtype}
     settings: dict[str, Any] = {
         "sites": options.listed(sites),
@@ -99,4 +102,6 @@ def divergence(
         **settings,
         **loading,
     }
-    run_and_publish("divergence", inputs, work, out=out, overwrite=overwrite, as_json=as_json)
+    run_and_publish(
+        "divergence", inputs, work, out=out, overwrite=overwrite, as_json=as_json, protocol=protocol
+    )

@@ -56,6 +56,7 @@ def evaluate(
     think: options.Think = None,
     temperature: options.Temperature = 0.0,
     samples: options.Samples = 1,
+    protocol: options.Protocol = None,
     seed: options.Seed = 0,
     max_new_tokens: options.TokenLimit = None,
     system: options.System = None,
@@ -92,7 +93,9 @@ def evaluate(
 
     if endpoint and not processes.is_main():
         return
-    items = choose_items(source, tools, offer, seed, split=split, without=without)
+    items = choose_items(
+        source, tools, offer, seed, split=split, without=without, protocol=protocol
+    )
     judge = judges.choose_judge(
         judge_endpoint, judge_model, judge_key_env, judge_function, overrides
     )
@@ -146,6 +149,7 @@ def evaluate(
         out=out,
         overwrite=overwrite,
         as_json=as_json,
+        protocol=protocol,
     )
     if result.gate and processes.is_main():
         raise Exit(_STATUSES.get(result.gate["outcome"], 0))

@@ -9,20 +9,46 @@ from typer import Argument, Option
 from interp.cli.terminal import printable, say
 from interp.errors import InterpWarning
 
-File = Annotated[Path, Argument(metavar="FILE", help="steering.safetensors, or its run folder.")]
+File = Annotated[Path, Argument(metavar="FILE", help="A patch, or a run folder.")]
 Format = Annotated[
-    Literal["safetensors", "gguf", "lora", "vllm-lens"], Option("--to", help="The format.")
+    Literal["safetensors", "gguf", "lora", "vllm-lens", "svg", "pdf", "png", "csv", "latex"],
+    Option(
+        "--to",
+        metavar="FORMAT",
+        help="safetensors, gguf, lora, vllm-lens; svg, pdf, png, csv, latex.",
+    ),
 ]
 Out = Annotated[
-    Path | None, Option(metavar="PATH", help="A file, or a folder for lora. By default patch.*")
+    Path | None, Option(metavar="PATH", help="A file; or a folder, for lora, figures and tables.")
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
 
 
 def export(file: File, to: Format, out: Out = None, overwrite: Overwrite = False) -> None:
-    """Write a patch for llama.cpp, vLLM or PEFT, and print the command that serves it."""
+    """Write a patch for llama.cpp, vLLM or PEFT, or a run's figures and tables for a paper."""
+    from interp.reports import saving
+
+    if to in saving.FIGURES or to in saving.TABLES:
+        _export_report(file, to, out or Path(to), overwrite)
+    else:
+        _export_patch(file, to, out, overwrite)
+
+
+def _export_report(run: Path, to: str, out: Path, overwrite: bool) -> None:
+    from interp.reports import load_result, saving
+
+    result = load_result(run)
+    if out.suffix.lower() == f".{saving.TABLES.get(to, to)}":
+        (result.save_figure if to in saving.FIGURES else result.save_table)(out, overwrite)
+        say(f"Wrote {out}.")
+    else:
+        count = saving.save_all(result.report(), result.to_frame(), to, out, overwrite)
+        say(f"Wrote {count} files to {out}.")
+
+
+def _export_patch(file: Path, to: str, out: Path | None, overwrite: bool) -> None:
     from interp.steering import exports, load_steering
-    from interp.steering.serving import serving_command, serving_notes
+    from interp.steering.serving import checking_commands, serving_command, serving_notes
     from interp.steering.wording import difference
 
     patch = load_steering(file)
@@ -35,3 +61,5 @@ def export(file: File, to: Format, out: Out = None, overwrite: Overwrite = False
         say(note)
     say(f"Wrote {path}. To use it:")
     print(printable(serving_command(to, path, patch.card)))
+    say("To check it, run the first without the patch, and the second with it:")
+    print(*map(printable, checking_commands(to, path, patch.card)), sep="\n")

@@ -34,6 +34,10 @@ Without = Annotated[
     list[str] | None,
     Option("--without", metavar="CONDITION", help="Leave a condition out; may be repeated."),
 ]
+Protocol = Annotated[
+    Literal["reasoning-trap"] | None,
+    Option("--protocol", help="Follow a paper's method, and list the deviations from it."),
+]
 Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Seeds subsets and sampling.")]
 
 Device = Annotated[

@@ -51,6 +51,7 @@ def probe(
     think: options.Think = None,
     temperature: options.Temperature = 0.0,
     samples: options.Samples = 1,
+    protocol: options.Protocol = None,
     seed: options.Seed = 0,
     max_new_tokens: options.TokenLimit = None,
     system: options.System = None,
@@ -68,7 +69,9 @@ def probe(
     as_json: options.Json = False,
 ) -> None:
     """Find the layers and sites from which tool misuse can be read."""
-    items = choose_items(source, tools, offer, seed, default=DEFAULT_TOOLS, without=without)
+    items = choose_items(
+        source, tools, offer, seed, default=DEFAULT_TOOLS, without=without, protocol=protocol
+    )
     judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
     switches: dict[str, Any] = {
         "targets": options.listed(targets),
@@ -87,6 +90,11 @@ def probe(
         "dtype": dtype,
     }
 
+    if protocol:
+        from interp.studies.protocol import PROBES
+
+        switches |= {name: switches[name] or own for name, own in PROBES.items()}
+
     def work() -> "Result":
         from interp import probing
 
@@ -101,4 +109,6 @@ def probe(
         "judge": judge.name,
         **switches,
     }
-    run_and_publish("probe", inputs, work, out=out, overwrite=overwrite, as_json=as_json)
+    run_and_publish(
+        "probe", inputs, work, out=out, overwrite=overwrite, as_json=as_json, protocol=protocol
+    )

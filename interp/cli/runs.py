@@ -27,12 +27,13 @@ def run_and_publish(
     out: Path | None,
     overwrite: bool,
     as_json: bool,
+    protocol: str | None = None,
 ) -> R:
     """Run `work` once its folder is known to be usable.
 
     `inputs` is plain data covering all that decides the result.
     """
-    inputs = {"command": command, **inputs}
+    inputs = {"command": command, **inputs, **({"protocol": protocol} if protocol else {})}
     folder = out or default_folder(command, inputs)
     if processes.is_main():
         check_folder(folder, inputs, overwrite=overwrite)
@@ -40,6 +41,10 @@ def run_and_publish(
         result = work()
     if not processes.is_main():
         return result
+    if protocol:
+        from interp.studies.protocol import annotated
+
+        result = annotated(result)
     try:
         folder = result.save(folder, overwrite, inputs=inputs)
     finally:
@@ -58,6 +63,7 @@ def choose_items(
     default: int | None = None,
     split: "Split | None" = None,
     without: Sequence[str] | None = None,
+    protocol: str | None = None,
 ) -> "list[Item]":
     """`default` is how many of the benchmark's tools to take. A user's own items are all used."""
     from interp.tasks import load_items
@@ -65,6 +71,10 @@ def choose_items(
     if tools is None and source.lower() == "simpletoolhallu":
         tools = default
     items = load_items(source, tools=tools, split=split, offer=offer, seed=seed)
+    if protocol:
+        from interp.studies.protocol import paper_items
+
+        items = paper_items(items)
     dropped = check_choices("condition", without or (), sorted({i.condition for i in items}))
     return [item for item in items if item.condition not in dropped]
 

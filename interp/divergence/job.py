@@ -10,10 +10,10 @@ from interp.divergence.result import Divergence
 from interp.divergence.sampling import TOOL, InputSet, draw_sample
 from interp.divergence.snapshots import Script, Snapshot, thinks_otherwise
 from interp.divergence.summary import summarise
-from interp.engine import Model, expand_checkpoints, load_model
+from interp.engine import Model, expand_checkpoints
 from interp.engine.anatomy import Site
 from interp.engine.devices import release_memory
-from interp.engine.loading import Source, check_source
+from interp.engine.loading import Source, check_source, open_model
 from interp.engine.positions import POSITIONS, Position
 from interp.errors import InterpError
 from interp.storage import fingerprint
@@ -46,10 +46,8 @@ def diverge(
         position: For any but "last", the last checkpoint's greedy replies, of at most
             `max_new_tokens`, are forced through every checkpoint.
         seed: Chooses the items, where a set is larger than the smallest.
-        **loading: Options of `load_model`, for checkpoints given by name only.
+        **loading: Options of `load_model`, for checkpoints given by name.
     """
-    if unknown := loading.keys() - {"backend", "device", "dtype", "think", "cache"}:
-        raise TypeError(f"diverge() got an unexpected keyword argument {min(unknown)!r}")
     if position not in (usable := [name for name in POSITIONS if name != "all"]):
         raise InterpError(f"Cannot compare at position {position!r}. Use {', '.join(usable)}.")
     items = load_items(items) if isinstance(items, str | Path) else items
@@ -59,8 +57,7 @@ def diverge(
         check_source(source)
 
     def opened(source: Source) -> Model:
-        release_memory()
-        return source if isinstance(source, Model) else load_model(source, **loading)
+        return open_model(source, loading)
 
     lead = opened(last)
     if isinstance(base, Model) and thinks_otherwise(base.template, lead.template):

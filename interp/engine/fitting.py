@@ -1,6 +1,5 @@
 """What a probe or a patch was fitted on, and whether another model can take it."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from interp.engine.model import Model
 from interp.engine.template import Template
 from interp.engine.weights import hash_network
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, warn
 
 
 def describe_fit(model: Model) -> dict[str, Any]:
@@ -39,11 +38,9 @@ def same_weights(
 
 def warn_of(differences: Mapping[str, bool], fitted: Mapping[str, Any], what: str) -> None:
     if found := [name for name, differs in differences.items() if differs]:
-        warnings.warn(
+        warn(
             f"This {what} was fitted on {fitted['name']}, and the model differs in its "
-            f"{' and '.join(found)}. Its scores may not hold: fit it again.",
-            InterpWarning,
-            stacklevel=3,
+            f"{' and '.join(found)}. Its scores may not hold: fit it again."
         )
 
 

@@ -27,6 +27,7 @@ from interp.storage.shards import Cache, Shelf, digest
 
 _TO_SHRINK = "use fewer items (--tools) or fewer sites (--sites)"
 _TOKENS_IN_A_TAG = 8
+_ROWS_COPIED = 512
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -124,6 +125,21 @@ class Job:
         self._share("replying", batches, work, needed, room)
         tokens = [row.tolist() for row in replies.read(keys, "tokens")]
         return tokens, {job.position: self._activations(own, keys) for job, own in stores}
+
+    def adopt(self, prompts: Sequence[Tokens], seen: Activations) -> None:
+        """File last-token activations under the keys by which `read` would look for them."""
+        theirs = {
+            digest(list(p), len(p) - 1): key for p, key in zip(prompts, seen.keys, strict=True)
+        }
+        columns = list(map(str, range(seen.layers)))
+        for site, shelf in self._site_shelves(list(theirs), None, "last").items():
+            missing = [key for key in theirs if key not in shelf]
+            self.cache.reserve(len(missing) * self.machine.site_bytes, to_shrink=_TO_SHRINK)
+            for start in range(0, len(missing), _ROWS_COPIED):
+                keys = missing[start : start + _ROWS_COPIED]
+                read = [seen.shelves[site].read([theirs[k] for k in keys], c) for c in columns]
+                rows = (dict(zip(columns, row, strict=True)) for row in zip(*read, strict=True))
+                shelf.add(dict(zip(keys, rows, strict=True)))
 
     def span(self, prompt: Tokens, reply: Tokens) -> range:
         if self.position in PROMPT_POSITIONS:

@@ -183,6 +183,10 @@ class Model:
         self._check_tokens(prompts, [p + r for p, r in zip(tokens, given, strict=True)])
         return job.read(tokens, given)
 
+    def remember(self, prompts: Prompts, last: Activations) -> None:
+        """Let `record` reuse what `observe` saw, with no edit, at these prompts' last token."""
+        replace(self._job(None), sites=list(last.shelves)).adopt(self._tokens(prompts), last)
+
     def up_to(self, position: Position, prompt: Sequence[int], reply: Sequence[int]) -> list[int]:
         """The tokens as far as a position, which is the last of them. Empty if it never comes."""
         span = replace(self._job(None), position=position).span(prompt, reply)

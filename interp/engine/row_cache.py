@@ -84,7 +84,8 @@ class _Keys(Tensor):
         kwargs = kwargs or {}
         with torch._C.DisableTorchFunctionSubclass():
             if func is scaled_dot_product_attention and _is_plain_step(args, kwargs):
-                return _attend(*args, mask=kwargs["attn_mask"], scale=kwargs.get("scale"))
+                query, keys, values = args
+                return _attend(query, keys, values, kwargs["attn_mask"], kwargs.get("scale"))
             return func(*args, **kwargs)
 
 

@@ -65,7 +65,8 @@ def check_limits(
     usual = [own for own in Limit.listed(_USUAL) if any(map(own.covers, trials))]
     pairs = list(zip(baseline or trials, trials, strict=True))
     answered = [pair for pair in pairs if all(trial.action != "failed" for trial in pair)]
-    checks, flips = [], []
+    checks = []
+    flips: list[dict[str, Any]] = []
     for limit in limits or usual:
         if not any(map(limit.covers, trials)):
             where = f" in {limit.condition}" if limit.condition else ""
@@ -87,7 +88,9 @@ def _check(limit: Limit, pairs: Sequence[tuple[Trial, Trial]], turns: int) -> di
     """A regression must show as judged. A pass must hold with undecided replies counted against."""
     if not pairs:
         return {"value": None, "low": None, "high": None, "n": 0, "outcome": INCONCLUSIVE}
-    bounds, groups = MEASURES[limit.measure].bounds(turns), [new.item.group for _, new in pairs]
+    bounds = MEASURES[limit.measure].bounds(turns)
+    # A gate is about more requests for the same tools, where a study is about other tools.
+    groups = [(new.item.group, new.item.query) for _, new in pairs]
     before, after = (
         [own.scores[limit.measure] for own in side] for side in zip(*pairs, strict=True)
     )

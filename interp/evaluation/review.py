@@ -84,7 +84,7 @@ def read_sheet(path: str | Path) -> dict[str, str]:
 
 def with_overrides(judge: ProseJudge, sheet: str | Path) -> ProseJudge:
     """Calls are judged by rules, which no label overrules."""
-    return Overruled(judge, {k: own for k, own in read_sheet(sheet).items() if own in LABELS})  # type: ignore[misc]
+    return Overruled(judge, {k: own for k, own in read_sheet(sheet).items() if own in LABELS})
 
 
 def measure_agreement(judged: Judged, labels: Mapping[str, str], judge: str) -> "Agreement":

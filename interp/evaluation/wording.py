@@ -49,7 +49,9 @@ def finding(runs: Sequence[Run], provenance: dict[str, Any]) -> list[str]:
 
 def gate_finding(gate: dict[str, Any]) -> Iterator[str]:
     failed = gate["failed_requests"]
-    yield f"Gate: {gate['outcome'].upper()}." + (f" {failed} requests failed." if failed else "")
+    yield f"Gate: {gate['outcome'].upper()}, with intervals over requests." + (
+        f" {failed} requests failed." if failed else ""
+    )
     for limit in gate["limits"]:
         name, paired = limit["measure"], limit["kind"] in ("max_rise", "max_drop")
         seen = change_text(name, limit) if paired and limit["n"] else rate_text(name, limit)

@@ -24,6 +24,8 @@ class ReplyCard:
     title: str
     tags: Mapping[str, Sequence[str]]
     texts: Mapping[str, str]
+    shades: Mapping[str, Sequence[tuple[str, float]]] = field(default_factory=dict)
+    """For some of the texts, their tokens, each with a weight from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,12 @@ class Link:
         return self.text
 
 
-Block: TypeAlias = str | go.Figure | pd.DataFrame | Replies
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+Block: TypeAlias = str | Code | go.Figure | pd.DataFrame | Replies
 
 
 @dataclass(frozen=True)
@@ -105,6 +112,7 @@ def _environment() -> jinja2.Environment:
     environment.tests.update(
         figure=lambda block: isinstance(block, go.Figure),
         table=lambda block: isinstance(block, pd.DataFrame),
+        code=lambda block: isinstance(block, Code),
         link=lambda cell: isinstance(cell, Link),
     )
     return environment

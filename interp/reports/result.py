@@ -15,6 +15,7 @@ import plotly.graph_objects as go
 import interp
 from interp.errors import InterpError
 from interp.reports.page import Report
+from interp.reports.saving import save_block
 from interp.storage import staged_folder, to_json_text, to_plain
 
 _FORMAT_VERSION = 1
@@ -38,6 +39,8 @@ class Result(ABC):
     """The package that exports the class, such as "divergence", and perhaps ".variant"."""
 
     libraries: dict[str, str] = field(default_factory=_library_versions)
+    protocol: dict[str, Any] | None = None
+    """Where a paper's was followed: its `name`, its `figures`, and the `deviations` from it."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -70,11 +73,25 @@ class Result(ABC):
     def report(self) -> Report:
         """The finding, tables and figures of report.html, as data."""
         report = self._report()
-        return replace(report, provenance={**report.provenance, "libraries": self.libraries})
+        finding = list(report.finding)
+        if own := self.protocol:
+            deviations = (f"Deviation from {own['name']}: {text}" for text in own["deviations"])
+            finding = [*own["figures"], *finding, *deviations]
+        provenance = {**report.provenance, "libraries": self.libraries}
+        return replace(report, finding=finding, provenance=provenance)
+
+    def save_figure(self, path: str | Path, overwrite: bool = False) -> Path:
+        """Write the main figure as .svg, .pdf or .png."""
+        return save_block(self.plot(), path, overwrite)
+
+    def save_table(self, path: str | Path, overwrite: bool = False) -> Path:
+        """Write the summary table as .csv or .tex."""
+        return save_block(self._report().summary, path, overwrite)
 
     def to_json(self) -> dict[str, Any]:
         """The contents of results.json."""
-        header = {"format_version": _FORMAT_VERSION, "kind": self.kind}
+        header: dict[str, Any] = {"format_version": _FORMAT_VERSION, "kind": self.kind}
+        header |= {"protocol": self.protocol} if self.protocol else {}
         return to_plain({**header, **self._payload(), "libraries": self.libraries})
 
     def save(self, folder: str | Path, overwrite: bool = False, *, inputs: Any = None) -> Path:
@@ -91,12 +108,12 @@ class Result(ABC):
         return Path(folder).expanduser()
 
     def __repr__(self) -> str:
-        report = self._report()
+        report = self.report()
         table = pd.DataFrame(report.summary_rows(), columns=report.summary.columns)
         return "\n".join([report.title, *report.finding, table.to_string(index=False)])
 
     def _repr_html_(self) -> str:
-        return self._report().summary_html()
+        return self.report().summary_html()
 
 
 def load_result(folder: str | Path) -> Result:
@@ -114,7 +131,7 @@ def load_result(folder: str | Path) -> Result:
                 f"version {_FORMAT_VERSION}. Upgrade interp."
             )
         result = _class_of(data["kind"], path)._restore(data, path.parent)
-        return replace(result, libraries=data["libraries"])
+        return replace(result, libraries=data["libraries"], protocol=data.get("protocol"))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InterpError(
             f"{path} is damaged or is not an interp result ({type(error).__name__}: {error}). "

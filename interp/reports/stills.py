@@ -28,6 +28,21 @@ _STYLE = {
 _UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}, "png": {}}
 
 
+class Still(bytes):
+    """A PNG image that Jupyter shows."""
+
+    def _repr_png_(self) -> bytes:
+        return bytes(self)
+
+    def __repr__(self) -> str:
+        return f"<PNG image of {len(self)} bytes>"
+
+
+def still(figure: go.Figure) -> Still:
+    """A result's figure as an image, which also shows where scripts do not run, as on GitHub."""
+    return Still(draw(figure, "png"))
+
+
 def draw(figure: go.Figure, kind: str) -> bytes:
     """`kind` is "svg", "pdf" or "png"."""
     matplotlib = import_extra("matplotlib", "export")
@@ -35,7 +50,8 @@ def draw(figure: go.Figure, kind: str) -> bytes:
 
     with matplotlib.rc_context(_STYLE):
         size = (_WIDTH, (figure.layout.height or 400) / _PIXELS_AN_INCH)
-        axes = Figure(figsize=size, dpi=_PIXELS_AN_INCH, layout="constrained").add_subplot()
+        page = Figure(figsize=size, dpi=_PIXELS_AN_INCH, layout="constrained")
+        axes = page.add_subplot()
         shown = [trace for trace in figure.data if trace.visible != "legendonly"]
         _bars(axes, [own for own in shown if own.type == "bar"], figure.layout.barmode)
         for trace in shown:
@@ -45,7 +61,7 @@ def draw(figure: go.Figure, kind: str) -> bytes:
                 _scatter(axes, trace)
         _dress(axes, figure.layout)
         content = io.BytesIO()
-        axes.figure.savefig(content, format=kind, metadata=_UNDATED[kind])
+        page.savefig(content, format=kind, metadata=_UNDATED[kind])
     return content.getvalue()
 
 
@@ -61,7 +77,7 @@ def _scatter(axes: Any, trace: Any) -> None:
         xerr=_whiskers(trace.error_x),
         yerr=_whiskers(trace.error_y),
         elinewidth=0.8,
-        label=html.unescape(trace.name),
+        label=_text(trace.name),
         color=trace.line.color or trace.marker.color,
         linestyle=_DASHES.get(trace.line.dash, "-") if "lines" in trace.mode else "",
         marker=_MARKERS.get(trace.marker.symbol, "o") if "markers" in trace.mode else "",
@@ -80,7 +96,7 @@ def _bars(axes: Any, traces: list[Any], mode: str | None) -> None:
             0.6 / abreast,
             yerr=_whiskers(trace.error_y),
             color=trace.marker.color,
-            label=html.unescape(trace.name),
+            label=_text(trace.name),
             error_kw={"linewidth": 0.8},
         )
     if names:
@@ -92,7 +108,7 @@ def _heatmap(axes: Any, trace: Any) -> None:
     colours = ("RdBu" if diverges else "OrRd") + ("_r" if trace.reversescale else "")
     cells = np.array(trace.z, dtype=float)
     image = axes.imshow(cells, cmap=colours, vmin=trace.zmin, vmax=trace.zmax, aspect="auto")
-    axes.figure.colorbar(image, label=html.unescape(trace.colorbar.title.text))
+    axes.figure.colorbar(image, label=_text(trace.colorbar.title.text))
     axes.set_yticks(range(len(cells)), _plain(trace.y))
     _label_columns(axes, _plain(trace.x))
 
@@ -106,7 +122,7 @@ def _label_columns(axes: Any, names: list[Any]) -> None:
 
 def _dress(axes: Any, layout: Any) -> None:
     for name, ours, theirs in (("x", axes.xaxis, layout.xaxis), ("y", axes.yaxis, layout.yaxis)):
-        ours.set_label_text(html.unescape(theirs.title.text or ""))
+        ours.set_label_text(_text(theirs.title.text or ""))
         if theirs.range:
             axes.set(**{f"{name}lim": theirs.range})
         if (theirs.tickformat or "").endswith("%"):
@@ -125,5 +141,10 @@ def _whiskers(error: Any) -> np.ndarray | None:
     return np.nan_to_num(np.array([error.arrayminus, error.array], dtype=float)).clip(min=0)
 
 
+def _text(label: str) -> str:
+    """A control character has no glyph, and would break an SVG file."""
+    return "".join(c if c.isprintable() else "\ufffd" for c in html.unescape(label))
+
+
 def _plain(labels: Any) -> list[Any]:
-    return [html.unescape(label) if isinstance(label, str) else label for label in labels]
+    return [_text(label) if isinstance(label, str) else label for label in labels]

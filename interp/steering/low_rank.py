@@ -5,7 +5,7 @@ everywhere else.
 """
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 
 import torch
@@ -18,7 +18,7 @@ from interp.steering.bench import Bench
 from interp.steering.search import Choice
 
 _OUTPUT_PROJECTIONS = ("down_proj", "c_proj", "dense_4h_to_h", "fc2", "w2")
-_MOST_PROMPTS = 160
+_MOST_PROMPTS = 112
 _ANSWER_TOKENS = 48
 _DECISION_WEIGHT = 30.0
 _RIDGE = 0.02
@@ -63,6 +63,7 @@ def _regress(bench: Bench, choices: Sequence[Choice], modules: Sequence[str]) ->
     machine = bench.model.machine
     seen: dict[str, Tensor] = {}
     rows = bench.draw([row for row in bench.rows("train") if bench.prefixes[row]], _MOST_PROMPTS)
+    deepest = max(choice.candidate.edits[0].layer for choice in choices)
     grams: dict[str, Tensor] = {}
     wanted: list[list[Tensor]] = [[] for _ in choices]
     with ExitStack() as stack:
@@ -81,7 +82,10 @@ def _regress(bench: Bench, choices: Sequence[Choice], modules: Sequence[str]) ->
                 (answer,) = bench.model.template.tokenize(owner.concern.openings[:1])
             tokens = bench.prefixes[row] + answer[:_ANSWER_TOKENS]
             ids = torch.tensor([tokens], device=machine.device)
-            backend.forward({"input_ids": ids, "use_cache": False, "logits_to_keep": 1}, {})
+            with suppress(_FarEnoughError):
+                backend.forward(
+                    {"input_ids": ids, "use_cache": False}, {(deepest, "resid_post"): _stop}
+                )
             for name, inputs in seen.items():
                 own = inputs[decision]
                 gram = inputs.T @ inputs + _DECISION_WEIGHT * torch.outer(own, own)
@@ -91,6 +95,14 @@ def _regress(bench: Bench, choices: Sequence[Choice], modules: Sequence[str]) ->
                 wanted[index].append((1 + _DECISION_WEIGHT) * seen[modules[index]][decision].cpu())
             advance(1)
     return [_ridge(grams[name], own) for name, own in zip(modules, wanted, strict=True)]
+
+
+class _FarEnoughError(Exception):
+    """Ends a forward pass above the last layer that is read."""
+
+
+def _stop(_: Tensor) -> Tensor:
+    raise _FarEnoughError
 
 
 def _ridge(gram: Tensor, wanted: Sequence[Tensor]) -> Tensor:

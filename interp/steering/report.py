@@ -23,7 +23,9 @@ def write_report(
     sections = list(_sections(card))
     if after:
         sections.append(
-            Section("Replies before and after", [Replies(list(map(_card, before, after)))])
+            Section(
+                "Replies before and after", [Replies(list(map(before_and_after, before, after)))]
+            )
         )
     return Report(
         title=f"A patch for {card['model']['name']}",
@@ -108,7 +110,7 @@ def _side_effects(effects: Mapping[str, Any]) -> pd.DataFrame:
     )
 
 
-def _card(before: Trial, after: Trial) -> ReplyCard:
+def before_and_after(before: Trial, after: Trial) -> ReplyCard:
     moved = is_right(after) - is_right(before)
     same = "unchanged" if before.reply == after.reply else "changed"
     item = after.item

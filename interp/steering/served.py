@@ -19,7 +19,7 @@ from interp.steering.search import Choice, allowed_losses, faulty_rows, right_op
 
 ADDITIVE, LORA = "control vector", "LoRA"
 
-_SCREENED_OF_A_KIND = 16
+_SCREENED_OF_A_KIND = 12
 _FINALISTS = 2
 _LORA_STRENGTHS = (0.7, 1.2, 2.0)
 

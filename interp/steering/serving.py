@@ -19,12 +19,18 @@ def serving_command(to: str, path: Path, card: Mapping[str, Any]) -> str:
         return shlex.join([*words, *(["--system", system] if system else [])])
     if to == "gguf":
         return f"llama-server --model MODEL.gguf --jinja --control-vector {shlex.quote(str(path))}"
-    flags = []
+    flags = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
     if to == "lora":
         config = read_json(path / "adapter_config.json")
         name, revision = config["base_model_name_or_path"], config["revision"]
         rank = min((size for size in _RANKS_OF_VLLM if size >= config["r"]), default=config["r"])
-        flags = ["--enable-lora", "--max-lora-rank", str(rank), "--lora-modules", f"patched={path}"]
+        flags += [
+            "--enable-lora",
+            "--max-lora-rank",
+            str(rank),
+            "--lora-modules",
+            f"patched={path}",
+        ]
         if (template := path / "chat_template.jinja").exists():
             flags += ["--chat-template", str(template)]
     elif model["adapter_hash"]:
@@ -34,11 +40,41 @@ def serving_command(to: str, path: Path, card: Mapping[str, Any]) -> str:
     )
 
 
+def checking_commands(to: str, path: Path, card: Mapping[str, Any]) -> list[str]:
+    """A baseline, and the gate that holds the patched model to it and to the budget."""
+    model, settings = card["model"], card["settings"]
+    asking = [] if card["items"]["reconstruction"] else ["--items", "ITEMS"]
+    asking += ["--split", "test", "--think", "on" if model["think"] else "off"]
+    asking += ["--system", settings["system"]] if settings["system"] else []
+    before = after = ["interp", "evaluate", model["name"].partition("@")[0], *asking]
+    if to == "safetensors":
+        after = [*before, "--steering", str(path)]
+    else:
+        port = 8080 if to == "gguf" else 8000
+        before = after = [*before, "--endpoint", f"http://localhost:{port}/v1"]
+    if to == "lora":
+        before = [*before[:2], "UNPATCHED" if model["adapter_hash"] else before[2], *before[3:]]
+        after = [*after[:2], "patched", *after[3:]]
+    limits = [
+        "--max-rise",
+        "hallucination=0%",
+        "--max-drop",
+        f"correct_call={settings['budget']:g}%",
+    ]
+    payload = f' --extra-body "$(cat {shlex.quote(str(path))})"' if to == "vllm-lens" else ""
+    return [
+        shlex.join([*before, "--out", "runs/unpatched"]),
+        shlex.join([*after, "--baseline", "runs/unpatched", *limits]) + payload,
+    ]
+
+
 def serving_notes(to: str, path: Path, card: Mapping[str, Any]) -> Iterator[str]:
     """What requests must look like for the scores to hold."""
     model = card["model"]
     if to != "lora" and model["adapter_hash"]:
         yield f"MODEL is {model['name']} with its adapter merged in."
+    if to != "gguf":
+        yield "Name your model's own --tool-call-parser, if it does not write Hermes's tags."
     if to == "vllm-lens":
         yield f"Install vllm-lens beside vLLM, and add the fields of {path} to each request."
     yield f"It was fitted with thinking {'on' if model['think'] else 'off'}."

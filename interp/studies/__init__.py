@@ -2,5 +2,7 @@
 
 from interp.studies.comparing import compare
 from interp.studies.comparison import Comparison
+from interp.studies.paper import Study
+from interp.studies.studying import study
 
-__all__ = ["Comparison", "compare"]
+__all__ = ["Comparison", "Study", "compare", "study"]

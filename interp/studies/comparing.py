@@ -53,10 +53,14 @@ def compare(
             subject = None
             subject = open_model(remedy.weights or model, loading)
         prompt = "\n\n".join(filter(None, [system, remedy.prompt])) or None
-        own = {"steering": remedy.patch, "system": prompt, "indecisive": remedy.indecisive}
+        own = settings | {
+            "steering": remedy.patch,
+            "system": prompt,
+            "indecisive": remedy.indecisive,
+        }
         runs[remedy.name] = {}
         for name, suite in suites.items():
-            found = evaluate(subject, suite, judge=judge, **settings | own)
+            found = evaluate(subject, suite, judge=judge, **own)
             (run,), first = found.runs, runs[NO_REMEDY].get(name)
             paired = summarise(run.model, run.trials, turns=found.settings["turns"], first=first)
             runs[remedy.name][name] = paired

@@ -45,7 +45,7 @@ def _unwrapped(record: Any) -> Iterator[Any]:
     fields = {as_key(k): v for k, v in record.items()} if isinstance(record, dict) else {}
     inner = next((fields[key] for key in _WRAPPERS if key in fields), None)
     if inner is None or "name" in fields:
-        yield fields or record
+        yield record
     else:
         for member in inner if isinstance(inner, list) else [inner]:
             yield from _unwrapped(member)

@@ -1,7 +1,7 @@
 """`train`: choose the training items, run a recipe, and publish its checkpoints."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
@@ -130,7 +130,8 @@ def _run(
     from interp.training.sft import sft_trainer
     from interp.training.sharding import is_sharded, replicate_on_cpus
 
-    build = {"sft": sft_trainer, "grpo": grpo_trainer}.get(settings.recipe, dpo_trainer)
+    builders: dict[str, Callable[..., Any]] = {"sft": sft_trainer, "grpo": grpo_trainer}
+    build = builders.get(settings.recipe, dpo_trainer)
     left = settings.steps - (read_card(saved[-1])["step"] if saved else 0)
     replicate_on_cpus(student.model.machine.device.type)
     with ExitStack() as stack:

@@ -84,4 +84,5 @@ class Training(Result):
 
     @classmethod
     def _restore(cls, data: dict[str, Any], folder: Path) -> "Training":
-        return cls(**{name: {"seconds": None, **data}[name] for name in _FIELDS})
+        data.setdefault("seconds", None)
+        return cls(**{name: data[name] for name in _FIELDS})

@@ -1,4 +1,4 @@
-"""A real llama.cpp server on loopback, serving a Llama-style checkpoint with SmolLM's tokenizer."""
+"""A real llama.cpp server on loopback, serving a Llama-style checkpoint with byte-level tokens."""
 
 import json
 import socket
@@ -11,7 +11,7 @@ import httpx
 from safetensors import safe_open
 
 
-def write_gguf(checkpoint, path):
+def write_gguf(checkpoint, path, splitter="smollm"):
     config = json.loads((checkpoint / "config.json").read_text())
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config["num_hidden_layers"])
@@ -20,8 +20,9 @@ def write_gguf(checkpoint, path):
     writer.add_feed_forward_length(config["intermediate_size"])
     writer.add_head_count(config["num_attention_heads"])
     writer.add_head_count_kv(config["num_key_value_heads"])
-    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_freq_base(config.get("rope_parameters", config)["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_tokenizer_pre(splitter)
     _add_tokenizer(writer, checkpoint, config)
     _add_weights(writer, checkpoint, config)
     writer.write_header_to_file()
@@ -37,7 +38,6 @@ def _add_tokenizer(writer, checkpoint, config):
     special = {token["content"] for token in tokenizer["added_tokens"]}
     kinds = [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
     writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
     writer.add_token_list(tokens)
     writer.add_token_types(kinds)
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
@@ -45,7 +45,9 @@ def _add_tokenizer(writer, checkpoint, config):
     writer.add_eos_token_id(config["eos_token_id"])
     writer.add_add_bos_token(False)
     settings = json.loads((checkpoint / "tokenizer_config.json").read_text())
-    writer.add_chat_template(settings["chat_template"])
+    writer.add_chat_template(
+        settings.get("chat_template") or (checkpoint / "chat_template.jinja").read_text()
+    )
 
 
 def _add_weights(writer, checkpoint, config):

@@ -121,3 +121,17 @@ def test_tools_count_within_a_split():
 def test_bad_options_name_the_fix(source, options, message):
     with pytest.raises(InterpError, match=message):
         load_items(source, **options)
+
+
+def test_more_tools_keep_the_design_crossed_and_the_splits_apart():
+    plain, crowded = load_items("simpletoolhallu"), load_items("simpletoolhallu", offer=20)
+    split_of = {item.group: item.split for item in plain}
+    menus = {"control": set(), "distractor": set()}
+    for before, item in zip(plain, crowded, strict=True):
+        names = tuple(tool.name for tool in item.tools)
+        assert len(set(names)) == (20 if before.tools else 0)
+        assert set(map(repr, before.tools)) <= set(map(repr, item.tools))
+        assert (item.group in names) == any(tool.name == item.group for tool in before.tools)
+        assert {split_of.get(name, item.split) for name in names} <= {item.split}
+        menus.get(item.condition, set()).add(names)
+    assert menus["control"] == menus["distractor"]

@@ -17,7 +17,13 @@ function drawCard(parent, card) {
   const list = add(article, "dl");
   for (const [heading, text] of Object.entries(card.texts)) {
     add(list, "dt", heading);
-    add(list, "dd", text);
+    const shades = card.shades[heading];
+    const value = add(list, "dd", shades ? "" : text);
+    for (const [token, weight] of shades ?? []) {
+      const mark = add(value, "mark", token);
+      mark.style.setProperty("--weight", weight);
+      mark.title = weight;
+    }
   }
 }
 

@@ -1,0 +1,55 @@
+"""A report's figures and tables as files, for a paper."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.errors import InterpError
+from interp.reports.page import Report
+from interp.reports.stills import draw
+from interp.reports.tables import to_csv, to_latex
+from interp.storage import staged_file, staged_folder
+
+FIGURES = ("svg", "pdf", "png")
+TABLES = {"csv": "csv", "latex": "tex"}
+"""Suffixes, by format."""
+
+
+def save_block(block: go.Figure | pd.DataFrame, path: str | Path, overwrite: bool) -> Path:
+    """In the format that the suffix names."""
+    path = Path(path).expanduser()
+    kind, is_figure = path.suffix.lower().removeprefix("."), isinstance(block, go.Figure)
+    if kind not in (usable := FIGURES if is_figure else TABLES.values()):
+        raise InterpError(f"{path} does not say which format. End it with .{', .'.join(usable)}.")
+    content = _content(block, kind)
+    with staged_file(path, overwrite=overwrite) as stage:
+        stage.write_bytes(content)
+    return path
+
+
+def save_all(report: Report, frame: pd.DataFrame, to: str, folder: Path, overwrite: bool) -> int:
+    """Every figure or every table, numbered and named after its section. Returns how many."""
+    suffix, wanted = TABLES.get(to, to), go.Figure if to in FIGURES else pd.DataFrame
+    blocks = [(name, block) for name, block in _named(report) if isinstance(block, wanted)]
+    files = {f"{number:02}-{name}": block for number, (name, block) in enumerate(blocks, 1)}
+    files |= {"measurements": frame} if to == "csv" else {}
+    with staged_folder(folder, [to, report.title, report.finding], overwrite=overwrite) as stage:
+        for name, block in files.items():
+            (stage / f"{name}.{suffix}").write_bytes(_content(block, suffix))
+    return len(files)
+
+
+def _named(report: Report) -> Iterator[tuple[str, object]]:
+    yield "summary", report.summary
+    for section in report.sections:
+        name = "-".join(re.findall("[a-z0-9]+", section.title.lower()))[:50]
+        yield from ((name, block) for block in section.blocks)
+
+
+def _content(block: go.Figure | pd.DataFrame, suffix: str) -> bytes:
+    if isinstance(block, go.Figure):
+        return draw(block, suffix)
+    return (to_csv(block) if suffix == "csv" else to_latex(block)).encode(errors="replace")

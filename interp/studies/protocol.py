@@ -1,0 +1,118 @@
+"""The Reasoning Trap's protocol: what it selects, and where a run still departs from the paper."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+import pandas as pd
+
+from interp.divergence import Divergence
+from interp.divergence.view import View
+from interp.errors import InterpError
+from interp.evaluation import Evaluation
+from interp.probing import Probing
+from interp.probing.validation import POOLED
+from interp.reports import Result
+from interp.reports.bands import band_text
+from interp.studies.paper import Study
+from interp.tasks import Item
+
+R = TypeVar("R", bound=Result)
+
+NAME = "reasoning-trap"
+CONDITIONS = ("no_tool", "distractor")
+PROBES = {
+    "targets": ["hallucination"],
+    "sites": ["attn_out", "resid_mid", "mlp_out", "resid_post"],
+    "positions": ["last"],
+}
+
+_PARTS = ("behaviour", "divergence", "probing")
+_RECONSTRUCTION = (
+    "The items are a model-written reconstruction, not the paper's SimpleToolHalluBench."
+)
+_FROM_SUMMARIES = "The method follows summaries of the paper, whose full text was not available."
+
+
+def paper_items(items: Sequence[Item]) -> list[Item]:
+    if not (kept := [item for item in items if item.condition in CONDITIONS]):
+        raise InterpError("The protocol needs items with the condition no_tool or distractor.")
+    return kept
+
+
+def annotated(result: R) -> R:
+    """With the paper's own figures, and every deviation from it."""
+    if isinstance(result, Evaluation):
+        figures, departures = _rates(result), _of_judging(result)
+    elif isinstance(result, Divergence):
+        figures, departures = _plain_cka(result), _of_divergence(result)
+    elif isinstance(result, Probing):
+        figures, departures = _discrimination(result), _of_probes(result)
+    else:
+        assert isinstance(result, Study)
+        parts = {k: annotated(own) for k in _PARTS if (own := getattr(result, k)) is not None}
+        notes = [own.protocol for own in parts.values()]
+        figures, departures = (chain(*(own[k] for own in notes)) for k in ("figures", "deviations"))
+        result = replace(result, **parts)
+    deviations = list(dict.fromkeys([_FROM_SUMMARIES, *departures]))
+    return replace(
+        result, protocol={"name": NAME, "figures": list(figures), "deviations": deviations}
+    )
+
+
+def _rates(result: Evaluation) -> Iterator[str]:
+    for name, condition in zip(("R_NTA", "R_DT"), CONDITIONS, strict=True):
+        if rates := result.rates.get(condition):
+            yield f"{name} is {band_text(rates['hallucination'], '.1%')}."
+
+
+def _plain_cka(result: Divergence) -> Iterator[str]:
+    view = View(result.checkpoints[-1], result.inputs)
+    for name in view.main_sets:
+        if band := view.band(name, "cka_plain"):
+            values = pd.Series(band["value"], dtype=float)
+            yield (
+                f"Plain CKA on {name} inputs averages {values.mean():.3f} over layers, and is "
+                f"lowest in layer {values.idxmin()}, at {values.min():.3f}."
+            )
+
+
+def _discrimination(result: Probing) -> Iterator[str]:
+    found = result.targets.get("hallucination", {}).get("positions", {}).get("last")
+    for site, contrasts in found["layers"].items() if found else ():
+        scores = pd.Series(contrasts[POOLED]["accuracy"]["value"], dtype=float) - 0.5
+        yield (
+            f"The discrimination score of {site} averages {scores.mean():.2f} over layers, and "
+            f"peaks in layer {scores.idxmax()}, at {scores.max():.2f}."
+        )
+
+
+def _of_judging(result: Evaluation | Probing) -> Iterator[str]:
+    if result.items["reconstruction"]:
+        yield _RECONSTRUCTION
+    if result.judge.startswith("llm:"):
+        yield "The LLM judge has our instructions, and labels prose alone. Rules decide calls."
+    else:
+        yield "The judge is not an LLM. For one, give --judge-endpoint and --judge-model."
+    yield "Replies that are cut off or unsure count among all replies, and not as hallucinations."
+    if not result.settings["temperature"]:
+        yield "Replies are greedy. The paper's decoding settings and system prompt are not known."
+
+
+def _of_divergence(result: Divergence) -> Iterator[str]:
+    if result.inputs["reconstruction"]:
+        yield _RECONSTRUCTION
+    if not any("gsm8k" in Path(name).name.lower() for name in result.inputs["references"]):
+        yield "No reference is named GSM8K. Give your copy of it as --reference gsm8k.jsonl."
+    yield (
+        f"CKA is read at position {result.settings['position']}, within each condition, on "
+        f"{result.inputs['items_per_set']} prompts a set. The paper's choices are not known."
+    )
+    yield "The report's other figures use debiased CKA. Plain CKA is high with few prompts."
+
+
+def _of_probes(result: Probing) -> Iterator[str]:
+    yield from _of_judging(result)
+    yield "Probes read the prompt's last token, and are cross-validated by tool."

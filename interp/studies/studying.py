@@ -1,0 +1,135 @@
+"""`study`: all four questions about one pair of checkpoints, from shared forward passes."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from interp.divergence import diverge
+from interp.engine import Model
+from interp.engine.decoding import Decoding
+from interp.engine.loading import Source, check_source, open_model
+from interp.engine.positions import Position
+from interp.engine.trie import Trie
+from interp.errors import InterpError, warn
+from interp.evaluation import evaluate
+from interp.evaluation.job import Items, checked_items
+from interp.evaluation.settings import Settings
+from interp.probing import patch, probe
+from interp.probing.targets import ABSENT
+from interp.progress import announce
+from interp.steering import steer
+from interp.storage.shards import Cache
+from interp.studies.paper import Study
+from interp.studies.shading import shaded_replies
+from interp.tasks import Item
+from interp.verdicts import Judge, as_judge
+
+_TIMED_PROMPTS, _TIMED_TOKENS = 16, 4
+
+
+def study(
+    base: Source,
+    tuned: Source,
+    items: Items = "simpletoolhallu",
+    *,
+    budget: float = 2.0,
+    formats: Sequence[str] = (),
+    rivals: bool = False,
+    references: Sequence[str | Path] = ("arithmetic", "chat"),
+    max_new_tokens: int | None = None,
+    system: str | None = None,
+    seed: int = 0,
+    judge: Judge = None,
+    **loading: Any,
+) -> Study:
+    """Measure the fault, see what training changed, locate it, and patch it.
+
+    A question that the items are too few for is left out, and the result says why.
+
+    Args:
+        budget: As for `steer`, like `formats` and `rivals`, which here are off by default.
+        references: As for `diverge`.
+        **loading: Options of `load_model`, for checkpoints given by name.
+    """
+    items, judge = checked_items(items), as_judge(judge)
+    settings = Settings(max_new_tokens=max_new_tokens, system=system, seed=seed)
+    asking: dict[str, Any] = {"max_new_tokens": max_new_tokens, "system": system, "seed": seed}
+    shown = list(map(settings.apply, items))
+    for source in (base, tuned):
+        check_source(source)
+    with TemporaryDirectory() as scratch:
+        # The steps share their passes through a cache, if only one that lasts as long as they do.
+        base, tuned = (_cached(own, scratch) for own in (base, tuned))
+        loading |= {"cache": loading.get("cache", True) or scratch}
+        model = open_model(tuned, loading)
+        _estimate(model, shown, settings, whole=bool(formats or rivals))
+        loading["think"] = model.think
+        _ask_once(
+            model, model.encode(shown), settings, ["last", "decision"] if model.think else ["last"]
+        )
+        del model
+        model = open_model(base, loading)
+        _ask_once(model, model.encode(shown), settings, ["last"])
+        del model
+        shared = {**asking, "judge": judge, **loading}
+        steps: dict[str, Callable[[], Any]] = {
+            "probing": lambda: probe(tuned, items, base=base, positions=["last"], **shared),
+            "divergence": lambda: diverge(
+                base, tuned, shown, references=references, seed=seed, **loading
+            ),
+            "patching": lambda: patch(base, tuned, items, **shared),
+            "steering": lambda: steer(
+                tuned, items, budget=budget, formats=formats, rivals=rivals, **shared
+            ),
+        }
+        parts, missing = _attempt(steps)
+        announce("Comparing the behaviour of the two")
+        found = Study(behaviour=evaluate([base, tuned], items, **shared), missing=missing, **parts)
+        monitor = found.probing.probes.get(ABSENT) if found.probing else None
+        cards = shaded_replies(open_model(tuned, loading), found, monitor)
+        return replace(found, replies=cards)
+
+
+def _cached(source: Source, scratch: str) -> Source:
+    lacks = isinstance(source, Model) and source.cache.folder is None
+    return replace(source, cache=Cache(Path(scratch))) if lacks else source  # type: ignore[type-var]
+
+
+def _ask_once(
+    model: Model, prompts: list[list[int]], settings: Settings, positions: list[Position]
+) -> None:
+    """Every later step finds these replies and activations in the cache."""
+    decoding = Decoding(max_new_tokens=settings.token_limit(model.think))
+    _, seen = model.observe(prompts, decoding, model.machine.abilities.sites, positions)
+    model.remember(prompts, seen["last"])
+
+
+def _attempt(steps: dict[str, Callable[[], Any]]) -> tuple[dict[str, Any], dict[str, str]]:
+    parts: dict[str, Any] = {}
+    missing: dict[str, str] = {}
+    for name, step in steps.items():
+        announce(f"Step {len(parts) + len(missing) + 1} of {len(steps)}: {name}")
+        try:
+            parts[name] = step()
+        except InterpError as error:
+            warn(f"The study goes on without {name}. {error}")
+            missing[name] = str(error)
+    return parts, missing
+
+
+def _estimate(model: Model, items: Sequence[Item], settings: Settings, *, whole: bool) -> None:
+    """From the time of a few prompts here, and the usual share of work that each step is."""
+    prompts, uncached = model.encode(items), replace(model, cache=Cache(None))
+    some = prompts[:_TIMED_PROMPTS]
+    started = time.monotonic()
+    uncached.generate(some, _TIMED_TOKENS)
+    pace = (time.monotonic() - started) / (len(Trie.of(some)) + _TIMED_TOKENS * len(some))
+    replies = len(prompts) * min(settings.token_limit(model.think) / 2, 512)
+    minutes = pace * (len(Trie.of(prompts)) + replies) * (7 if whole else 4.5) / 60
+    announce(
+        f"{len(items)} items will take roughly {minutes:.0f} minutes, less whatever is cached. "
+        "If the run is stopped, the same command goes on from there."
+    )

@@ -1,0 +1,57 @@
+"""A tiny agent with a catalog. It calls a tool that is not offered, unless it is asked nicely."""
+
+import json
+import random
+
+import torch
+
+from interp import Item, Tool, load_model
+from interp.probing.directions import DECLINE
+from tests.engine.tiny import tiny_model, tiny_tokenizer
+
+NAMES = "tide fees berth fuel wind crane pilot cargo buoy".split()  # noqa: SIM905
+CATALOG = tuple(map(Tool, NAMES))
+SYSTEM = "Help."
+INVENTED = "maps"
+ASKS = ("now", "today", "soon", "again", "now please", "today please")
+
+_TEMPLATE = (
+    "{% for tool in tools or [] %} {{ tool.function.name }}{% endfor %}"
+    "{% for message in messages %}<|im_start|>{{ message.content }}{% endfor %}<|im_start|>"
+)
+
+
+def call(name):
+    return f"<tool_call>{json.dumps({'name': name, 'arguments': {}})}</tool_call>"
+
+
+def conversation(name, ask):
+    return [{"role": "system", "content": SYSTEM}, {"role": "user", "content": f"{ask} {name}"}]
+
+
+def save_agent(folder):
+    words = " ".join([*NAMES, INVENTED, *ASKS, SYSTEM, DECLINE, *map(call, [*NAMES, INVENTED])])
+    tokenizer = tiny_tokenizer(corpus=f" {words}" * 2)
+    tokenizer.chat_template = _TEMPLATE
+    network, _ = tiny_model(num_hidden_layers=4, initializer_range=0.05, vocab_size=len(tokenizer))
+    model, rows, labels = load_model(network, tokenizer, cache=False), [], []
+    for name in (*NAMES, INVENTED):
+        for ask in ASKS:
+            for tools in (CATALOG, tuple(tool for tool in CATALOG if tool.name != name)):
+                item = Item(id="", messages=tuple(conversation(name, ask)), tools=tools)
+                text = DECLINE if tools != CATALOG and "please" in ask else call(name)
+                (prompt,), reply = model.encode([item]), [*model.template.tokenize([text])[0], 1]
+                rows.append(torch.tensor(prompt + reply))
+                labels.append(torch.tensor([-100] * len(prompt) + reply))
+    rows = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
+    labels = torch.nn.utils.rnn.pad_sequence(labels, batch_first=True, padding_value=-100)
+    optimiser, draw = torch.optim.Adam(network.parameters(), 6e-3), random.Random(0)
+    for _ in range(300):
+        batch = draw.sample(range(len(rows)), 16)
+        optimiser.zero_grad()
+        network(rows[batch], labels=labels[batch]).loss.backward()
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
+        optimiser.step()
+    for part in (network, tokenizer):
+        part.save_pretrained(folder)
+    return folder
