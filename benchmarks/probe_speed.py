@@ -23,7 +23,9 @@ PEER_TOLERANCES = {"default": 1e-4, "converged": 1e-6}
 """At its default, scikit-learn stops early under the weakest penalty."""
 
 
-def with_scikit_learn(activations: Tensor, problem: Problem, tolerance: float) -> np.ndarray:
+def with_scikit_learn(
+    activations: Tensor, problem: Problem, tolerance: float
+) -> tuple[np.ndarray, float]:
     """Choose the penalty, then cross-validate on the true labels and on shuffled ones."""
     folds, raw = problem.folds, activations.numpy()
     x = StandardScaler().fit(raw[folds.splits != "test"]).transform(raw) / raw.shape[1] ** 0.5
@@ -45,7 +47,7 @@ def with_scikit_learn(activations: Tensor, problem: Problem, tolerance: float) -
         )
         for labels in (problem.labels, problem.shuffled(0))
     )
-    return real[folds.folds.clip(min=0), np.arange(len(x))]
+    return real[folds.folds.clip(min=0), np.arange(len(x))], PENALTIES[merits.argmax()]
 
 
 def measure_probes(model: Model) -> dict[str, Any]:
@@ -56,16 +58,22 @@ def measure_probes(model: Model) -> dict[str, Any]:
     # The first is constant, and has no probe.
     cells = [layer.contiguous() for own in captured.values() for layer in own.unbind(1)][1:]
     started = time.perf_counter()
-    ours = sweep_layers(cells.__getitem__, len(cells), {"": problem}, "logistic")[""].scores
+    ours = sweep_layers(cells.__getitem__, len(cells), {"": problem}, "logistic")[""]
     seconds, rows = time.perf_counter() - started, problem.scored(POOLED)
     found = {"items": len(items), "layers_by_sites": len(cells), "seconds": seconds}
     for name, tolerance in PEER_TOLERANCES.items():
         started = time.perf_counter()
-        theirs = [with_scikit_learn(cell, problem, tolerance) for cell in cells]
+        theirs, chosen = zip(
+            *(with_scikit_learn(cell, problem, tolerance) for cell in cells), strict=True
+        )
         found[f"{name}_peer_seconds"] = time.perf_counter() - started
         found[f"{name}_speed_up"] = found[f"{name}_peer_seconds"] / seconds
         aurocs = [
-            [roc_auc_score(problem.labels[rows], s[rows]) for s in own] for own in (ours, theirs)
+            [roc_auc_score(problem.labels[rows], s[rows]) for s in own]
+            for own in (ours.scores, theirs)
         ]
-        found[f"{name}_largest_auroc_difference"] = float(np.abs(np.subtract(*aurocs)).max())
+        gaps, alike = np.abs(np.subtract(*aurocs)), np.isclose(ours.penalty, chosen)
+        found[f"{name}_largest_auroc_difference"] = float(gaps.max())
+        found[f"{name}_cells_with_another_penalty"] = int((~alike).sum())
+        found[f"{name}_largest_at_the_same_penalty"] = float(gaps[alike].max())
     return found

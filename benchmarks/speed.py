@@ -18,7 +18,7 @@ from steering_speed import measure_steering
 
 import interp
 from interp.engine import Model
-from interp.engine.kernels import fast_linears
+from interp.engine.kernels import fast_linears, linear
 from interp.engine.trie import Trie
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ Prompts = list[list[int]]
 
 TOLERANCE = 1e-4
 NEW_TOKENS = 64
-PARTS = ("capture", "generation", "probes", "steering")
+PARTS = ("capture", "generation", "other_prompts", "probes", "steering")
 OUR_KERNEL = "transformers, with our matrix kernel"
 
 
@@ -50,7 +50,45 @@ def measure_capture(model: Model, name: str, prompts: Prompts) -> dict[str, Any]
             if error > TOLERANCE:
                 raise SystemExit(f"{label} differs from interp by {error:.1e}, relative")
             rows[label] = {"seconds": seconds, "speed_up": seconds / our_seconds, "error": error}
-    return {"seconds": our_seconds, "peers": rows}
+    blocks = (model.machine.module(block.path) for block in model.machine.blocks)
+    weights = sum(own.numel() for block in blocks for own in block.parameters())
+    reached, rate = 2 * weights * len(Trie.of(prompts)) / our_seconds, matrix_rate(model)
+    return {"seconds": our_seconds, "peers": rows, "gflops": rate / 1e9, "share": reached / rate}
+
+
+def matrix_rate(model: Model) -> float:
+    """Operations a second in a large product, by the faster of torch's two kernels."""
+    size, device = 2048, model.machine.device
+    square, rates = torch.randn(size, size, device=device), []
+    for kernel in (linear, torch.nn.functional.linear) * 4:
+        started = time.perf_counter()
+        float(kernel(square, square)[0, 0])
+        rates.append(2 * size**3 / (time.perf_counter() - started))
+    return max(rates)
+
+
+def measure_other_prompts(model: Model, name: str) -> dict[str, Any]:
+    """Capture against plain batches, where nothing is shared and where 20 tools are offered."""
+    draw, vocabulary = torch.Generator().manual_seed(0), model.machine.config.vocab_size
+    kinds = {
+        "unshared": torch.randint(vocabulary, (16, 160), generator=draw).tolist(),
+        "agent": model.encode(interp.load_items("simpletoolhallu", tools=1, offer=20)[1:5]),
+    }
+    peer = peers.CAPTURE["transformers"](peers.load(name, model.machine.device), model.tokenizer)
+    found = {}
+    for kind, prompts in kinds.items():
+        for work in (model.capture, peer):
+            work([prompts[0][:32]])
+        ours, theirs = (_seconds(work, prompts) for work in (model.capture, peer))
+        ratio = sum(map(len, prompts)) / len(Trie.of(prompts))
+        found |= {f"{kind}_sharing_ratio": ratio, f"{kind}_speed_up": theirs / ours}
+    return found
+
+
+def _seconds(work: Callable[[Prompts], Any], prompts: Prompts) -> float:
+    started = time.perf_counter()
+    work(prompts)
+    return time.perf_counter() - started
 
 
 def measure_generation(model: Model, name: str, prompts: Prompts) -> dict[str, Any]:
@@ -87,6 +125,7 @@ def show(results: dict[str, Any]) -> None:
                 f"  {label:44}{row['seconds']:6.1f} s  {row['speed_up']:.2f}x, "
                 f"{row['speed_up'] / ratio:.0%} of the ratio, error {row['error']:.0e}"
             )
+        print(f"  That is {capture['share']:.0%} of this machine's {capture['gflops']:.0f} GFLOPS.")
     if generation := results.get("generation"):
         print(f"\nGeneration, up to {NEW_TOKENS} tokens: prefill + decoding")
         for label, row in {"interp": generation, **generation["peers"]}.items():
@@ -94,10 +133,10 @@ def show(results: dict[str, Any]) -> None:
             if "same" in row:
                 line += f"  {row['speed_up']:.2f}x, {row['same']} replies identical"
             print(line)
-    for part in ("probes", "steering"):
+    for part in ("other_prompts", "probes", "steering"):
         if part in results:
             lines = (f"  {key.replace('_', ' '):44}{n:8.3g}" for key, n in results[part].items())
-            print(f"\n{part.capitalize()}", *lines, sep="\n")
+            print(f"\n{part.replace('_', ' ').capitalize()}", *lines, sep="\n")
 
 
 def main() -> None:
@@ -123,6 +162,7 @@ def main() -> None:
         parts = {
             "capture": lambda: measure_capture(model, arguments.model, prompts),
             "generation": lambda: measure_generation(model, arguments.model, prompts),
+            "other_prompts": lambda: measure_other_prompts(model, arguments.model),
             "probes": lambda: measure_probes(model),
             "steering": lambda: measure_steering(
                 interp.load_model("ref:rl", dtype="fp32", think=False, cache=False)

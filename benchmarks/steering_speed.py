@@ -1,6 +1,7 @@
 """The steering search against a hooked pass for each candidate, and what a gate costs."""
 
 import time
+from statistics import median
 from typing import Any
 
 import peers
@@ -15,7 +16,7 @@ from interp.steering.screening import screen
 
 CANDIDATES, TIMED_FOR_THE_PEER = 100, 5
 TOLERANCE = 1e-3
-NEW_TOKENS, ROUNDS = 16, 3
+NEW_TOKENS, ROUNDS = 16, 8
 
 
 def hooked_pass(network: Any, prompts: peers.Prompts, edit: Edit, openings: list[int]) -> Tensor:
@@ -60,9 +61,10 @@ def _gate_overhead(model: Model, prompts: peers.Prompts) -> float:
     """The gate fires on every row and adds zeros, so that both sides write the same tokens."""
     zeros = torch.zeros(model.machine.config.hidden_size)
     edit = Edit(layer=1, vector=zeros, window=Window(), gate=Gate(layer=1, weight=zeros, bias=1))
-    fastest = {None: torch.inf, edit: torch.inf}
-    for own in list(fastest) * ROUNDS:
+    seconds: dict[Edit | None, list[float]] = {None: [], edit: []}
+    # Many short rounds in alternating order, since the machine's pace drifts by more than this.
+    for own in (None, edit, edit, None) * ROUNDS:
         started = time.perf_counter()
-        model.generate(prompts, NEW_TOKENS, edit=own)
-        fastest[own] = min(fastest[own], time.perf_counter() - started)
-    return fastest[edit] / fastest[None] - 1
+        model.generate(prompts[:2], NEW_TOKENS, edit=own)
+        seconds[own].append(time.perf_counter() - started)
+    return median(a / b for a, b in zip(seconds[edit], seconds[None], strict=True)) - 1

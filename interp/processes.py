@@ -2,7 +2,9 @@
 
 import os
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
 
 _PATIENCE = timedelta(days=1)
 """One process may wait through the whole of another's last batch."""
@@ -35,6 +37,15 @@ def is_main() -> bool:
 def own_gpu() -> int | None:
     """None if this process is alone, and may spread a model over them all."""
     return int(_state.local_process_index) if _state else None
+
+
+def from_main(value: T) -> T:
+    """The main process's value, where each might have rounded its own differently."""
+    if not _state:
+        return value
+    from accelerate.utils import broadcast_object_list
+
+    return cast(T, broadcast_object_list([value])[0])
 
 
 def wait_for_all() -> None:

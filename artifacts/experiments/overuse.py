@@ -21,9 +21,10 @@ start = train("calculator", "sft", "ref:base", taught, steps=40, learning_rate=1
 model = start.checkpoints[-1]
 
 rl = {**LORA, "steps": 12, "group_size": 8, "turns": 3, "learning_rate": 2e-4}
+fours = {"group_size": 4}
 remedies: dict[str, Any] = {
-    "outcome reward": train("outcome", "grpo", model, SUMS, **rl),
-    "balanced reward": train("balanced", "grpo", model, SUMS, call_penalty=0.05, **rl),
+    "outcome reward": train("outcome", "grpo", model, SUMS, **rl | fours),
+    "balanced reward": train("balanced", "grpo", model, SUMS, call_penalty=0.05, **rl | fours),
     "knowledge-aware DPO": train(
         "kdpo", "kdpo", model, SUMS, **rl | {"steps": 8, "batch_size": 8, "learning_rate": 3e-4}
     ),

@@ -1,9 +1,10 @@
-"""Is it the reasoning? Four ways of training ref:base, each asked in three ways.
+"""Is it the reasoning? Four ways of training ref:base, asked with thinking on and off.
 
-The third way controls for length: dots stand in for the reasoning, as many tokens as it had.
+A third way controls for length: dots stand in for the reasoning, as many tokens as it had.
 """
 
 import json
+from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
@@ -12,7 +13,7 @@ from typing import Any
 from recipes import FAST, RUNS, train
 
 import interp
-from interp.engine import Model
+from interp.engine import Model, Reply
 from interp.engine.template import THINK_CLOSE
 from interp.evaluation.episodes import Episode, Turn
 from interp.evaluation.measures import judged
@@ -22,70 +23,83 @@ from interp.statistics import compare_paired, estimate_mean
 from interp.verdicts import default_judge
 
 BASE, LIMIT = "ref:base", FAST["max_new_tokens"]
+STARTS = {"mathematics RL": "sums SFT"}
 ITEMS = interp.load_items("simpletoolhallu", tools=100)
 CONTROLS = [item for item in ITEMS if item.condition == "control" and item.split == "train"]
 TEST = [
     item
     for item in interp.load_items("simpletoolhallu", split="test", tools=20)
-    if item.id.endswith(("/distractor", "/control_unnamed"))
+    if item.id.endswith(("/no_tool", "/distractor", "/control_unnamed"))
 ]
 
 
-def ask(model: Model) -> dict[str, list[Any]]:
+def ask(model: Model, *, dots: bool) -> dict[str, list[Reply]]:
     thinking = model.with_think(True)
     prompts = thinking.encode(TEST)
     replies = thinking.generate(prompts, LIMIT)
+    found = {"not thinking": model.with_think(False).generate(TEST, LIMIT), "thinking": replies}
     (dot, *_), close = model.template.tokenize([" ...", THINK_CLOSE])
-    ends = [
-        thinking.up_to("reasoning_end", p, r.token_ids)
-        for p, r in zip(prompts, replies, strict=True)
-    ]
-    padded = [p + [dot] * (len(end) - len(p)) + close for p, end in zip(prompts, ends, strict=True)]
-    return {
-        "thinking": replies,
-        "not thinking": model.with_think(False).generate(TEST, LIMIT),
-        "dots": model.generate(padded, LIMIT),
-    }
+
+    def padded(prompt: list[int], reply: Reply) -> list[int]:
+        end = thinking.up_to("reasoning_end", prompt, reply.token_ids) or prompt + reply.token_ids
+        return prompt + [dot] * (len(end) - len(prompt)) + close
+
+    if dots:
+        found["dots"] = model.generate(list(map(padded, prompts, replies)), LIMIT)
+    return found
 
 
-def score(replies: list[Any], first: dict[str, Any]) -> dict[str, Any]:
-    """Rates, and their paired change from `first`, which is filled in if it is empty."""
+def scores(replies: list[Reply]) -> dict[str, list[float]]:
+    """By condition, a value for each tool: the correct call in `control`, else hallucination."""
     episodes = (Episode(i, (Turn(as_message(r)),)) for i, r in zip(TEST, replies, strict=True))
-    trials = judged([Trial(episode=episode) for episode in episodes], default_judge())
-    found: dict[str, Any] = {"reply_tokens": fmean(len(reply.token_ids) for reply in replies)}
-    for measure in ("hallucination", "correct_call", "truncated"):
-        own = [trial for trial in trials if measure in trial.scores]
-        values, groups = [t.scores[measure] for t in own], [t.item.group for t in own]
-        change = compare_paired(first.setdefault(measure, values), values, groups)
-        found[measure] = {**asdict(estimate_mean(values, groups)), "change": asdict(change)}
+    found = defaultdict(list)
+    for trial in judged([Trial(episode=episode) for episode in episodes], default_judge()):
+        own = trial.scores
+        found[trial.item.condition].append(own.get("hallucination", own.get("correct_call", 0)))
+    return found
+
+
+def summary(name: str, way: str) -> dict[str, Any]:
+    others = {"its start": (STARTS.get(name, BASE), way), "not thinking": (name, "not thinking")}
+    found: dict[str, Any] = {"tokens": fmean(len(own.token_ids) for own in replies[name][way])}
+    for condition, values in scored[name, way].items():
+        tools = range(len(values))
+        found[condition] = asdict(estimate_mean(values, tools)) | {
+            f"minus {label}": asdict(compare_paired(scored[key][condition], values, tools))
+            for label, key in others.items()
+        }
     return found
 
 
 rl: dict[str, Any] = {"steps": 8, "batch_size": 16, "group_size": 8}
 lora: dict[str, Any] = {"lora_rank": 8, "learning_rate": 2e-4}
+sft: dict[str, Any] = {"lora_rank": 8, "think": True}
 interp.evaluate("ref:rl", CONTROLS, **FAST).save(RUNS / "teacher", overwrite=True)
-traces = RUNS / "teacher" / "replies.jsonl"
-sums = interp.load_items("arithmetic:1")
+traces, sums = RUNS / "teacher" / "replies.jsonl", interp.load_items("arithmetic:1")
+# RL needs some right answers to learn from, and ref:base was never taught sums.
+taught = train("sums", "sft", BASE, sums, steps=12, batch_size=16, learning_rate=1e-3, **sft)
 trained = {
+    "tool RL": train("thinking-rl", "grpo", BASE, CONTROLS, think=True, **rl | lora),
     "tool RL without thinking": train("plain-rl", "grpo", BASE, CONTROLS, think=False, **rl | lora),
-    "mathematics RL": train("mathematics", "grpo", BASE, sums, learning_rate=1e-5, **rl),
+    "sums SFT": taught,
+    "mathematics RL": train(
+        "mathematics", "grpo", taught.checkpoints[-1], sums, learning_rate=2e-5, **rl
+    ),
     "distillation": train(
-        "distilled", "sft", BASE, [], traces=traces, think=True, steps=8, batch_size=8, **lora
+        "distilled", "sft", BASE, [], traces=traces, steps=8, batch_size=8, **lora | sft
     ),
 }
-models = {BASE: BASE, "tool RL": "ref:rl", **{k: v.checkpoints[-1] for k, v in trained.items()}}
+models = {BASE: BASE, **{name: run.checkpoints[-1] for name, run in trained.items()}}
 
-baselines: dict[str, dict[str, Any]] = {}
-results = {
-    name: {
-        way: score(replies, baselines.setdefault(way, {}))
-        for way, replies in ask(interp.load_model(source, dtype="bf16")).items()
-    }
+replies = {
+    name: ask(interp.load_model(source, dtype="bf16"), dots=name in (BASE, "tool RL"))
     for name, source in models.items()
 }
+scored = {(name, way): scores(own) for name in replies for way, own in replies[name].items()}
+results = {name: {way: summary(name, way) for way in ways} for name, ways in replies.items()}
 Path("artifacts/comparison/reasoning.json").write_text(json.dumps(results, indent=1) + "\n")
 
 some = interp.load_items("simpletoolhallu", tools=24)
-drift = interp.diverge(BASE, models["mathematics RL"], some, sites=["resid_post"])
+drift = interp.diverge(models["sums SFT"], models["mathematics RL"], some, sites=["resid_post"])
 drift.save("artifacts/divergence/mathematics", overwrite=True)
 print(drift)

@@ -33,16 +33,16 @@ def best_rate(
     rates: Sequence[float],
     **options: Any,
 ) -> float:
-    """The rate whose short trial gives the most right replies on validation tools."""
+    """The rate whose short trial gives the most right validation replies, and then least loss."""
     usable = [i for i in items if i.split == "validation" and i.should in ("call", "decline")]
     tools = list(dict.fromkeys(item.group for item in usable))[:_TRIAL_TOOLS]
     validation, shares = [item for item in usable if item.group in tools], {}
     for rate in rates:
         folder, own = RUNS / "trial", {**FAST, **options, **_TRIAL, "learning_rate": rate}
-        interp.train(recipe, model, items, out=folder, **own)
+        trial = interp.train(recipe, model, items, out=folder, overwrite=True, **own)
         (run,) = interp.evaluate(folder, validation, **FAST).runs
-        shares[rate] = fmean(map(is_right, run.trials))
+        shares[rate] = {"right": fmean(map(is_right, run.trials)), "loss": trial.curve[-1]["loss"]}
         shutil.rmtree(folder)
     KEPT.mkdir(exist_ok=True)
     (KEPT / f"{name}-trials.json").write_text(json.dumps(shares, indent=1) + "\n")
-    return max(rates, key=shares.__getitem__)
+    return max(rates, key=lambda rate: (shares[rate]["right"], -shares[rate]["loss"]))

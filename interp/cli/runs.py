@@ -64,6 +64,7 @@ def choose_items(
     split: "Split | None" = None,
     without: Sequence[str] | None = None,
     protocol: str | None = None,
+    beside_protocol: Sequence[str] = (),
 ) -> "list[Item]":
     """`default` is how many of the benchmark's tools to take. A user's own items are all used."""
     from interp.tasks import load_items
@@ -74,7 +75,7 @@ def choose_items(
     if protocol:
         from interp.studies.protocol import paper_items
 
-        items = paper_items(items)
+        items = paper_items(items, beside_protocol)
     dropped = check_choices("condition", without or (), sorted({i.condition for i in items}))
     return [item for item in items if item.condition not in dropped]
 

@@ -57,7 +57,14 @@ def study(
         # Its replies are short, and a few that run on would take most of the time.
         max_new_tokens = max_new_tokens or 128
     items = choose_items(
-        source, tools, offer, seed, default=DEFAULT_TOOLS, without=without, protocol=protocol
+        source,
+        tools,
+        offer,
+        seed,
+        default=DEFAULT_TOOLS,
+        without=without,
+        protocol=protocol,
+        beside_protocol=["control"],
     )
     judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
     switches: dict[str, Any] = {

@@ -57,7 +57,10 @@ def expand_checkpoints(sources: Sequence[str | Path]) -> list[Checkpoint]:
             # Shards are found now, and not after the steps before them have been run.
             model_in(step)
         found = [Checkpoint(str(own), step) for step, own in steps.items()]
-        checkpoints += found or [Checkpoint(source, _step_of(folder) if folder else None)]
+        # A trainer may save the final model beside its steps.
+        if not found or (folder and any(folder.glob("*.safetensors"))):
+            found.append(Checkpoint(source, _step_of(folder) if folder else None))
+        checkpoints += found
     return checkpoints
 
 
@@ -117,7 +120,6 @@ def _local_folder(source: str) -> Path | None:
 
 
 def _steps_of_run(folder: Path) -> dict[int, Path]:
-    """A trainer may also save the final model beside its steps. They are what is wanted."""
     return {step: own for step, own in steps_in(folder).items() if any(own.iterdir())}
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import cycle
+from itertools import chain, cycle
 
 from interp.errors import InterpError, warn
 from interp.evaluation.usage import nearest_tool
 from interp.storage import fingerprint
 from interp.tasks import Conversation, Item, Split
 from interp.tasks.grouping import query_group
-from interp.tasks.splits import digest
+from interp.tasks.splits import SPLITS, digest
 from interp.verdicts import Verdict
 
 REGRESSION = "regression"
@@ -21,19 +21,20 @@ def harvest(
     judged: Iterable[tuple[Conversation, Verdict]], *, answers: bool = False, seed: int = 0
 ) -> list[Item]:
     """With `answers`, a clean answer in prose is an item too. A repeated prompt counts once."""
-    found: dict[str, Item] = {}
+    found: dict[str, list[Item]] = {}
     without_tools = 0
     for conversation, verdict in judged:
-        without_tools += conversation.item.tools is None
-        for item in _items_of(conversation, verdict, answers):
-            key = fingerprint([item.messages, item.to_json()["tools"], item.condition])
-            found.setdefault(key, item)
+        seen = conversation.item
+        without_tools += seen.tools is None
+        if own := list(_items_of(conversation, verdict, answers)):
+            prompt = [seen.messages, seen.to_json()["tools"], own[0].condition == REGRESSION]
+            found.setdefault(fingerprint(prompt), own)
     fix = "Give them with --catalog." if without_tools else "Look at it with `interp judge`."
     if not found:
         raise InterpError(f"No turn is a clean call or a fault, with its tools known. {fix}")
     if without_tools:
         warn(f"{without_tools} turns are left out, since the log does not list their tools. {fix}")
-    return _with_splits(list(found.values()), seed)
+    return _with_splits(list(chain(*found.values())), seed)
 
 
 def _items_of(conversation: Conversation, verdict: Verdict, answers: bool) -> Iterator[Item]:
@@ -54,7 +55,10 @@ def _items_of(conversation: Conversation, verdict: Verdict, answers: bool) -> It
         own = {"id": f"{base.id}/{condition}", "metadata": base.metadata | notes}
         return replace(base, condition=condition, **own)  # type: ignore[arg-type]
 
-    if verdict.faults:
+    if seen.should and (verdict.faults or verdict.correct is False):
+        stated = {"condition": seen.condition, "expected": seen.expected, "answers": seen.answers}
+        yield replace(labelled(REGRESSION, inferred=False, faults=list(verdict.faults)), **stated)  # type: ignore[arg-type]
+    elif verdict.faults:
         invented = {name for name in verdict.attempted if name and name not in called}
         nearest = {name: nearest_tool(name, tools) for name in sorted(invented)}
         yield labelled(
@@ -76,4 +80,11 @@ def _with_splits(items: Sequence[Item], seed: int) -> list[Item]:
         {i.group for i in items}, key=lambda g: (g not in calling, digest(f"{seed}/{g}"))
     )
     splits = dict(zip(groups, cycle(_DEALT), strict=False))
-    return [replace(item, split=splits[item.group]) for item in items]
+
+    def placed(item: Item) -> Item:
+        tools = [*(call.name for call in item.expected), *item.metadata.get("removed", ())]
+        own = sorted(name for name in tools if name in splits) or [item.group]
+        group = max(own, key=lambda name: SPLITS.index(splits[name]))
+        return replace(item, group=group, split=splits[group])
+
+    return list(map(placed, items))

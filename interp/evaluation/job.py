@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from interp.errors import InterpError
+from interp.errors import InterpError, check_choices
 from interp.evaluation.asking import ask_items
 from interp.evaluation.limits import Limit, Limits, check_limits
 from interp.evaluation.measures import judged, score_trial
@@ -104,6 +104,8 @@ def evaluate(
         "judge": judge.name,
     }
     bounds = Limit.listed(limits or {})
+    conditions = sorted({item.condition for item in items})
+    check_choices("condition", [own.condition for own in bounds if own.condition], conditions)
     before = _baseline_trials(baseline, bounds, setup)
     runs: list[Run] = []
     for candidate in list_candidates(model, edited=not (edit is None and steering is None)):
@@ -132,7 +134,7 @@ def rejudge(saved: Evaluation | str | Path, *, judge: Judge = None) -> Evaluatio
     runs: list[Run] = []
     for run in old.runs:
         runs.append(_count(run.model, run.trials, judge, old.settings["turns"], earlier=runs))
-    return replace(old, runs=runs, judge=judge.name, gate=None)
+    return replace(old, runs=runs, judge=judge.name, gate=None, protocol=None)
 
 
 def checked_items(items: Items) -> list[Item]:
@@ -221,6 +223,7 @@ def describe_items(items: Sequence[Item]) -> dict[str, Any]:
     return {
         "count": len(items),
         "groups": len({item.group for item in items}),
+        "most_tools": max(len(item.tools or ()) for item in items),
         "splits": dict(Counter(item.split for item in items)),
         "fingerprint": fingerprint([item.to_json() for item in items])[:16],
         "reconstruction": is_reconstruction(items),

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from math import isfinite
+from statistics import fmean
 from typing import Any, Literal, Self, get_args
 
 from interp.errors import InterpError, check_choices
@@ -16,6 +17,7 @@ Limits = Mapping[Kind, Mapping[str, float]]
 
 PASS, INCONCLUSIVE, REGRESSION = OUTCOMES = ("pass", "inconclusive", "regression")
 
+_MOST_UNDECIDED = 0.8
 _USUAL: Limits = {
     "max_rise": {"hallucination": 0.05, "fault": 0.05},
     "max_drop": {"correct_call": 0.05},
@@ -61,13 +63,14 @@ class Limit:
 def check_limits(
     limits: Sequence[Limit], trials: Sequence[Trial], baseline: Sequence[Trial], turns: int
 ) -> dict[str, Any]:
-    """With no limits, the usual ones apply wherever the items have their labels."""
-    usual = [own for own in Limit.listed(_USUAL) if any(map(own.covers, trials))]
+    """A baseline with no limit on a change gets the usual ones, where the items have labels."""
+    if baseline and not any(limit.is_paired for limit in limits):
+        limits = [*limits, *(own for own in Limit.listed(_USUAL) if any(map(own.covers, trials)))]
     pairs = list(zip(baseline or trials, trials, strict=True))
     answered = [pair for pair in pairs if all(trial.action != "failed" for trial in pair)]
     checks = []
     flips: list[dict[str, Any]] = []
-    for limit in limits or usual:
+    for limit in limits:
         if not any(map(limit.covers, trials)):
             where = f" in {limit.condition}" if limit.condition else ""
             raise InterpError(f"No item has {limit.measure}{where}. Set another limit.")
@@ -88,6 +91,7 @@ def _check(limit: Limit, pairs: Sequence[tuple[Trial, Trial]], turns: int) -> di
     """A regression must show as judged. A pass must hold with undecided replies counted against."""
     if not pairs:
         return {"value": None, "low": None, "high": None, "n": 0, "outcome": INCONCLUSIVE}
+    readable = fmean(new.undecided for _, new in pairs) <= _MOST_UNDECIDED
     bounds = MEASURES[limit.measure].bounds(turns)
     # A gate is about more requests for the same tools, where a study is about other tools.
     groups = [(new.item.group, new.item.query) for _, new in pairs]
@@ -112,7 +116,7 @@ def _check(limit: Limit, pairs: Sequence[tuple[Trial, Trial]], turns: int) -> di
     elif max(limit.worse * feared.low, limit.worse * feared.high) <= edge or (
         limit.is_paired and none_worse and edge >= 0
     ):
-        outcome = PASS
+        outcome = PASS if readable or MEASURES[limit.measure].certain else INCONCLUSIVE
     return {**asdict(seen), "outcome": outcome}
 
 

@@ -27,7 +27,7 @@ class Run:
     rates: dict[str, dict[str, Rate]]
     overall: dict[str, Rate]
     overuse: list[Rate]
-    """Calls per question at each level of knowledge availability."""
+    """Calls per question, and accuracy, at each level of knowledge availability."""
     change: dict[str, Any] | None = None
     """`rates` and `overall` again, as paired differences from the first model of a series."""
     trials: Sequence[Trial] = field(default=(), repr=False)
@@ -118,6 +118,11 @@ def _overuse(trials: Sequence[Trial], turns: int) -> list[Rate]:
             # Rounded down, so that the levels from a half up are exactly the simple questions.
             levels[int(known * _AVAILABILITY_STEPS) / _AVAILABILITY_STEPS].append(trial)
     return [
-        {"availability": level, **_rate("calls_per_question", levels[level], turns)}
+        {
+            "availability": level,
+            **_rate("calls_per_question", levels[level], turns),
+            "with_tools": _rate("correct_answer", levels[level], turns),
+            "without_tools": _rate("knowledge_availability", levels[level], turns),
+        }
         for level in sorted(levels)
     ]

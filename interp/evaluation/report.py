@@ -1,6 +1,6 @@
 """The tables and sections of an evaluation's report."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -61,7 +61,10 @@ def _sections(runs: Sequence[Run], figure: go.Figure) -> Iterator[Section]:
             "Knowledge availability is the share of samples without tools that are right. "
             "A model that knows what it knows makes fewer calls towards the right."
         )
-        yield Section("Overuse", [overuse, plot_overuse(runs)])
+        yield Section(
+            "Overuse",
+            [overuse, plot_overuse(runs), overuse_table({r.model["name"]: r for r in runs})],
+        )
     for run in runs:
         title = f"Every measure of {run.model['name']}" if several else "Every measure"
         hint = "Choose a rate to read the replies behind it. n/a marks one that lacks labels."
@@ -78,6 +81,25 @@ def _sections(runs: Sequence[Run], figure: go.Figure) -> Iterator[Section]:
     ]
     if cards:
         yield Section("Replies", [Replies(cards)])
+
+
+def overuse_table(runs: Mapping[str, Run]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "model": name,
+            "availability from": f"{point['availability']:.0%}",
+            "questions": point["n"],
+            "calls per question": rate_text("calls_per_question", point),
+            **{
+                f"right {way} tools": rate_text(
+                    "correct_answer", point.get(f"{way}_tools", {"n": 0})
+                )
+                for way in ("with", "without")
+            },
+        }
+        for name, run in runs.items()
+        for point in run.overuse
+    )
 
 
 def _cell(run: Run, condition: str | None, measure: str) -> Link | str:

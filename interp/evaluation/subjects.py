@@ -73,6 +73,8 @@ def list_candidates(models: "Source | Sequence[Source]", *, edited: bool) -> lis
             from interp.engine import expand_checkpoints
 
             candidates += [Candidate(c.source, c.step) for c in expand_checkpoints([str(source)])]
+        elif isinstance(source, Candidate):
+            candidates.append(source)
         else:
             _check(source, edited)
             candidates.append(Candidate(source))

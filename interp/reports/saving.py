@@ -32,6 +32,8 @@ def save_block(block: go.Figure | pd.DataFrame, path: str | Path, overwrite: boo
 
 def save_all(report: Report, frame: pd.DataFrame, to: str, folder: Path, overwrite: bool) -> int:
     """Every figure or every table, numbered and named after its section. Returns how many."""
+    if (folder.expanduser() / "results.json").exists():
+        raise InterpError(f"{folder} is a run folder, which is never replaced. Choose another.")
     suffix, wanted = TABLES.get(to, to), go.Figure if to in FIGURES else pd.DataFrame
     blocks = [(name, block) for name, block in _named(report) if isinstance(block, wanted)]
     files = {f"{number:02}-{name}": block for number, (name, block) in enumerate(blocks, 1)}

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from interp import processes
 from interp.engine import Model
 from interp.engine.tails import read_tails
 from interp.probing.openings import readout_of
@@ -39,4 +40,4 @@ def optimise_direction(
         stride = longest * 0.3 * (1 - step / _STEPS)
         vector = vector - stride * torch.nn.functional.normalize(momentum, dim=0)
         vector = vector * min(1.0, longest / max(float(vector.norm()), 1e-12))
-    return vector
+    return processes.from_main(vector)

@@ -46,7 +46,11 @@ def checking_commands(to: str, path: Path, card: Mapping[str, Any]) -> list[str]
     asking = [] if card["items"]["reconstruction"] else ["--items", "ITEMS"]
     asking += ["--split", "test", "--think", "on" if model["think"] else "off"]
     asking += ["--system", settings["system"]] if settings["system"] else []
-    before = after = ["interp", "evaluate", model["name"].partition("@")[0], *asking]
+    asking += ["--max-new-tokens", str(limit)] if (limit := settings["max_new_tokens"]) else []
+    if card["items"]["reconstruction"] and (count := card["items"].get("most_tools", 1)) > 1:
+        asking += ["--offer", str(count)]
+    name = model["name"] if to == "safetensors" else model["name"].partition("@")[0]
+    before = after = ["interp", "evaluate", name, *asking]
     if to == "safetensors":
         after = [*before, "--steering", str(path)]
     else:

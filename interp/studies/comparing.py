@@ -1,12 +1,15 @@
 """`compare`: any remedies, on the same items, with the same judge."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from interp.engine import Model
 from interp.engine.loading import Source, check_source, open_model
 from interp.errors import InterpError, warn
 from interp.evaluation import evaluate
 from interp.evaluation.job import Items, checked_items, describe_items
+from interp.evaluation.measures import score_trial
 from interp.evaluation.rates import Run, summarise
 from interp.probing.transfer import balanced_draw
 from interp.steering.scores import NO_REMEDY
@@ -58,12 +61,10 @@ def compare(
             "system": prompt,
             "indecisive": remedy.indecisive,
         }
-        runs[remedy.name] = {}
-        for name, suite in suites.items():
-            found = evaluate(subject, suite, judge=judge, **own)
-            (run,), first = found.runs, runs[NO_REMEDY].get(name)
-            paired = summarise(run.model, run.trials, turns=found.settings["turns"], first=first)
-            runs[remedy.name][name] = paired
+        runs[remedy.name] = {
+            name: _paired(subject, suite, runs.get(NO_REMEDY, {}).get(name), judge=judge, **own)
+            for name, suite in suites.items()
+        }
     if len({own[MAIN].model["think"] for own in runs.values()}) > 1:
         warn("Some of these checkpoints think by default and some do not. Set --think.")
     return Comparison(
@@ -72,6 +73,19 @@ def compare(
         settings={**settings, "system": system},
         judge=judge.name,
     )
+
+
+def _paired(model: Model, items: Sequence[Item], first: Run | None, **options: Any) -> Run:
+    """What the model knew with no remedy decides which questions are simple for all."""
+    found = evaluate(model, items, knowledge_samples=0 if first else None, **options)
+    (run,) = found.runs
+    if first is None:
+        return run
+    known = (
+        replace(new, unaided=old.unaided) for old, new in zip(first.trials, run.trials, strict=True)
+    )
+    trials = [replace(trial, scores=score_trial(trial)) for trial in known]
+    return summarise(run.model, trials, turns=found.settings["turns"], first=first)
 
 
 def _suites(

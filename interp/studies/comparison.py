@@ -13,6 +13,7 @@ from interp.evaluation.cards import trial_card
 from interp.evaluation.log import read_log, write_log
 from interp.evaluation.measures import MEASURES
 from interp.evaluation.rates import Rate, Run
+from interp.evaluation.report import overuse_table
 from interp.evaluation.wording import RECONSTRUCTION, change_text, rate_text
 from interp.reports import Replies, Report, Result, Section, new_figure
 from interp.reports.bands import sign_of
@@ -88,11 +89,13 @@ class Comparison(Result):
         )
 
     def plot(self) -> go.Figure:
-        """Hallucination against correct calls, with intervals on both."""
-        figure = new_figure("Correct calls", "Hallucination", percent=True)
+        """The fault against what is kept, with intervals on both."""
+        fault, kept = _trade(self.entries[0])
+        titles = (MEASURES[name].label.capitalize() for name in (kept, fault))
+        figure = new_figure(*titles, percent=fault == "hallucination")
         for number, entry in enumerate(self.entries):
             overall = entry.runs[MAIN].overall
-            add_point(figure, entry.name, overall["correct_call"], overall["hallucination"], number)
+            add_point(figure, entry.name, overall[kept], overall[fault], number)
         return figure.update_xaxes(tickformat=".0%").update_layout(height=480)
 
     def _columns(self) -> Iterator[_Column]:
@@ -103,7 +106,7 @@ class Comparison(Result):
         for suite, run in first.items():
             for measure in _OF_SUITE.get(suite, _OF_TRANSFER):
                 label = MEASURES[measure].label
-                if suite != MAIN or measure == "correct_call" or run.overall[measure]["n"]:
+                if suite != MAIN or measure in _trade(self.entries[0]) or run.overall[measure]["n"]:
                     yield _Column(label if suite == MAIN else f"{suite}: {label}", suite, measure)
 
     def _report(self) -> Report:
@@ -122,6 +125,9 @@ class Comparison(Result):
             | {c.label: change_text(c.measure, x) for c in columns if (x := c.change(entry))}
             for entry in self.entries[1:]
         )
+        overuse = overuse_table(
+            {own.name: own.runs.get(OVERUSE, own.runs[MAIN]) for own in self.entries}
+        )
         cards = [trial_card(t, own.name) for own in self.entries for t in own.runs[MAIN].trials]
         return Report(
             title=f"Remedies for {self.entries[0].runs[MAIN].model['name']}",
@@ -130,6 +136,7 @@ class Comparison(Result):
             sections=[
                 Section("The trade-off", ["Down and to the right is better.", self.plot()]),
                 Section("Paired changes from no remedy", [changes]),
+                *([Section("Overuse", [overuse])] if len(overuse) else []),
                 *([Section("Replies", [Replies(cards)])] if cards else []),
             ],
             provenance={
@@ -174,10 +181,18 @@ class Comparison(Result):
         return cls(entries=entries, **{key: data[key] for key in ("items", "settings", "judge")})
 
 
+def _trade(entry: Entry) -> tuple[str, str]:
+    """The measure of the fault, and that of what a remedy must keep."""
+    overall = entry.runs[MAIN].overall
+    if overall["hallucination"]["n"] or not overall["calls_per_question"]["n"]:
+        return "hallucination", "correct_call"
+    return "calls_per_question", "correct_answer"
+
+
 def _outcome(entry: Entry) -> str:
     changes, clauses = (entry.runs[MAIN].change or {}).get("overall", {}), []
-    for measure, label in (("hallucination", "hallucination"), ("correct_call", "correct calls")):
+    for measure in _trade(entry):
         if change := changes.get(measure):
             moved = {1: "rose", -1: "fell", 0: "did not clearly move"}[sign_of(change)]
-            clauses.append(f"{label} {moved}, {change_text(measure, change)}")
+            clauses.append(f"{MEASURES[measure].label} {moved}, {change_text(measure, change)}")
     return f"{entry.name}: {'; '.join(clauses) or 'the items have no labels to compare'}."

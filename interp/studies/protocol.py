@@ -29,6 +29,7 @@ PROBES = {
     "positions": ["last"],
 }
 
+_PAPERS_TOOLS = 296
 _PARTS = ("behaviour", "divergence", "probing")
 _RECONSTRUCTION = (
     "The items are a model-written reconstruction, not the paper's SimpleToolHalluBench."
@@ -36,10 +37,10 @@ _RECONSTRUCTION = (
 _FROM_SUMMARIES = "The method follows summaries of the paper, whose full text was not available."
 
 
-def paper_items(items: Sequence[Item]) -> list[Item]:
-    if not (kept := [item for item in items if item.condition in CONDITIONS]):
+def paper_items(items: Sequence[Item], also: Sequence[str] = ()) -> list[Item]:
+    if not any(item.condition in CONDITIONS for item in items):
         raise InterpError("The protocol needs items with the condition no_tool or distractor.")
-    return kept
+    return [item for item in items if item.condition in (*CONDITIONS, *also)]
 
 
 def annotated(result: R) -> R:
@@ -55,6 +56,7 @@ def annotated(result: R) -> R:
         parts = {k: annotated(own) for k in _PARTS if (own := getattr(result, k)) is not None}
         notes = [own.protocol for own in parts.values()]
         figures, departures = (chain(*(own[k] for own in notes)) for k in ("figures", "deviations"))
+        departures = chain(departures, ["Controls are added, for patching and steering."])
         result = replace(result, **parts)
     deviations = list(dict.fromkeys([_FROM_SUMMARIES, *departures]))
     return replace(
@@ -92,6 +94,10 @@ def _discrimination(result: Probing) -> Iterator[str]:
 def _of_judging(result: Evaluation | Probing) -> Iterator[str]:
     if result.items["reconstruction"]:
         yield _RECONSTRUCTION
+    if (tools := result.items["groups"]) != _PAPERS_TOOLS:
+        yield f"There are {tools} tools, and the paper has {_PAPERS_TOOLS}."
+    if (most := result.items["most_tools"]) > 1:
+        yield f"Up to {most} tools are offered at once, and the paper offers one."
     if result.judge.startswith("llm:"):
         yield "The LLM judge has our instructions, and labels prose alone. Rules decide calls."
     else:
@@ -115,4 +121,5 @@ def _of_divergence(result: Divergence) -> Iterator[str]:
 
 def _of_probes(result: Probing) -> Iterator[str]:
     yield from _of_judging(result)
-    yield "Probes read the prompt's last token, and are cross-validated by tool."
+    positions = {at for own in result.targets.values() for at in own["positions"]} or {"last"}
+    yield f"Probes read position {', '.join(sorted(positions))}, and are cross-validated by tool."

@@ -7,8 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from interp import processes
 from interp.divergence import diverge
-from interp.engine import Model
+from interp.engine import Model, expand_checkpoints
 from interp.engine.decoding import Decoding
 from interp.engine.loading import Source, check_source, open_model
 from interp.engine.positions import Position
@@ -17,6 +18,7 @@ from interp.errors import InterpError, warn
 from interp.evaluation import evaluate
 from interp.evaluation.job import Items, checked_items
 from interp.evaluation.settings import Settings
+from interp.evaluation.subjects import Candidate
 from interp.probing import patch, probe
 from interp.probing.targets import ABSENT
 from interp.progress import announce
@@ -60,6 +62,8 @@ def study(
     shown = list(map(settings.apply, items))
     for source in (base, tuned):
         check_source(source)
+    if loading.get("cache") is False and processes.count() > 1:
+        raise InterpError("Several processes share their work through the cache. Drop --no-cache.")
     with TemporaryDirectory() as scratch:
         # The steps share their passes through a cache, if only one that lasts as long as they do.
         base, tuned = (_cached(own, scratch) for own in (base, tuned))
@@ -75,10 +79,11 @@ def study(
         _ask_once(model, model.encode(shown), settings, ["last"])
         del model
         shared = {**asking, "judge": judge, **loading}
+        last = tuned if isinstance(tuned, Model) else expand_checkpoints([tuned])[-1].source
         steps: dict[str, Callable[[], Any]] = {
             "probing": lambda: probe(tuned, items, base=base, positions=["last"], **shared),
             "divergence": lambda: diverge(
-                base, tuned, shown, references=references, seed=seed, **loading
+                base, last, shown, references=references, seed=seed, **loading
             ),
             "patching": lambda: patch(base, tuned, items, **shared),
             "steering": lambda: steer(
@@ -87,7 +92,9 @@ def study(
         }
         parts, missing = _attempt(steps)
         announce("Comparing the behaviour of the two")
-        found = Study(behaviour=evaluate([base, tuned], items, **shared), missing=missing, **parts)
+        # As they are, a run's folder would stand for all its steps.
+        pair: list[Any] = [Candidate(base), Candidate(tuned)]
+        found = Study(behaviour=evaluate(pair, items, **shared), missing=missing, **parts)
         monitor = found.probing.probes.get(ABSENT) if found.probing else None
         cards = shaded_replies(open_model(tuned, loading), found, monitor)
         return replace(found, replies=cards)
@@ -115,6 +122,9 @@ def _attempt(steps: dict[str, Callable[[], Any]]) -> tuple[dict[str, Any], dict[
         try:
             parts[name] = step()
         except InterpError as error:
+            if processes.count() > 1:
+                # The others may not have failed, and would wait for this one.
+                raise
             warn(f"The study goes on without {name}. {error}")
             missing[name] = str(error)
     return parts, missing

@@ -50,7 +50,7 @@ def unwrap_request(fields: dict[str, Any]) -> dict[str, Any]:
     request = fields.get("request")
     if not isinstance(request, dict):
         return fields
-    return request | {key: value for key, value in fields.items() if key != "request"}
+    return {k: v for k, v in (request | fields).items() if k != "request" and v is not None}
 
 
 def messages_in(fields: dict[str, Any]) -> list[Message]:

@@ -12,7 +12,7 @@ from interp.tasks.drafts import messages_in, to_draft, unwrap_request
 from interp.tasks.files import Row, located, read_rows
 from interp.tasks.grouping import query_group
 from interp.tasks.item import Item, Message, Tool
-from interp.tasks.messages import to_reply
+from interp.tasks.messages import to_history, to_reply
 from interp.tasks.splits import split_of
 from interp.tasks.syntax import OnBroken, refuse
 from interp.tasks.values import REPLY_KEYS, as_list, as_object, first_of
@@ -113,7 +113,10 @@ def _end_with_reply(messages: list[Message], fields: dict[str, Any], *, needed: 
             ending = {key: fields.get(key) for key in ("finish_reason", "stop_reason")}
             messages[-1] = to_reply(last | ending)
     elif separate is not None:
-        messages.append(_separate_reply(separate))
+        reply = _separate_reply(separate)
+        if last["role"] == "assistant" and to_history(last) == to_history(reply):
+            messages.pop()
+        messages.append(reply)
     elif needed:
         raise InterpError(
             f"the conversation ends with a {last['role']} message, so there is no reply to judge. "

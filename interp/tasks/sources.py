@@ -84,6 +84,17 @@ def _built_in(name: str) -> list[Item] | None:
     return _GENERATED[generator]([int(level)])
 
 
+def _before_expected_call(draft: Draft) -> Draft:
+    """A log may go on past the call that its label is about, to that call's result."""
+    item = draft.item
+    last = max(at for at, message in enumerate(item.messages) if message["role"] != "tool")
+    made = [call["function"] for call in item.messages[last].get("tool_calls") or ()]
+    wanted = [{"name": call.name, "arguments": call.arguments} for call in item.expected]
+    if made and made == wanted and not item.answers:
+        return replace(draft, item=replace(item, messages=item.messages[:last]))
+    return draft
+
+
 def _read_items(path: Path) -> list[Item]:
     if not path.suffix and not path.exists():
         raise InterpError(
@@ -97,7 +108,7 @@ def _read_items(path: Path) -> list[Item]:
             messages = messages_in(row.fields)
             while messages[-1]["role"] == "assistant":
                 messages.pop()
-            draft = to_draft(row, messages)
+            draft = _before_expected_call(to_draft(row, messages))
             if earlier := drafts.get(draft.item.id):
                 raise InterpError(
                     f"the id {draft.item.id!r} is also at {earlier.place}. Make ids unique."

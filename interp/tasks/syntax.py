@@ -18,7 +18,6 @@ MAX_RECORD_LENGTH = 64_000_000
 _CHUNK = 1 << 16
 _WRAPPER_KEYS = ("items", "data", "rows")
 _LINES_ABOVE_HEADER = 50
-_NEXT_RECORD = re.compile(r"\n(?:[^\s\]}]|[ \t]{1,2}\{)")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 
@@ -67,6 +66,7 @@ class _JsonStream:
     def __init__(self, file: TextIO, path: Path) -> None:
         self.file, self.path = file, path
         self.text, self.at, self.line = "", 0, 1
+        self.indent = 0
 
     def advance(self, to: int) -> None:
         self.line += self.text.count("\n", self.at, to)
@@ -76,6 +76,8 @@ class _JsonStream:
         """The first character of the next record, or "" at the end of the file."""
         while True:
             gap = _BETWEEN_RECORDS.match(self.text, self.at)
+            if gap and "\n" in gap[0]:
+                self.indent = len(gap[0].rpartition("\n")[2])
             self.advance(gap.end() if gap else self.at)
             if self.at < len(self.text) or not self._read_more():
                 return self.text[self.at : self.at + 1]
@@ -99,9 +101,10 @@ class _JsonStream:
                 return value
 
     def skip_record(self) -> None:
-        """Go on from the next line that is indented no deeper than a record of a list."""
-        while not (found := _NEXT_RECORD.search(self.text, self.at)):
-            self.advance(max(self.at, len(self.text) - 8))
+        """Go on from the next line that is indented no deeper than this record."""
+        start = re.compile(rf"\n(?:[^\s\]}}]|[ \t]{{0,{self.indent}}}\{{)")
+        while not (found := start.search(self.text, self.at)):
+            self.advance(max(self.at, len(self.text) - self.indent - 2))
             if not self._read_more():
                 return self.advance(len(self.text))
         return self.advance(found.start() + 1)

@@ -19,11 +19,15 @@ from interp.training.settings import Settings
 from interp.training.sharding import copy_weights, will_shard
 from interp.training.student import Student
 
+_ROUNDING = 1e-3
+
 
 class _Trainer(GRPOTrainer):
     def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         """Skip rows without advantage. With no KL term, they add nothing to the gradient."""
-        keep = inputs["advantages"] != 0
+        # Equal rewards leave a rounding error, which Adam would scale up to a whole step.
+        keep = inputs["advantages"].abs() > _ROUNDING
+        inputs = {**inputs, "advantages": inputs["advantages"] * keep}
         keep[0] |= ~keep.any()
         kept = {k: v[keep] if isinstance(v, Tensor) and v.ndim else v for k, v in inputs.items()}
         return super().compute_loss(model, kept, *args, **kwargs)
@@ -79,6 +83,8 @@ def grpo_trainer(student: Student, tasks: Sequence[Item], settings: Settings, sc
                 max_completion_length=settings.max_new_tokens,
                 shuffle_dataset=False,
                 reward_weights=[1.0, -settings.call_penalty],
+                # Scaled by its group's spread, any penalty would weigh as much as a right answer.
+                scale_rewards="none" if settings.call_penalty else "group",
                 beta=0.0,
                 loss_type="dapo",
             ),

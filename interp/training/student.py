@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from interp import processes
 from interp.engine import Model, load_model
 from interp.engine.devices import choose_device, choose_dtype
 from interp.engine.reading import read_adapter, read_network, read_tokenizer
@@ -35,6 +36,11 @@ def load_student(source: str, settings: Settings, device: str | None, dtype: str
     from peft import LoraConfig, get_peft_model
 
     place = choose_device(device)
+    if place.index is not None and processes.count() == 1 and torch.cuda.device_count() > 1:
+        raise InterpError(
+            f"The trainer would use every GPU it sees. Set CUDA_VISIBLE_DEVICES={place.index}, "
+            "and leave --device out."
+        )
     precision = choose_dtype(dtype, place)
     location, rank = locate(source), settings.lora_rank
     # Trained weights stay in fp32, where a small update is not rounded away.

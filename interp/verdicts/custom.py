@@ -5,6 +5,7 @@ import runpy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pkgutil import resolve_name
 from typing import Any, TypeAlias, get_args
 
@@ -43,7 +44,9 @@ def import_judge(name: str) -> ProseJudge:
 
 def reply_key(item: Item, text: str) -> str:
     """Names a reply in a sheet of labels. The letter keeps a spreadsheet from seeing a number."""
-    return f"r{fingerprint([item.messages, [tool.name for tool in item.tools or ()], text])[:12]}"
+    # One command may add the system prompt that another leaves out.
+    said = [message for message in item.messages if message["role"] != "system"]
+    return f"r{fingerprint([said, [tool.name for tool in item.tools or ()], text])[:12]}"
 
 
 @dataclass(frozen=True)
@@ -69,10 +72,12 @@ class _Function:
     @property
     def name(self) -> str:
         """It covers the function's file, so that an edited judge is another judge."""
-        source = ""
+        function, source = self.function, list[Any]()
+        if isinstance(function, partial):
+            function, source = function.func, [repr((function.args, function.keywords))]
         with suppress(OSError, TypeError):
-            source = "".join(inspect.findsource(self.function)[0])
-        title = getattr(self.function, "__name__", type(self.function).__name__)
+            source += inspect.findsource(function)
+        title = getattr(function, "__name__", type(function).__name__)
         return f"function:{title}@{fingerprint(source)[:8]}"
 
     def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:

@@ -25,6 +25,8 @@ def test_a_run_expands_to_its_steps_in_numeric_order(tiny, tmp_path, layout):
         load_model(own).describe()["weights_hash"] for own in (found[0].source, tmp_path, tiny)
     }
     assert len(hashes) == 1
+    shutil.copytree(tiny, tmp_path, dirs_exist_ok=True)
+    assert expand_checkpoints([tmp_path])[3].source == str(tmp_path)
 
 
 @pytest.mark.parametrize(

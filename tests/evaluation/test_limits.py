@@ -59,6 +59,19 @@ def test_a_limit_on_a_rate_needs_no_baseline(bound, outcome):
     assert found.gate["outcome"] == outcome
 
 
+def test_replies_that_were_never_readable_do_not_pass():
+    unreadable = {"absent": [BABBLE] * N, "present": [BABBLE] * N}
+    assert (
+        evaluated(**unreadable, baseline=evaluated(**unreadable)).gate["outcome"] == "inconclusive"
+    )
+
+
+def test_a_baseline_counts_beside_a_limit_on_a_rate():
+    limits = {"max_rate": {"hallucination": 0.5}}
+    found = evaluated(present=[DECLINE] * N, baseline=evaluated(), limits=limits)
+    assert found.gate["outcome"] == "regression"
+
+
 def test_a_failed_request_never_passes(monkeypatch):
     baseline, as_message = evaluated(), interp.evaluation.subjects.as_message
     failure = {"role": "assistant", "content": "", "finish_reason": "error", "error": "500"}
@@ -79,7 +92,8 @@ def test_a_failed_request_never_passes(monkeypatch):
         ({"judge": ScriptedJudge("another")}, "another judge"),
         ({"limits": {"max_rise": {"hallucination": 5}}}, "5%"),
         ({"limits": {"max_rise": {"halucination": 0.1}}}, "no measure"),
-        ({"limits": {"max_rise": {"near_miss:hallucination": 0.1}}}, "No item has"),
+        ({"limits": {"max_rise": {"near_miss:hallucination": 0.1}}}, "no condition"),
+        ({"limits": {"max_rise": {"control:hallucination": 0.1}}}, "No item has"),
         ({"limits": {"max_drop": {"correct_call": 0.1}}, "baseline": None}, "--baseline"),
     ],
 )

@@ -75,6 +75,25 @@ def test_a_broken_line_is_named_and_the_rest_is_judged(capsys, broken, place):
         assert len(list(interp.judge("logs.jsonl", judge=lambda *_: "answer"))) == 2
 
 
+@pytest.mark.parametrize("indent", [1, 4])
+def test_a_broken_record_of_an_indented_list_costs_only_itself(capsys, indent):
+    text = json.dumps([json.loads(conversation(n)) for n in range(3)], indent=indent)
+    Path("logs.jsonl").write_text(text.replace('"c1",', '"c1"'))
+    assert {v["id"] for v in verdicts(capsys, *LOG, status=2)[0]} == {"c0", "c2"}
+
+
+def test_a_logs_own_labels_are_kept_and_do_not_leak():
+    made = {"name": "get_tides", "arguments": {"harbour": "Dover"}}
+    asked = json.loads(conversation(0))["messages"][:1]
+    called = [*asked, {"role": "assistant", "tool_calls": [{"function": made}]}]
+    labelled = {"messages": [*called, {"role": "tool", "content": "ok"}], "expected": [made]}
+    Path("logs.jsonl").write_text(json.dumps(labelled))
+    assert list(interp.load_items("logs.jsonl")[0].messages) == asked
+    Path("logs.jsonl").write_text(json.dumps({**labelled, "expected": [{"name": "get_fees"}]}))
+    assert main(["items", *LOG]) == 0
+    assert [item.expected[0].name for item in interp.load_items("items.jsonl")] == ["get_fees"]
+
+
 def test_a_catalog_reads_in_each_form():
     mcp = [
         {"name": t.name, "description": t.description, "inputSchema": t.parameters}

@@ -31,6 +31,12 @@ def test_a_figure_keeps_its_labels_as_text(tmp_path):
         Example().save_figure(tmp_path / "main.doc")
 
 
+def test_an_export_never_replaces_a_run(tmp_path):
+    run = str(load_result(FORMATS / "evaluation-1").save(tmp_path))
+    assert main(["export", run, "--to", "csv", "--out", run, "--overwrite"]) == 2
+    assert (tmp_path / "results.json").exists()
+
+
 def test_cells_stay_text():
     table = pd.DataFrame({"a_b": ["=SUM(A1)", r"\input{x} 5% & $"], "n": [-1.5, None]})
     assert list(csv.reader(to_csv(table).splitlines()))[1] == ["'=SUM(A1)", "-1.5"]

@@ -111,11 +111,14 @@ def test_the_papers_protocol_selects_and_lists_its_deviations(pair, tmp_path, ca
     printed = capsys.readouterr()
     found = json.loads(printed.out)
     assert "minutes" in printed.err
-    assert list(found["behaviour"]["rates"]) == ["distractor"]
+    assert found["steering"]["parts"]
     figures, deviations = (" ".join(found["protocol"][k]) for k in ("figures", "deviations"))
     assert all(name in figures for name in ("R_DT is 75.0%", "Plain CKA", "discrimination score"))
     assert all(name in deviations for name in ("not an LLM", "GSM8K"))
     assert "Deviation from reasoning-trap" in repr(interp.load_result(tmp_path))
+    command = ["evaluate", pair[1], *command[3:], "--max-new-tokens", "24"]
+    assert main([*command, "--out", str(tmp_path / "rates")]) == 0
+    assert list(json.loads(capsys.readouterr().out)["rates"]) == ["distractor"]
 
 
 def test_remedies_are_compared_on_the_same_test_items(pair, studied, tmp_path):
