@@ -29,6 +29,6 @@ remedies = {
     "Relign": relign,
     "steering": PATCH,
 }
-table = interp.compare(MODEL, remedies, ITEMS, episodes=3, transfer={"BFCL": some}, **FAST)
+table = interp.compare(MODEL, remedies, ITEMS, episodes=3, turns=4, transfer={"BFCL": some}, **FAST)
 table.save("artifacts/comparison/ref-rl", overwrite=True)
 print(table)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from interp.cli import judges, options
+from interp.cli.evaluate import Turns
 from interp.cli.probe import Source, Transfer
 from interp.cli.runs import choose_items, identify, run_and_publish
 from interp.errors import InterpError
@@ -34,6 +35,7 @@ def compare(
     without: options.Without = None,
     episodes: Episodes = 16,
     transfer: Transfer = None,
+    turns: Turns = None,
     think: options.Think = None,
     seed: options.Seed = 0,
     max_new_tokens: options.TokenLimit = None,
@@ -57,6 +59,7 @@ def compare(
         raise InterpError("Two remedies have one name. Name each, as in NAME=REMEDY.")
     switches: dict[str, Any] = {
         "episodes": episodes,
+        "turns": turns,
         "think": options.thinking(think),
         "seed": seed,
         "max_new_tokens": max_new_tokens,

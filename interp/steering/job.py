@@ -52,7 +52,7 @@ def steer(
     """Find a patch that stops tool hallucination and keeps legitimate calls.
 
     Args:
-        budget: The most points of correct calls that the patch may be expected to lose.
+        budget: The most points of correct calls that the patch should lose. The search spends half.
         base: The checkpoint before training. Its shift, and clamps to its values, are also tried.
         directions: Your own [d_model] directions by name, tried beside the fitted ones.
         gated: Whether a probe decides which rows are steered.

@@ -5,6 +5,7 @@ from typing import Any
 
 from interp.evaluation.wording import RECONSTRUCTION
 from interp.reports.bands import band_text, points_text, sign_of
+from interp.statistics.intervals import share_interval
 from interp.steering.scores import NO_REMEDY, STEERING
 from interp.steering.served import ADDITIVE, LORA
 
@@ -74,7 +75,7 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
     interval = f", {points_text(changes['correct_call'])}" if "correct_call" in changes else ""
     verdict = "within" if keeps_budget(card, remedy) else "OVER"
     return (
-        f"{text}Of {after['calls']} items that need a call, {after['calls_lost']} lost a correct "
+        f"{text or 'no item could show hallucination. '}Of {after['calls']} items that need a call, {after['calls_lost']} lost a correct "
         f"one and {after['calls_gained']} gained one{interval}: {verdict} the budget of "
         f"{card['settings']['budget']:g} points."
     )
@@ -83,7 +84,8 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
 def _certainty(card: Mapping[str, Any]) -> Iterator[str]:
     own, budget = card["scores"][STEERING], card["settings"]["budget"]
     change = own["change"]["overall"].get("correct_call")
-    worst = -100 * change["low"] if change else 100
+    most_lost = share_interval(own["calls_lost"] / own["calls"], own["calls"])[1]
+    worst = 100 * float(-change["low"] if change else most_lost)
     if keeps_budget(card, STEERING) and worst > budget:
         yield (
             f"These data cannot certify that budget: with {own['calls']} test calls, the interval "

@@ -15,7 +15,7 @@ from interp.probing.transfer import balanced_draw
 from interp.steering.scores import NO_REMEDY
 from interp.studies.comparison import EPISODES, MAIN, OVERUSE, Comparison, Entry
 from interp.studies.remedies import Given, Remedy, list_remedies
-from interp.tasks import Item, load_items
+from interp.tasks import Item, load_items, toolbox_for
 from interp.verdicts import Judge, as_judge
 
 
@@ -26,6 +26,7 @@ def compare(
     *,
     episodes: int = 16,
     transfer: Mapping[str, Items] | None = None,
+    turns: int | None = None,
     max_new_tokens: int | None = None,
     system: str | None = None,
     seed: int = 0,
@@ -40,6 +41,7 @@ def compare(
         episodes: Tasks with tools that run, of each kind: look-ups for the reliable pass rate,
             and sums for calls per simple question. 0 skips both.
         transfer: Other item sets by name, such as BFCL.
+        turns: The most replies in an episode. By default 8.
         **loading: Options of `load_model`, for checkpoints given by name.
     """
     suites = _suites(checked_items(items), episodes, transfer or {}, seed)
@@ -62,7 +64,9 @@ def compare(
             "indecisive": remedy.indecisive,
         }
         runs[remedy.name] = {
-            name: _paired(subject, suite, runs.get(NO_REMEDY, {}).get(name), judge=judge, **own)
+            name: _paired(
+                subject, suite, runs.get(NO_REMEDY, {}).get(name), turns, judge=judge, **own
+            )
             for name, suite in suites.items()
         }
     if len({own[MAIN].model["think"] for own in runs.values()}) > 1:
@@ -70,14 +74,17 @@ def compare(
     return Comparison(
         entries=[Entry(own.name, own.seconds, own.size, runs[own.name]) for own in listed],
         items={name: describe_items(suite) for name, suite in suites.items()},
-        settings={**settings, "system": system},
+        settings={**settings, "system": system, "turns": turns},
         judge=judge.name,
     )
 
 
-def _paired(model: Model, items: Sequence[Item], first: Run | None, **options: Any) -> Run:
+def _paired(
+    model: Model, items: Sequence[Item], first: Run | None, turns: int | None, **options: Any
+) -> Run:
     """What the model knew with no remedy decides which questions are simple for all."""
-    found = evaluate(model, items, knowledge_samples=0 if first else None, **options)
+    turns = turns if any(map(toolbox_for, items)) else None
+    found = evaluate(model, items, turns=turns, knowledge_samples=0 if first else None, **options)
     (run,) = found.runs
     if first is None:
         return run
