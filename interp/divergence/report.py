@@ -9,8 +9,9 @@ from interp.divergence import figures
 from interp.divergence.sampling import TOOL
 from interp.divergence.summary import gap_name
 from interp.divergence.view import View
-from interp.divergence.wording import decimals_for, with_interval, write_finding
+from interp.divergence.wording import decimals_for, write_finding
 from interp.reports import Report, Section
+from interp.reports.bands import band_text
 
 _FURTHER_MEASURES = {
     "relative_shift": "The length of each item's shift, over the length of its base activation. "
@@ -94,7 +95,9 @@ def _layer_table(view: View) -> pd.DataFrame:
     for heading, inputs, measure, own_style, has_interval in wanted:
         if band := view.band(inputs, measure):
             columns[heading] = [
-                with_interval(value, low if has_interval else None, high, own_style)
+                band_text(
+                    {"value": value, "low": low if has_interval else None, "high": high}, own_style
+                )
                 for value, low, high in zip(band["value"], band["low"], band["high"], strict=True)
             ]
     return pd.DataFrame(columns)
@@ -109,7 +112,7 @@ def _set_table(view: View) -> pd.DataFrame:
                 "inputs": name,
                 "mean tokens": round(tokens),
                 "mean CKA": _means(view, [name])[name],
-                "next-token KL": final and with_interval(**final, style=".3g"),
+                "next-token KL": final and band_text(final, ".3g"),
             }
         )
     return pd.DataFrame(rows)
@@ -118,6 +121,4 @@ def _set_table(view: View) -> pd.DataFrame:
 def _means(view: View, names: Sequence[str]) -> dict[str, str | None]:
     style = f".{decimals_for(view)}f"
     means = {name: view.mean(name, "cka") for name in names}
-    return {
-        name: with_interval(**mean, style=style) if mean else None for name, mean in means.items()
-    }
+    return {name: band_text(mean, style) if mean else None for name, mean in means.items()}

@@ -7,6 +7,7 @@ from typing import Any
 from interp.divergence.sampling import TOOL
 from interp.divergence.summary import gap_name
 from interp.divergence.view import View
+from interp.reports.bands import band_text
 
 # A shift below this share of the activation's norm is rounding error in fp32.
 _NO_SHIFT = 1e-4
@@ -34,12 +35,6 @@ def decimals_for(view: View) -> int:
     return min(6, max(3, 1 - floor(log10(change)))) if change > 0 else 3
 
 
-def with_interval(value: Any, low: Any, high: Any, style: str) -> str:
-    if value is None:
-        return "n/a"
-    return f"{value:{style}}" + ("" if low is None else f" [{low:{style}}, {high:{style}}]")
-
-
 def _against(view: View, reference: str) -> str:
     tool, other, gap = (view.mean(name, "cka") for name in (TOOL, reference, gap_name(reference)))
     if not (tool and other and gap):
@@ -54,7 +49,7 @@ def _against(view: View, reference: str) -> str:
         claim = f"Representations changed {degree} on tool prompts than on {reference}"
     return (
         f"{claim}: CKA, averaged over layers, is {tool['value']:{style}} against "
-        f"{other['value']:{style}}, a gap of {with_interval(**gap, style='+' + style)}."
+        f"{other['value']:{style}}, a gap of {band_text(gap, '+' + style)}."
     )
 
 
@@ -84,7 +79,7 @@ def _direction(view: View) -> str:
 def _prediction(view: View) -> str:
     if not (final := view.checkpoint["final_kl"]):
         return ""
-    parts = [f"{with_interval(**final[name], style='.3g')} on {name}" for name in view.main_sets]
+    parts = [f"{band_text(final[name], '.3g')} on {name}" for name in view.main_sets]
     return f"The KL between next-token predictions, in nats, is {'; '.join(parts)}."
 
 

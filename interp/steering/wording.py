@@ -64,7 +64,7 @@ def is_worth_serving(card: Mapping[str, Any], remedy: str) -> bool:
 def _outcome(card: Mapping[str, Any], remedy: str) -> str:
     before, after = card["scores"][NO_REMEDY], card["scores"][remedy]
     changes = after["change"]["overall"]
-    text = ""
+    text = "no item could show hallucination. "
     if "hallucination" in changes:
         old, new = (own["overall"]["hallucination"]["value"] for own in (before, after))
         text = (
@@ -75,7 +75,7 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
     interval = f", {points_text(changes['correct_call'])}" if "correct_call" in changes else ""
     verdict = "within" if keeps_budget(card, remedy) else "OVER"
     return (
-        f"{text or 'no item could show hallucination. '}Of {after['calls']} items that need a call, {after['calls_lost']} lost a correct "
+        f"{text}Of {after['calls']} items that need a call, {after['calls_lost']} lost a correct "
         f"one and {after['calls_gained']} gained one{interval}: {verdict} the budget of "
         f"{card['settings']['budget']:g} points."
     )
