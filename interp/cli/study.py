@@ -13,7 +13,7 @@ from interp.errors import InterpError
 if TYPE_CHECKING:
     from interp.reports import Result
 
-DEFAULT_TOOLS = 40
+DEFAULT_TOOLS = 24
 
 Models = Annotated[
     list[str] | None,

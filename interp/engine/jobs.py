@@ -69,7 +69,8 @@ class Job:
             self._store(shelves, dict(zip(part, recorded, strict=True)))
 
         self._share("reading", batches, work, shelves.values(), {})
-        self._store(shelves, {key: self._nothing() for key in missing if key not in todo})
+        if absent := {key: self._nothing() for key in missing if key not in todo}:
+            self._store(shelves, absent)
         return self._activations(shelves, keys)
 
     def generate(

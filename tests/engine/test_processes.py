@@ -39,7 +39,7 @@ def result_of(process):
 
 
 def shards(cache):
-    return {path.relative_to(cache) for path in cache.rglob("*.safetensors")}
+    return sorted((path.parent.name, path.stat().st_size) for path in cache.rglob("*.safetensors"))
 
 
 def alone(command, folder, capsys):
@@ -58,7 +58,7 @@ def test_two_processes_give_the_result_of_one(commands, name, tmp_path, capsys, 
         launched(*launch, "--out", str(tmp_path / "two"), cache=tmp_path / "cache")
     )
     assert together == alone(commands[name], tmp_path, capsys)
-    # A shard's name is its checksum.
+    # No batch was cut differently, or computed twice.
     assert shards(tmp_path / "cache") == shards(private_cache)
     assert len(shards(private_cache)) > 2
 

@@ -1,0 +1,20 @@
+"""The 1.7B model's patch on BFCL: python artifacts/experiments/transfer.py BFCL_FOLDER"""
+
+import random
+import sys
+
+import interp
+
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+OF_EACH = 16
+
+bfcl = interp.load_items(sys.argv[1], split="test")
+items = [
+    item
+    for should in ("call", "no_call")
+    for item in random.Random(0).sample([own for own in bfcl if own.should == should], OF_EACH)
+]
+patch = {"steering": "artifacts/steering/smollm2-1.7b-instruct.safetensors"}
+table = interp.compare(MODEL, patch, items, episodes=0, dtype="bf16")
+table.save("artifacts/comparison/bfcl", overwrite=True)
+print(table)
