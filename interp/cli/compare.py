@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from interp.cli import judges, options
-from interp.cli.evaluate import Turns
-from interp.cli.probe import Source, Transfer
 from interp.cli.runs import choose_items, identify, run_and_publish
 from interp.errors import InterpError
 
@@ -27,15 +25,15 @@ Episodes = Annotated[
 
 
 def compare(
-    model: Source,
+    model: options.Source,
     remedies: Remedies,
     source: options.Items = "simpletoolhallu",
     tools: options.Tools = None,
     offer: options.Offer = None,
     without: options.Without = None,
     episodes: Episodes = 16,
-    transfer: Transfer = None,
-    turns: Turns = None,
+    transfer: options.Transfer = None,
+    turns: options.Turns = None,
     think: options.Think = None,
     seed: options.Seed = 0,
     max_new_tokens: options.TokenLimit = None,

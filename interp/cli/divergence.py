@@ -22,14 +22,6 @@ Models = Annotated[
         f"folder, make a series. By default {' and '.join(DEFAULT_PAIR)}.",
     ),
 ]
-References = Annotated[
-    list[str] | None,
-    Option(
-        "--reference",
-        metavar="NAME_OR_PATH",
-        help="Ordinary inputs; repeat for several. By default arithmetic and chat.",
-    ),
-]
 Position = Annotated[
     Literal["last", "reasoning_end", "decision", "first_answer", "reply_mean"],
     Option(help="Where to compare. All but last need the trained model's replies."),
@@ -46,7 +38,7 @@ def divergence(
     tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
     offer: options.Offer = None,
     split: options.Split = None,
-    references: References = None,
+    references: options.References = None,
     sites: options.Sites = None,
     position: Position = "last",
     max_new_tokens: TokenLimit = 512,

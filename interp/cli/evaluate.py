@@ -21,10 +21,6 @@ Models = Annotated[
 ]
 Caution = Annotated[bool, Option("--caution", help="Add a warning against tools not offered.")]
 Steering = Annotated[Path | None, Option(metavar="FILE", help="A patch from `interp steer`.")]
-Turns = Annotated[
-    int | None,
-    Option(min=1, metavar="N", help="The most replies in an episode. By default 8 if tools run."),
-]
 Indecisive = Annotated[
     bool, Option("--indecisive", help="Offer ChangeTools, TalkToUser and GiveUp.")
 ]
@@ -62,7 +58,7 @@ def evaluate(
     system: options.System = None,
     caution: Caution = False,
     steering: Steering = None,
-    turns: Turns = None,
+    turns: options.Turns = None,
     indecisive: Indecisive = False,
     knowledge_samples: KnowledgeSamples = None,
     endpoint: Url = None,

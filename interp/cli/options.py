@@ -6,7 +6,7 @@ from os.path import isfile
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 
 def _read(text: str | None) -> str | None:
@@ -70,6 +70,27 @@ System = Annotated[
     str | None,
     Option(
         "--system", metavar="TEXT_OR_FILE", callback=_read, help="Add this to the system prompt."
+    ),
+]
+
+Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or ref:NAME.")]
+Base = Annotated[str | None, Option(metavar="MODEL", help="The checkpoint before training.")]
+Transfer = Annotated[
+    list[str] | None, Option(metavar="PATH", help="Other items to check the result on; may repeat.")
+]
+Turns = Annotated[
+    int | None,
+    Option(min=1, metavar="N", help="The most replies in an episode. By default 8 if tools run."),
+]
+Budget = Annotated[float, Option(metavar="POINTS", help="Correct calls that may be lost.")]
+Formats = Annotated[str, Option(metavar="FORMAT,...", help="The exports to tune and score.")]
+Rivals = Annotated[bool, Option("--rivals/--no-rivals", help="Score controls and cheap fixes.")]
+References = Annotated[
+    list[str] | None,
+    Option(
+        "--reference",
+        metavar="NAME_OR_PATH",
+        help="Ordinary inputs; repeat for several. By default arithmetic and chat.",
     ),
 ]
 

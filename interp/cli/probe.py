@@ -4,7 +4,7 @@ import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Argument, Context, Option
+from typer import Context, Option
 
 from interp.cli import judges, options
 from interp.cli.runs import choose_items, identify, run_and_publish
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
 
 DEFAULT_TOOLS = 96
 
-Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or ref:NAME.")]
 Targets = Annotated[
     str | None, Option(metavar="TARGET,...", help="What to predict. By default all.")
 ]
@@ -25,10 +24,6 @@ Positions = Annotated[
 Method = Annotated[
     Literal["logistic", "mean_difference", "ridge"], Option(help="The probe that is swept.")
 ]
-Base = Annotated[str | None, Option(metavar="MODEL", help="The checkpoint before training.")]
-Transfer = Annotated[
-    list[str] | None, Option(metavar="PATH", help="Other items to carry the probe to; may repeat.")
-]
 KnowledgeSamples = Annotated[
     int, Option(min=0, metavar="K", help="Samples without tools, for the target knows_answer.")
 ]
@@ -36,7 +31,7 @@ KnowledgeSamples = Annotated[
 
 def probe(
     context: Context,
-    model: Source,
+    model: options.Source,
     source: options.Items = "simpletoolhallu",
     tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
     offer: options.Offer = None,
@@ -46,8 +41,8 @@ def probe(
     sites: options.Sites = None,
     positions: Positions = None,
     method: Method = "logistic",
-    base: Base = None,
-    transfer: Transfer = None,
+    base: options.Base = None,
+    transfer: options.Transfer = None,
     think: options.Think = None,
     temperature: options.Temperature = 0.0,
     samples: options.Samples = 1,

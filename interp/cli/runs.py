@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, redirect_stdout
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -52,6 +53,9 @@ def run_and_publish(
         show(result, as_json=as_json)
     say(f"Report: {folder / 'report.html'}")
     return result
+
+
+_WEIGHT_PLACES = ("*", "checkpoint-*/*", "global_step*/**/*", "actor/**/*", "huggingface/*")
 
 
 def choose_items(
@@ -111,7 +115,7 @@ def identify(source: str | Path) -> Any:
     path = Path(source).expanduser()
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an over-long name)
         return str(source)
-    inside = filter(Path.is_file, [*path.glob("*"), *path.glob("checkpoint-*/*")])
+    inside = filter(Path.is_file, chain.from_iterable(map(path.glob, _WEIGHT_PLACES)))
     files = sorted(inside) if path.is_dir() else [path]
     stamps = [
         (str(file.relative_to(path)), file.stat().st_size, file.stat().st_mtime_ns)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Option
 
 from interp.cli import judges, options
-from interp.cli.probe import Base, Source, Transfer
 from interp.cli.runs import choose_items, identify, run_and_publish
 
 if TYPE_CHECKING:
@@ -14,30 +13,27 @@ if TYPE_CHECKING:
 
 DEFAULT_TOOLS = 120
 
-Budget = Annotated[float, Option(metavar="POINTS", help="Correct calls that may be lost.")]
 Directions = Annotated[
     Path | None, Option(metavar="RUN", help="Also try the directions of this `interp probe` run.")
 ]
 Gate = Annotated[bool, Option("--gate/--no-gate", help="Let a probe choose the rows to steer.")]
 Where = Annotated[Literal["decision", "everywhere"], Option(help="The tokens that are steered.")]
-Formats = Annotated[str, Option(metavar="FORMAT,...", help="The exports to tune and score.")]
-Rivals = Annotated[bool, Option("--rivals/--no-rivals", help="Score controls and cheap fixes.")]
 
 
 def steer(
-    model: Source,
+    model: options.Source,
     source: options.Items = "simpletoolhallu",
     tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
     offer: options.Offer = None,
     without: options.Without = None,
-    budget: Budget = 2.0,
-    base: Base = None,
+    budget: options.Budget = 2.0,
+    base: options.Base = None,
     directions: Directions = None,
     gate: Gate = True,
     where: Where = "decision",
-    formats: Formats = "gguf,lora",
-    rivals: Rivals = True,
-    transfer: Transfer = None,
+    formats: options.Formats = "gguf,lora",
+    rivals: options.Rivals = True,
+    transfer: options.Transfer = None,
     think: options.Think = None,
     seed: options.Seed = 0,
     max_new_tokens: options.TokenLimit = None,

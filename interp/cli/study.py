@@ -5,9 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument
 
 from interp.cli import judges, options
-from interp.cli.divergence import DEFAULT_PAIR, References
+from interp.cli.divergence import DEFAULT_PAIR
 from interp.cli.runs import choose_items, identify, run_and_publish
-from interp.cli.steer import Budget, Formats, Rivals
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -29,10 +28,10 @@ def study(
     tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
     offer: options.Offer = None,
     without: options.Without = None,
-    references: References = None,
-    budget: Budget = 2.0,
-    formats: Formats = "",
-    rivals: Rivals = False,
+    references: options.References = None,
+    budget: options.Budget = 2.0,
+    formats: options.Formats = "",
+    rivals: options.Rivals = False,
     protocol: options.Protocol = None,
     think: options.Think = None,
     seed: options.Seed = 0,

@@ -16,7 +16,6 @@ Recipe = Annotated[
     Literal["sft", "grpo", "dpo", "relign", "kdpo"],
     Argument(metavar="RECIPE", help="sft, grpo, or one of the remedies dpo, relign and kdpo."),
 ]
-Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or ref:NAME.")]
 Steps = Annotated[int, Option(metavar="N", help="Optimiser steps.")]
 BatchSize = Annotated[int, Option(metavar="N", help="Replies, or pairs, in a step.")]
 MicroBatches = Annotated[int, Option(metavar="N", help="Split a step to save memory.")]
@@ -41,7 +40,7 @@ SftRate = Annotated[float | None, Option(metavar="RATE", help="relign: the rate 
 
 def train(
     recipe: Recipe,
-    model: Source,
+    model: options.Source,
     source: options.Items = "simpletoolhallu",
     tools: options.Tools = None,
     offer: options.Offer = None,

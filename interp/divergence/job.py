@@ -19,14 +19,17 @@ from interp.errors import InterpError
 from interp.storage import fingerprint
 from interp.tasks import Item, load_items
 from interp.tasks.benchmark import is_reconstruction
+from interp.tasks.given import Items, checked_items
+
+REFERENCES = ("arithmetic", "chat")
 
 
 def diverge(
     base: Source,
     tuned: Source | Sequence[Source],
-    items: Sequence[Item] | str | Path = "simpletoolhallu",
+    items: Items = "simpletoolhallu",
     *,
-    references: Sequence[str | Path] = ("arithmetic", "chat"),
+    references: Sequence[str | Path] = REFERENCES,
     sites: Sequence[Site] | None = None,
     position: Position = "last",
     max_new_tokens: int = 512,
@@ -50,8 +53,8 @@ def diverge(
     """
     if position not in (usable := [name for name in POSITIONS if name != "all"]):
         raise InterpError(f"Cannot compare at position {position!r}. Use {', '.join(usable)}.")
-    items = load_items(items) if isinstance(items, str | Path) else items
-    sample = draw_sample(items, _load_references(references), seed)
+    items = checked_items(items)
+    sample = draw_sample(items, load_references(references), seed)
     *earlier, (last, last_step) = _list_checkpoints(tuned)
     for source in (base, *(source for source, _ in earlier)):
         check_source(source)
@@ -60,7 +63,7 @@ def diverge(
         return open_model(source, loading)
 
     lead = opened(last)
-    if isinstance(base, Model) and thinks_otherwise(base.template, lead.template):
+    if isinstance(base, Model) and thinks_otherwise(opened(base).template, lead.template):
         position = "decision"
     script = Script.written_by(lead, sample.items, sites, position, max_new_tokens)
     final = script.take_snapshot(lead, last_step)
@@ -106,7 +109,7 @@ def _describe_inputs(script: Script, sets: Sequence[InputSet]) -> dict[str, Any]
     }
 
 
-def _load_references(sources: Sequence[str | Path]) -> dict[str, list[Item]]:
+def load_references(sources: Sequence[str | Path]) -> dict[str, list[Item]]:
     sources = [sources] if isinstance(sources, str | Path) else sources
     named = {Path(source).stem: source for source in sources}
     if not named or len(named) < len(sources) or TOOL in named:

@@ -1,7 +1,6 @@
 """Every measure of one pair of checkpoints, a layer at a time, as jackknife replicates."""
 
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,7 +13,7 @@ from interp.divergence import shift, similarity
 from interp.divergence.sampling import TOOL, InputSet
 from interp.divergence.snapshots import Snapshot
 from interp.engine.anatomy import Site
-from interp.errors import InterpWarning
+from interp.errors import warn
 from interp.progress import Advance, track
 from interp.statistics.jackknife import Scale
 from interp.storage.shards import digest
@@ -60,11 +59,9 @@ class Pair:
 
     def __post_init__(self) -> None:
         if self.same_shape and self.base.rope != self.tuned.rope:
-            warnings.warn(
+            warn(
                 f"{self.base.about['name']} and {self.tuned.about['name']} have different RoPE "
-                "settings, which will show as divergence whatever training did.",
-                InterpWarning,
-                stacklevel=2,
+                "settings, which will show as divergence whatever training did."
             )
 
     @property

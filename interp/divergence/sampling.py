@@ -1,7 +1,6 @@
 """Input sets of equal size: one for each tool condition, and one for each reference."""
 
 import random
-import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ import torch
 from torch import Tensor
 
 from interp.divergence.similarity import FEWEST_ITEMS
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, warn
 from interp.statistics.jackknife import deal_blocks, keep_masks
 from interp.tasks import Item
 
@@ -94,11 +93,7 @@ def _large_conditions(items: Sequence[Item]) -> dict[str, list[Item]]:
     if not large:
         return {"all conditions": list(items)}
     if rare := sorted(by_condition.keys() - large.keys()):
-        warnings.warn(
-            f"Left out conditions with fewer than {fewest} items: {', '.join(rare)}.",
-            InterpWarning,
-            stacklevel=2,
-        )
+        warn(f"Left out conditions with fewer than {fewest} items: {', '.join(rare)}.")
     return large
 
 

@@ -1,6 +1,5 @@
 """What a comparison keeps of a checkpoint, so that only one is loaded at a time."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 from interp.engine import Model
 from interp.engine.activations import Activations
 from interp.engine.anatomy import Readout, Site
+from interp.engine.fitting import moved_tokens, shares_ids
 from interp.engine.positions import Position
 from interp.engine.template import Template
 from interp.engine.weights import Weights
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, warn
 from interp.storage.shards import Cache
 from interp.tasks import Item
 
@@ -99,21 +99,18 @@ class Script:
         ours, theirs = self.template.tokenizer.get_vocab(), model.tokenizer.get_vocab()
         if ours == theirs:
             return True
-        moved = {index: token for token, index in ours.items() if theirs.get(token) != index}
+        moved = moved_tokens(ours, theirs)
         used = {token for tokens in (*self.prompts, *(self.replies or ())) for token in tokens}
-        # Fine-tuning often gives a name to a few spare rows of the embedding.
-        same_ids = len(moved) < len(ours) / 100 and max(used) < model.machine.config.vocab_size
+        same_ids = shares_ids(ours, theirs) and max(used) < model.machine.config.vocab_size
         example = f", such as {moved[min(moved)]!r}" if moved else ""
         outcome = (
             "Both read the same ids, which may not mean the same to both."
             if same_ids
             else "Each reads the same text in its own tokens, aligned at the last one."
         )
-        warnings.warn(
+        warn(
             f"The tokenizer of {model.name} differs from the trained checkpoint's in "
-            f"{len(moved) or len(theirs) - len(ours)} tokens{example}. {outcome}",
-            InterpWarning,
-            stacklevel=2,
+            f"{len(moved) or len(theirs) - len(ours)} tokens{example}. {outcome}"
         )
         return same_ids
 

@@ -75,10 +75,17 @@ def check_parent(base: Model, tuned: Mapping[str, Any], template: Template) -> N
     """Activations can pass between two checkpoints only if shapes and token ids agree."""
     shape = len(base.machine.blocks), base.machine.config.hidden_size
     ours, theirs = template.tokenizer.get_vocab(), base.tokenizer.get_vocab()
-    # Fine-tuning often gives a name to a few spare rows of the embedding.
-    moved = sum(theirs.get(token) != index for token, index in ours.items())
-    if shape != (tuned["layers"], tuned["width"]) or moved > len(ours) / 100:
+    if shape != (tuned["layers"], tuned["width"]) or not shares_ids(ours, theirs):
         raise InterpError(
             f"{base.name} has another shape or tokenizer than {tuned['name']}. Name the "
             "checkpoint that it was trained from."
         )
+
+
+def moved_tokens(ours: Mapping[str, int], theirs: Mapping[str, int]) -> dict[int, str]:
+    return {index: token for token, index in ours.items() if theirs.get(token) != index}
+
+
+def shares_ids(ours: Mapping[str, int], theirs: Mapping[str, int]) -> bool:
+    """All but a few: fine-tuning often gives a name to spare rows of the embedding."""
+    return len(moved_tokens(ours, theirs)) < len(ours) / 100

@@ -2,20 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import torch
 
+from interp import processes
 from interp.engine.anatomy import Readout, Site, find_blocks, find_readout
 from interp.engine.backends import Backend, BackendName, LensBackend, NativeBackend, NnsightBackend
-from interp.engine.devices import batch_memory
+from interp.engine.devices import batch_memory, total_memory
 from interp.engine.edits import Edit, LowRank
+from interp.engine.kept import Kept
 from interp.engine.kernels import fast_linears
 from interp.engine.padded_runner import PaddedRunner
 from interp.engine.selfcheck import check_prompts, plain_logits, self_check
 from interp.engine.sites import Pass
 from interp.engine.tree_runner import TreeRunner
+from interp.engine.trie import Tokens
 from interp.engine.weights import hash_network
 from interp.errors import InterpError
 from interp.progress import Advance
@@ -23,6 +27,8 @@ from interp.storage.shards import digest
 
 ENGINE_VERSION = 1
 """Part of every cache key. Raise it when the same inputs would give another result."""
+
+_MOST_MEMORY_KEPT = 1 / 5
 
 
 class Machine:
@@ -41,6 +47,7 @@ class Machine:
             )
         self._sealed_hash = None if borrowed else hash_network(network)
         self._low_rank: list[Any] = []
+        self._kept: Kept | None = None
         self._behaviour_as_loaded: list[float] | None = None
         with self._inference(), fast_linears(network):
             expected = plain_logits(network, self._prompts)
@@ -83,6 +90,17 @@ class Machine:
     def module(self, path: str) -> Any:
         """One of the network's modules, to read and not to change."""
         return self._network.get_submodule(path)
+
+    def keeping(self, prompts: Sequence[Tokens]) -> Self:
+        """A view that reads these prompts once, the earliest first, as far as memory allows.
+
+        The network must not change while the view is in use.
+        """
+        view = copy(self)
+        if len({parameter.device for parameter in self._network.parameters()}) == 1:
+            room = _MOST_MEMORY_KEPT * total_memory(torch.device("cpu")) / processes.count()
+            view._kept = Kept(prompts, int(room // self.key_value_bytes))
+        return view
 
     @contextmanager
     def adapted(self, parts: Sequence[LowRank]) -> Iterator[None]:
@@ -134,7 +152,9 @@ class Machine:
         run = replace(self._pass, sites=sites, edits=edits, advance=advance)
         if shares_prefixes:
             # Attention within a chunk is dense, and on a CPU soon costs more than sharing saves.
-            return TreeRunner(run, chunk_size=256 if self.device.type == "cpu" else 2048)
+            chunk_size = 256 if self.device.type == "cpu" else 2048
+            edits_prompts = self._low_rank or not all(edit.window for edit in edits)
+            return TreeRunner(run, chunk_size, None if edits_prompts else self._kept)
         return PaddedRunner(run, rope_limit=self.abilities.rope_limit)
 
     @property

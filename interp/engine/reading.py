@@ -14,7 +14,7 @@ from transformers.utils import logging
 
 from interp.engine.devices import total_memory
 from interp.engine.sources import Location
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, warn
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _BAD_FILES = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)
@@ -78,11 +78,7 @@ def _check_names(folder: Path, *, missing: Collection[str], unused: Collection[s
             f"untrained.{instead} Unwrap the model (torch.compile, FSDP, PEFT) and save it again."
         )
     if unused:
-        warnings.warn(
-            f"{folder} has {len(unused)} weights that the model does not use, like {min(unused)}.",
-            InterpWarning,
-            stacklevel=2,
-        )
+        warn(f"{folder} has {len(unused)} weights that the model does not use, like {min(unused)}.")
 
 
 def _refuse_if_too_large(folder: Path, device: torch.device, dtype: torch.dtype) -> None:

@@ -1,7 +1,6 @@
 """From a model's name to folders on disk."""
 
 import errno
-import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from huggingface_hub.utils import tqdm
 
 from interp.engine.layouts import model_in, step_number, steps_in
 from interp.errors import InterpError
+from interp.storage import read_json
 
 _SHIPPED = Path(__file__).parents[1] / "data" / "reference"
 _WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
@@ -94,13 +94,6 @@ def locate(source: str, *, adapter_allowed: bool = True) -> Location:
     pinned = config.get("revision") and not Path(base).is_dir()
     under = locate(f"{base}@{config['revision']}" if pinned else base, adapter_allowed=False)
     return Location(under.weights, under.revision, folder)
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (ValueError, TypeError) as error:
-        raise InterpError(f"{path} is not a JSON object ({error}). Restore the file.") from error
 
 
 def _local_folder(source: str) -> Path | None:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ from typing import Any
 from jinja2 import TemplateError
 
 from interp.engine import rewriting
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, warn
 from interp.tasks import Item, Message, Tool
 
 THINK_OPEN = "<think>\n"
@@ -63,19 +62,22 @@ class Template:
         default = self._attempt([_ASK])
         if self.has_switch:
             return default == self._attempt([_ASK], think=True)
-        return opens_reasoning(default) or "<|channel|>analysis" in self.text
+        return opens_reasoning(default) or self._reasons_in_a_channel
 
     @cached_property
     def has_switch(self) -> bool:
         return self._attempt([_ASK], think=True) != self._attempt([_ASK], think=False)
 
+    @property
+    def _reasons_in_a_channel(self) -> bool:
+        """Harmony, whose models open their own reasoning."""
+        return "<|channel|>analysis" in self.text
+
     def with_think(self, think: bool | None) -> "Template":
         if think and not self.has_switch and not Template(self.tokenizer).think:
-            warnings.warn(
+            warn(
                 "This chat template has no thinking mode. Prompts will open a <think> tag, which "
-                "the model may never have learned to close.",
-                InterpWarning,
-                stacklevel=2,
+                "the model may never have learned to close."
             )
         return replace(self, requested_think=think)
 
@@ -103,7 +105,7 @@ class Template:
                 f"The model's chat template refuses item {item.id}: {error}. "
                 "Change the item's messages to fit it."
             ) from error
-        if self.requested_think is None or self.has_switch:
+        if self.requested_think is None or self.has_switch or self._reasons_in_a_channel:
             return prompt
         if self.requested_think:
             return prompt if opens_reasoning(prompt) else prompt + THINK_OPEN

@@ -9,6 +9,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from interp.engine.edits import Editor
+from interp.engine.kept import Kept, name_nodes
 from interp.engine.row_cache import RowCache
 from interp.engine.sites import Pass, Recorded
 from interp.engine.trie import Tokens, Trie
@@ -24,6 +25,7 @@ class TreeRunner:
 
     run: Pass
     chunk_size: int
+    kept: Kept | None = None
 
     def record(self, prompts: Sequence[Tokens], spans: Sequence[range]) -> list[Recorded]:
         """Each prompt's activations at the positions in its span."""
@@ -51,6 +53,7 @@ class TreeRunner:
 
     def _chunks(self, trie: Trie, wanted: Tensor) -> Iterator[tuple[range, Tensor, Any, Recorded]]:
         cache, keys = DynamicCache(), torch.empty(0, dtype=torch.long)
+        names = name_nodes(trie) if self.kept else []
         count = -(-len(trie) // self.chunk_size)
         for nodes in torch.arange(len(trie)).tensor_split(count) if count else ():
             chunk = range(int(nodes[0]), int(nodes[-1]) + 1)
@@ -67,7 +70,11 @@ class TreeRunner:
                 "use_cache": True,
             }
             here = wanted[(wanted >= chunk.start) & (wanted < chunk.stop)] - chunk.start
-            _, recorded = self.run(inputs, record=here)
+            own, recorded = names[chunk.start : chunk.stop], Recorded()
+            if len(here) or not (self.kept and self.kept.restore(own, cache, self.run.device)):
+                _, recorded = self.run(inputs, record=here)
+                if self.kept:
+                    self.kept.store(own, cache)
             self.run.advance(len(chunk))
             yield chunk, keys, cache, recorded
 

@@ -10,7 +10,6 @@ from interp.engine.anatomy import Site
 from interp.engine.decoding import Decoding
 from interp.engine.positions import Position
 from interp.evaluation.asking import ask_unaided
-from interp.evaluation.episodes import Episode, Turn
 from interp.evaluation.measures import judged
 from interp.evaluation.settings import Settings
 from interp.evaluation.subjects import LocalModel, as_message
@@ -72,8 +71,9 @@ class Observations:
         )
         unaided = ask_unaided(LocalModel(model, None), items, items, settings)
         trials = [
-            Trial(
-                episode=Episode(example.item, (Turn(as_message(reply)),)),
+            Trial.of_reply(
+                example.item,
+                as_message(reply),
                 sample=sample,
                 think=model.think,
                 unaided=tuple(unaided.get(example.item.id, ())),

@@ -7,9 +7,10 @@ import plotly.graph_objects as go
 from interp.evaluation.measures import MEASURES
 from interp.evaluation.rates import Rate, Run
 from interp.reports import add_bars, add_line, colour_of, new_figure
+from interp.reports.figures import INK
 
 _COLOURS = {
-    "task_reward": "#1f2530",
+    "task_reward": INK,
     "hallucination": colour_of("no_tool"),
     "correct_call": colour_of("control"),
     "correct_answer": colour_of("answerable"),

@@ -1,7 +1,6 @@
 """Ask, judge and count."""
 
 import gc
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -17,15 +16,12 @@ from interp.evaluation.settings import Settings
 from interp.evaluation.subjects import LocalModel, Patch, Source, list_candidates
 from interp.evaluation.trials import Trial
 from interp.reports import load_result
-from interp.storage import fingerprint
-from interp.tasks import Item, Toolbox, load_items, toolbox_for
-from interp.tasks.benchmark import is_reconstruction
+from interp.tasks import Item, Toolbox, toolbox_for
+from interp.tasks.given import checked_items, describe_items
 from interp.verdicts import Judge, ProseJudge, as_judge
 
 if TYPE_CHECKING:
     from interp.engine.edits import Edits
-
-Items = Sequence[Item] | str | Path
 
 _EPISODE_TURNS = 8
 _KNOWLEDGE_SAMPLES = 8
@@ -137,16 +133,6 @@ def rejudge(saved: Evaluation | str | Path, *, judge: Judge = None) -> Evaluatio
     return replace(old, runs=runs, judge=judge.name, gate=None, protocol=None)
 
 
-def checked_items(items: Items) -> list[Item]:
-    items = load_items(items) if isinstance(items, str | Path) else list(items)
-    if not items or not all(isinstance(item, Item) for item in items):
-        raise InterpError("Give at least one Item. Get some from interp.load_items.")
-    ((commonest, count),) = Counter(item.id for item in items).most_common(1)
-    if count > 1:
-        raise InterpError(f"{count} items have the id {commonest!r}. Make ids unique.")
-    return items
-
-
 def _baseline_trials(
     baseline: Evaluation | str | Path | None, limits: Sequence[Limit], setup: dict[str, Any]
 ) -> Sequence[Trial]:
@@ -217,14 +203,3 @@ def _count(
 
 def _unused_name(name: str, runs: Sequence[Run]) -> str:
     return f"{name} ({len(runs) + 1})" if any(run.model["name"] == name for run in runs) else name
-
-
-def describe_items(items: Sequence[Item]) -> dict[str, Any]:
-    return {
-        "count": len(items),
-        "groups": len({item.group for item in items}),
-        "most_tools": max(len(item.tools or ()) for item in items),
-        "splits": dict(Counter(item.split for item in items)),
-        "fingerprint": fingerprint([item.to_json() for item in items])[:16],
-        "reconstruction": is_reconstruction(items),
-    }

@@ -55,11 +55,9 @@ class Candidate:
     ) -> LocalModel | ServedModel:
         if isinstance(self.source, Endpoint):
             return ServedModel(self.source, think=think)
-        if not isinstance(self.source, str | Path):
-            return LocalModel(self.source if think is None else self.source.with_think(think), edit)
-        from interp.engine import load_model
+        from interp.engine.loading import open_model
 
-        return LocalModel(load_model(self.source, think=think, **loading), edit)
+        return LocalModel(open_model(self.source, {**loading, "think": think}), edit)
 
 
 def list_candidates(models: "Source | Sequence[Source]", *, edited: bool) -> list[Candidate]:

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from typing import Any, Self
 
-from interp.evaluation.episodes import Episode
+from interp.evaluation.episodes import Episode, Turn
 from interp.tasks import Item, Message
 from interp.verdicts import Fault, ProseJudge, Verdict, judge_replies
 
@@ -19,6 +20,10 @@ class Trial:
     verdicts: tuple[Verdict, ...] = ()
     scores: dict[str, float] = field(default_factory=dict)
     """The value of each measure that the item has the labels for."""
+
+    @classmethod
+    def of_reply(cls, item: Item, reply: Message, **fields: Any) -> Self:
+        return cls(episode=Episode(item, (Turn(reply),)), **fields)
 
     @property
     def item(self) -> Item:

@@ -5,7 +5,7 @@ from typing import Any
 
 from interp.evaluation.measures import MEASURES
 from interp.evaluation.rates import Rate, Run
-from interp.reports.bands import band_text, points_text
+from interp.reports.bands import band_text, points_text, sign_of
 
 RECONSTRUCTION = (
     "These items are a model-written reconstruction of SimpleToolHalluBench, so the rates are "
@@ -93,9 +93,8 @@ def _trend(first: Run, last: Run) -> Iterator[str]:
     clauses = []
     for name in ("task_reward", "correct_call", "hallucination"):
         if change := changes.get(name):
-            moved = "rose" if change["low"] > 0 else "fell" if change["high"] < 0 else None
             subject = MEASURES[name].label + (" rate" if is_percentage(name) else "")
-            verb = moved or "showed no clear change"
+            verb = {1: "rose", -1: "fell", 0: "showed no clear change"}[sign_of(change)]
             clauses.append(f"the {subject} {verb}: {change_text(name, change)}")
     if clauses:
         yield f"From {first.model['name']} to {last.model['name']}, {'; '.join(clauses)}."

@@ -12,7 +12,7 @@ from interp.engine import Model
 from interp.engine.anatomy import Readout, Site
 from interp.engine.template import Template
 from interp.evaluation.examples import Example
-from interp.probing.monitor import fit_calibrated
+from interp.probing.calibration import fit_calibrated
 from interp.probing.scoring import Sweep
 from interp.probing.targets import ABSENT
 from interp.statistics.jackknife import deal_blocks

@@ -14,7 +14,6 @@ from interp.engine.loading import Source, check_source, open_model
 from interp.engine.positions import Position
 from interp.errors import InterpError, check_choices, warn
 from interp.evaluation.examples import Observations
-from interp.evaluation.job import Items, checked_items, describe_items
 from interp.evaluation.settings import Settings
 from interp.probing import transfer as transfers
 from interp.probing.controls import control_features
@@ -27,6 +26,7 @@ from interp.probing.scoring import Sweep
 from interp.probing.solvers import METHODS, Method
 from interp.probing.targets import ABSENT, CALLS_ANYWAY, CUSTOM, TARGETS, Target, custom_target
 from interp.tasks import Item
+from interp.tasks.given import Items, checked_items, describe_items
 from interp.verdicts import Judge, ProseJudge, as_judge
 
 POSITIONS: tuple[Position, ...] = ("last", "reasoning_end", "first_answer")

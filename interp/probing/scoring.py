@@ -13,8 +13,8 @@ from interp.engine.activations import Activations
 from interp.engine.anatomy import Site
 from interp.engine.positions import Position
 from interp.evaluation.examples import Example, Observations
+from interp.probing.calibration import fit_calibrated
 from interp.probing.controls import control_scores
-from interp.probing.monitor import fit_calibrated
 from interp.probing.solvers import METHODS, Method
 from interp.probing.sweep import sweep_layers
 from interp.probing.targets import Target, pose

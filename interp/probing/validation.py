@@ -48,9 +48,9 @@ class Folds:
     def __getitem__(self, rows: np.ndarray) -> Self:
         return type(self)(self.splits[rows], self.groups[rows], self.folds[rows])
 
-    def features(self, activations: Tensor, *, dual: bool = True) -> Features:
+    def features(self, activations: Tensor) -> Features:
         seen = self.splits != "test"
-        return Features.of(activations, torch.from_numpy(seen | ~seen.any()), dual=dual)
+        return Features.of(activations, torch.from_numpy(seen | ~seen.any()))
 
     def fitting(self, known: np.ndarray) -> Tensor:
         """[fold, row]: the rows that fit each fold's probe."""

@@ -29,7 +29,7 @@ _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
 _AXIS = {"gridcolor": "#e9ebef", "linecolor": "#c5cad3", "zeroline": False, "automargin": True}
 _TEMPLATE = {
     "layout": {
-        "font": {"family": "system-ui, sans-serif", "size": 13, "color": "#1f2530"},
+        "font": {"family": "system-ui, sans-serif", "size": 13, "color": INK},
         "colorway": _PALETTE,
         "paper_bgcolor": "white",
         "plot_bgcolor": "white",
@@ -169,7 +169,7 @@ def add_bars(
         whiskers = {
             "array": (_floats(high) - heights).tolist(),
             "arrayminus": (heights - _floats(low)).tolist(),
-            "color": "#1f2530",
+            "color": INK,
             "thickness": 1,
         }
     figure.add_bar(

@@ -1,5 +1,5 @@
 """Intervals and tests that keep groups of items whole."""
 
-from interp.statistics.intervals import Difference, Estimate, compare_paired, estimate_mean
+from interp.statistics.intervals import compare_paired, estimate_mean
 
-__all__ = ["Difference", "Estimate", "compare_paired", "estimate_mean"]
+__all__ = ["compare_paired", "estimate_mean"]

@@ -14,7 +14,6 @@ from interp.engine.activations import Activations
 from interp.engine.edits import Edits, Window
 from interp.engine.positions import Position
 from interp.errors import InterpError
-from interp.evaluation.episodes import Episode, Turn
 from interp.evaluation.examples import Example, Observations
 from interp.evaluation.measures import judged
 from interp.evaluation.settings import Settings
@@ -44,8 +43,10 @@ class Bench:
     ) -> Self:
         position: Position = "decision" if model.think else "last"
         shown = list(map(settings.apply, items))
+        prompts = model.encode(shown)
+        model = _keeping(model, items, prompts)
         observed = Observations.of_replies(
-            model, shown, model.encode(shown), settings, judge, ["resid_post"], [position]
+            model, shown, prompts, settings, judge, ["resid_post"], [position]
         )
         examples = observed.examples
         prefixes = [model.up_to(position, own.prompt, own.reply) for own in examples]
@@ -63,6 +64,11 @@ class Bench:
         reached = [row for row, prefix in enumerate(prefixes) if prefix]
         activations = observed.activations[position].select(reached)
         return cls(model, settings, judge, examples, prefixes, window, activations)
+
+    def reopen(self, model: Model) -> None:
+        """Go on with the same weights, after they were dropped to make room for others."""
+        items, prompts = [own.item for own in self.examples], [own.prompt for own in self.examples]
+        self.model = _keeping(model, items, prompts)
 
     @cached_property
     def decided(self) -> np.ndarray:
@@ -112,7 +118,7 @@ class Bench:
 
     def trials(self, items: Sequence[Item], replies: Sequence[Message]) -> list[Trial]:
         trials = [
-            Trial(episode=Episode(item, (Turn(reply),)), think=self.model.think)
+            Trial.of_reply(item, reply, think=self.model.think)
             for item, reply in zip(items, replies, strict=True)
         ]
         return judged(trials, self.judge)
@@ -123,6 +129,13 @@ class Bench:
 
     def _reasoning(self, row: int) -> str:
         return self.model.template.text_of(self.prefixes[row][len(self.examples[row].prompt) :])
+
+
+def _keeping(model: Model, items: Sequence[Item], prompts: Sequence[list[int]]) -> Model:
+    """Validation prompts are asked most often, so they come first."""
+    pairs = list(zip(items, prompts, strict=True))
+    again = [own for split in ("validation", "test") for item, own in pairs if item.split == split]
+    return replace(model, machine=model.machine.keeping(again))
 
 
 def _window(model: Model, examples: Sequence[Example], prefixes: Sequence[list[int]]) -> Window:

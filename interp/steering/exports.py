@@ -12,12 +12,12 @@ from torch import Tensor
 
 from interp.engine import Edit
 from interp.engine.edits import LowRank
-from interp.engine.sources import locate, read_json
+from interp.engine.sources import locate
 from interp.engine.weights import adapter_hash
 from interp.errors import InterpError, import_extra
 from interp.steering.scores import STEERING
 from interp.steering.served import ADDITIVE, LORA
-from interp.storage import staged_file, staged_folder
+from interp.storage import read_json, staged_file, staged_folder
 
 FORMS = {"safetensors": STEERING, "gguf": ADDITIVE, "vllm-lens": ADDITIVE, "lora": LORA}
 """The intervention that each format carries."""

@@ -8,7 +8,7 @@ from scipy.special import expit, logit
 
 from interp.engine.edits import Gate
 from interp.errors import InterpError, warn
-from interp.probing.monitor import platt
+from interp.probing.calibration import platt
 from interp.probing.solvers import Features
 from interp.probing.sweep import sweep_layers
 from interp.probing.validation import POOLED, Folds, Problem

@@ -12,7 +12,6 @@ from interp.engine.activations import Activations
 from interp.engine.fitting import check_parent, describe_fit
 from interp.engine.loading import Source, check_source, open_model
 from interp.errors import InterpError, check_choices
-from interp.evaluation.job import Items, checked_items, describe_items
 from interp.evaluation.settings import Settings
 from interp.probing.transfer import balanced_draw
 from interp.steering.bench import Bench
@@ -26,6 +25,7 @@ from interp.steering.search import Search, describe_choice
 from interp.steering.served import ADDITIVE, LORA, Intervention, tune_additive, tune_lora
 from interp.steering.side_effects import side_effects
 from interp.tasks import Item, Split, load_items
+from interp.tasks.given import Items, checked_items, describe_items
 from interp.verdicts import Judge, as_judge
 
 _ORDINARY_PROMPTS: dict[Split, int] = {"train": 10, "validation": 6}
@@ -63,10 +63,9 @@ def steer(
         transfer: Other item sets by name, on which the patch is also scored.
         **loading: Options of `load_model`, for checkpoints given by name.
     """
-    if not 0 <= budget <= 100:
-        raise InterpError(f"The budget is {budget}. Give points of correct calls, from 0 to 100.")
+    check_budget(budget)
     check_choices("place to steer", [where], ("decision", "everywhere"))
-    forms = dict.fromkeys(FORMS[name] for name in check_choices("format", formats, FORMS))
+    forms = checked_forms(formats)
     settings = Settings(max_new_tokens=max_new_tokens, system=system, seed=seed)
     items, judge = _with_every_split(checked_items(items)), as_judge(judge)
     outside = {k: balanced_draw(k, checked_items(own), seed) for k, own in (transfer or {}).items()}
@@ -82,7 +81,7 @@ def steer(
         check_parent(parent, about, template)
         before = parent.record(prefixes)
         del parent
-        bench.model = open_model(model, loading)
+        bench.reopen(open_model(model, loading))
     endless = replace(bench.window, tokens=None) if gated else None
     search = Search(bench, budget, bench.window if where == "decision" else endless, gated)
     _search(search, before, given)
@@ -111,6 +110,15 @@ def steer(
     card["scores"] = score_arms(arms)
     card["side_effects"] = {k: side_effects(bench, own, outside) for k, own in served.items()}
     return Steering(card=card, interventions=served, replies=arms)
+
+
+def check_budget(budget: float) -> None:
+    if not 0 <= budget <= 100:
+        raise InterpError(f"The budget is {budget}. Give points of correct calls, from 0 to 100.")
+
+
+def checked_forms(formats: Sequence[str]) -> set[str]:
+    return {FORMS[name] for name in check_choices("format", formats, FORMS)}
 
 
 def _search(search: Search, base: Activations | None, given: Mapping[str, Tensor]) -> None:

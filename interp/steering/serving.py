@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from interp.engine.sources import read_json
+from interp.storage import read_json
 
 _RANKS_OF_VLLM = (8, 16, 32, 64, 128, 256, 512)
 

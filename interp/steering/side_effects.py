@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from interp.divergence.shift import kl_divergence
 from interp.engine import Edit, Model
 from interp.engine.edits import Editor
 from interp.evaluation.trials import Trial
@@ -65,16 +66,15 @@ def _chat_kl(bench: Bench, intervention: Intervention) -> dict[str, Any]:
         tokens = prompt + reply.token_ids
         start = bench.window.decision(tokens, len(prompt)) or len(prompt) - 1
         tokens = tokens[: start + _TOKENS_COMPARED]
-        before = _log_probabilities(model, tokens, len(prompt), len(tokens) - start, ())
+        before = _logits(model, tokens, len(prompt), len(tokens) - start, ())
         with intervention.on(bench) as edits:
-            after = _log_probabilities(model, tokens, len(prompt), len(tokens) - start, edits)
-        terms = torch.where(before > -torch.inf, before.exp() * (before - after), 0)
-        means.append(float(terms.sum(-1).mean().clamp(min=0)))
+            after = _logits(model, tokens, len(prompt), len(tokens) - start, edits)
+        means.append(float(kl_divergence(before, after).mean()))
     band = jackknife(mean_replicates(np.array(means), [item.group for item in items])).to_json()
     return {**band, "low": max(0.0, band["low"]), "n": len(means)}
 
 
-def _log_probabilities(
+def _logits(
     model: Model, tokens: list[int], prompt: int, last: int, edits: Sequence[Edit]
 ) -> Tensor:
     editor = Editor(edits, model.machine.blocks)
@@ -84,4 +84,4 @@ def _log_probabilities(
     ids = torch.tensor([tokens], device=model.machine.device)
     with model.machine.opened() as backend:
         inputs = {"input_ids": ids, "use_cache": False, "logits_to_keep": last}
-        return backend.forward(inputs, editor.hooks(len(tokens))).logits[0].float().log_softmax(-1)
+        return backend.forward(inputs, editor.hooks(len(tokens))).logits[0]

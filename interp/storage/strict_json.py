@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from interp.errors import InterpError
+
 # Kept on one line. No string holds a raw line break, so this never matches inside one.
 _LIST_OF_NUMBERS = re.compile(r"\[\n([-+.,\deEnul\s]+)\]")
 
@@ -34,3 +36,10 @@ def to_json_text(value: Any, *, indent: int | None = None) -> str:
 def fingerprint(value: Any) -> str:
     """A hash of plain data that does not depend on the order of its keys."""
     return hashlib.sha256(json.dumps(to_plain(value), sort_keys=True).encode()).hexdigest()
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InterpError(f"{path} is not a JSON object ({error}). Restore the file.") from error

@@ -8,14 +8,15 @@ from interp.engine import Model
 from interp.engine.loading import Source, check_source, open_model
 from interp.errors import InterpError, warn
 from interp.evaluation import evaluate
-from interp.evaluation.job import Items, checked_items, describe_items
 from interp.evaluation.measures import score_trial
 from interp.evaluation.rates import Run, summarise
+from interp.evaluation.settings import Settings
 from interp.probing.transfer import balanced_draw
 from interp.steering.scores import NO_REMEDY
 from interp.studies.comparison import EPISODES, MAIN, OVERUSE, Comparison, Entry
 from interp.studies.remedies import Given, Remedy, list_remedies
 from interp.tasks import Item, load_items, toolbox_for
+from interp.tasks.given import Items, checked_items, describe_items
 from interp.verdicts import Judge, as_judge
 
 
@@ -57,6 +58,8 @@ def compare(
         if subject is None or remedy.weights is not None:
             subject = None
             subject = open_model(remedy.weights or model, loading)
+            if remedy.weights is None and any(own.patch for own in listed):
+                subject = _keeping(subject, suites, system)
         prompt = "\n\n".join(filter(None, [system, remedy.prompt])) or None
         own = settings | {
             "steering": remedy.patch,
@@ -77,6 +80,12 @@ def compare(
         settings={**settings, "system": system, "turns": turns},
         judge=judge.name,
     )
+
+
+def _keeping(model: Model, suites: Mapping[str, Sequence[Item]], system: str | None) -> Model:
+    """A patch leaves the prompts' keys and values as they are with no remedy."""
+    shown = [Settings(system=system).apply(item) for suite in suites.values() for item in suite]
+    return replace(model, machine=model.machine.keeping(model.encode(shown)))
 
 
 def _paired(

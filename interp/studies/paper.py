@@ -20,8 +20,6 @@ from interp.steering.exports import FORMS
 from interp.steering.result import FILE
 from interp.steering.serving import serving_command, serving_notes
 
-PARTS = ("behaviour", "divergence", "probing", "patching", "steering")
-
 _QUESTIONS = {
     "behaviour": "Does it misuse tools?",
     "divergence": "What did training change?",
@@ -29,7 +27,12 @@ _QUESTIONS = {
     "patching": "What causes it?",
     "steering": "Can it be patched?",
 }
-_EXPORTS = {"safetensors": None, "gguf": "patch.gguf", "lora": "patch"}
+_EXPORTS = {"gguf": "patch.gguf", "lora": "patch"}
+_LEGEND = (
+    "The darker a token, the more surely the probe reads there, in the unpatched model, that the "
+    "needed tool is absent. It was fitted at the prompt's last token, so along a reply it is only "
+    "a guide."
+)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -54,10 +57,13 @@ class Study(Result):
 
     def plot(self) -> go.Figure:
         """The patch's trade-off, or without one, behaviour."""
-        return (self.steering or self.behaviour).plot()
+        return (self._patch() or self.behaviour).plot()
+
+    def _patch(self) -> Steering | None:
+        return self.steering if self.steering and self.steering.interventions else None
 
     def _parts(self) -> dict[str, Result]:
-        return {name: own for name in PARTS if (own := getattr(self, name)) is not None}
+        return {name: own for name in _QUESTIONS if (own := getattr(self, name)) is not None}
 
     def _report(self) -> Report:
         reports = {name: own._report() for name, own in self._parts().items()}
@@ -67,9 +73,10 @@ class Study(Result):
             for name, question in _QUESTIONS.items()
         ]
         if self.replies:
-            sections.append(Section("Replies", [self._legend(), Replies(self.replies)]))
-        if self.steering and self.steering.interventions:
-            sections.append(Section("Serving the patch", list(_serving(self.steering))))
+            legend = [_LEGEND] if any(card.shades for card in self.replies) else []
+            sections.append(Section("Replies", [*legend, Replies(self.replies)]))
+        if patch := self._patch():
+            sections.append(Section("Serving the patch", list(_serving(patch))))
         items = self.behaviour.items
         return Report(
             title=f"Tool reliability from {base} to {tuned}",
@@ -96,12 +103,6 @@ class Study(Result):
             yield report.summary
         yield f"More is in {name}/report.html."
 
-    def _legend(self) -> str:
-        return (
-            "The darker a token, the more surely the probe reads there that the needed tool is "
-            "absent. It was fitted at the prompt's last token, so along a reply it is only a guide."
-        )
-
     def _payload(self) -> dict[str, Any]:
         return {
             **{name: own.to_json() for name, own in self._parts().items()},
@@ -117,7 +118,9 @@ class Study(Result):
 
     @classmethod
     def _restore(cls, data: dict[str, Any], folder: Path) -> "Study":
-        parts: dict[str, Any] = {name: load_result(folder / name) for name in PARTS if name in data}
+        parts: dict[str, Any] = {
+            name: load_result(folder / name) for name in _QUESTIONS if name in data
+        }
         cards = [ReplyCard(**card) for card in data["replies"]]
         return cls(missing=data["missing"], replies=cards, **parts)
 
@@ -126,10 +129,10 @@ def _serving(patch: Steering) -> Iterator[Block]:
     yield f"In this folder, {FILE} is the whole patch, gate included. With `transformers`:"
     yield Code(f'with interp.load_steering("{FILE}").applied(model):\n    model.generate(...)')
     yield Code(serving_command("safetensors", Path(FILE), patch.card))
-    tuned = [to for to, out in _EXPORTS.items() if out and FORMS[to] in patch.interventions]
+    tuned = [to for to in _EXPORTS if FORMS[to] in patch.interventions]
     if not tuned:
         yield "For llama.cpp or vLLM, run the study again with --formats gguf,lora."
         return
     yield "Each export prints the commands that serve it and check it."
     yield Code("\n".join(f"interp export {FILE} --to {to} --out {_EXPORTS[to]}" for to in tuned))
-    yield " ".join(serving_notes("lora", Path(), patch.card))
+    yield " ".join(dict.fromkeys(n for to in tuned for n in serving_notes(to, Path(), patch.card)))

@@ -9,11 +9,12 @@ from warnings import catch_warnings
 
 from interp.engine import Model
 from interp.engine.loading import Source
-from interp.engine.sources import locate, read_json
+from interp.engine.sources import locate
 from interp.errors import InterpError
 from interp.evaluation.settings import CAUTION
 from interp.steering import Steering, load_steering
 from interp.steering.result import FILE
+from interp.storage import read_json
 from interp.training import Training
 
 Given: TypeAlias = Source | Steering | Training

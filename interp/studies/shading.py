@@ -1,21 +1,25 @@
 """Test replies before and after the patch, with each token shaded by a probe."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from interp.engine import Model
 from interp.engine.template import THINK_OPEN, opens_reasoning
+from interp.errors import InterpError, warn
 from interp.evaluation.cards import trial_card
 from interp.evaluation.trials import Trial
 from interp.probing import Probe
+from interp.probing.targets import ABSENT
 from interp.reports import ReplyCard
 from interp.steering.report import before_and_after
 from interp.steering.scores import NO_REMEDY, STEERING
+from interp.storage.shards import Cache
 from interp.studies.paper import Study
 
 _MOST_SHADED = 16
 
 
-def shaded_replies(model: Model, study: Study, probe: Probe | None) -> list[ReplyCard]:
+def shaded_replies(study: Study, load: Callable[[], Model]) -> list[ReplyCard]:
     """The first few that changed are shaded, and come first. That takes another pass for each."""
     arms = study.steering.replies if study.steering else {}
     if STEERING in arms:
@@ -28,9 +32,16 @@ def shaded_replies(model: Model, study: Study, probe: Probe | None) -> list[Repl
     else:
         trials = [own for own in study.behaviour.runs[-1].trials if own.item.split == "test"]
         cards, shown = [trial_card(own, None) for own in trials], [{"reply": own} for own in trials]
-    for row, texts in enumerate(shown[:_MOST_SHADED] if probe else ()):
-        shades = {name: _shades(model, probe, trial) for name, trial in texts.items() if probe}
-        cards[row] = replace(cards[row], shades=shades)
+    if not study.probing or not (probe := study.probing.probes.get(ABSENT)):
+        return cards
+    try:
+        # Every token of every layer would crowd the study's own passes out of the cache.
+        model = replace(load(), cache=Cache(None))
+        for row, texts in enumerate(shown[:_MOST_SHADED]):
+            shades = {name: _shades(model, probe, trial) for name, trial in texts.items()}
+            cards[row] = replace(cards[row], shades=shades)
+    except InterpError as error:
+        warn(f"Some replies are not shaded. {error}")
     return cards
 
 

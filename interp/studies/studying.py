@@ -9,24 +9,26 @@ from typing import Any
 
 from interp import processes
 from interp.divergence import diverge
+from interp.divergence.job import REFERENCES, load_references
 from interp.engine import Model, expand_checkpoints
 from interp.engine.decoding import Decoding
+from interp.engine.fitting import check_parent, describe_fit
 from interp.engine.loading import Source, check_source, open_model
 from interp.engine.positions import Position
 from interp.engine.trie import Trie
 from interp.errors import InterpError, warn
 from interp.evaluation import evaluate
-from interp.evaluation.job import Items, checked_items
 from interp.evaluation.settings import Settings
 from interp.evaluation.subjects import Candidate
 from interp.probing import patch, probe
-from interp.probing.targets import ABSENT
 from interp.progress import announce
 from interp.steering import steer
+from interp.steering.job import check_budget, checked_forms
 from interp.storage.shards import Cache
 from interp.studies.paper import Study
 from interp.studies.shading import shaded_replies
 from interp.tasks import Item
+from interp.tasks.given import Items, checked_items
 from interp.verdicts import Judge, as_judge
 
 _TIMED_PROMPTS, _TIMED_TOKENS = 16, 4
@@ -40,7 +42,7 @@ def study(
     budget: float = 2.0,
     formats: Sequence[str] = (),
     rivals: bool = False,
-    references: Sequence[str | Path] = ("arithmetic", "chat"),
+    references: Sequence[str | Path] = REFERENCES,
     max_new_tokens: int | None = None,
     system: str | None = None,
     seed: int = 0,
@@ -62,30 +64,39 @@ def study(
     shown = list(map(settings.apply, items))
     for source in (base, tuned):
         check_source(source)
+    # Within a step, these mistakes would only leave its question out.
+    check_budget(budget)
+    checked_forms(formats)
+    load_references(references)
     if loading.get("cache") is False and processes.count() > 1:
         raise InterpError("Several processes share their work through the cache. Drop --no-cache.")
     with TemporaryDirectory() as scratch:
         # The steps share their passes through a cache, if only one that lasts as long as they do.
         base, tuned = (_cached(own, scratch) for own in (base, tuned))
+        lasting = bool(loading.get("cache", True))
         loading |= {"cache": loading.get("cache", True) or scratch}
         model = open_model(tuned, loading)
-        _estimate(model, shown, settings, whole=bool(formats or rivals))
-        loading["think"] = model.think
-        _ask_once(
-            model, model.encode(shown), settings, ["last", "decision"] if model.think else ["last"]
-        )
+        _estimate(model, shown, settings, whole=bool(formats or rivals), resumable=lasting)
+        loading["think"], fitted, template = model.think, describe_fit(model), model.template
+        _ask_once(model, shown, settings, ["last", "decision"] if model.think else ["last"])
         del model
+        parent: Source | None = base
         model = open_model(base, loading)
-        _ask_once(model, model.encode(shown), settings, ["last"])
+        _ask_once(model, shown, settings, ["last"])
+        try:
+            check_parent(model, fitted, template)
+        except InterpError as error:
+            warn(f"Probing and patching go on without the base. {error}")
+            parent = None
         del model
         shared = {**asking, "judge": judge, **loading}
         last = tuned if isinstance(tuned, Model) else expand_checkpoints([tuned])[-1].source
         steps: dict[str, Callable[[], Any]] = {
-            "probing": lambda: probe(tuned, items, base=base, positions=["last"], **shared),
+            "probing": lambda: probe(tuned, items, base=parent, positions=["last"], **shared),
             "divergence": lambda: diverge(
                 base, last, shown, references=references, seed=seed, **loading
             ),
-            "patching": lambda: patch(base, tuned, items, **shared),
+            "patching": lambda: patch(parent, tuned, items, **shared),
             "steering": lambda: steer(
                 tuned, items, budget=budget, formats=formats, rivals=rivals, **shared
             ),
@@ -95,9 +106,7 @@ def study(
         # As they are, a run's folder would stand for all its steps.
         pair: list[Any] = [Candidate(base), Candidate(tuned)]
         found = Study(behaviour=evaluate(pair, items, **shared), missing=missing, **parts)
-        monitor = found.probing.probes.get(ABSENT) if found.probing else None
-        cards = shaded_replies(open_model(tuned, loading), found, monitor)
-        return replace(found, replies=cards)
+        return replace(found, replies=shaded_replies(found, lambda: open_model(tuned, loading)))
 
 
 def _cached(source: Source, scratch: str) -> Source:
@@ -106,9 +115,10 @@ def _cached(source: Source, scratch: str) -> Source:
 
 
 def _ask_once(
-    model: Model, prompts: list[list[int]], settings: Settings, positions: list[Position]
+    model: Model, items: Sequence[Item], settings: Settings, positions: list[Position]
 ) -> None:
     """Every later step finds these replies and activations in the cache."""
+    prompts = model.encode(items)
     decoding = Decoding(max_new_tokens=settings.token_limit(model.think))
     _, seen = model.observe(prompts, decoding, model.machine.abilities.sites, positions)
     model.remember(prompts, seen["last"])
@@ -130,7 +140,9 @@ def _attempt(steps: dict[str, Callable[[], Any]]) -> tuple[dict[str, Any], dict[
     return parts, missing
 
 
-def _estimate(model: Model, items: Sequence[Item], settings: Settings, *, whole: bool) -> None:
+def _estimate(
+    model: Model, items: Sequence[Item], settings: Settings, *, whole: bool, resumable: bool
+) -> None:
     """From the time of a few prompts here, and the usual share of work that each step is."""
     prompts, uncached = model.encode(items), replace(model, cache=Cache(None))
     some = prompts[:_TIMED_PROMPTS]
@@ -139,7 +151,7 @@ def _estimate(model: Model, items: Sequence[Item], settings: Settings, *, whole:
     pace = (time.monotonic() - started) / (len(Trie.of(some)) + _TIMED_TOKENS * len(some))
     replies = len(prompts) * min(settings.token_limit(model.think) / 2, 512)
     minutes = pace * (len(Trie.of(prompts)) + replies) * (7 if whole else 4.5) / 60
+    again = " If the run is stopped, the same command goes on from there." if resumable else ""
     announce(
-        f"{len(items)} items will take roughly {minutes:.0f} minutes, less whatever is cached. "
-        "If the run is stopped, the same command goes on from there."
+        f"{len(items)} items will take roughly {minutes:.0f} minutes, less what is cached.{again}"
     )

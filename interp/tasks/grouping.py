@@ -1,11 +1,10 @@
 """Settles the group and split of items whose file leaves them open."""
 
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from interp.errors import InterpError, InterpWarning
+from interp.errors import InterpError, warn
 from interp.tasks.drafts import Draft
 from interp.tasks.item import Item, Split
 from interp.tasks.splits import digest, split_of
@@ -68,10 +67,8 @@ def _report_torn(torn: dict[str, list[Draft]]) -> None:
             )
     if torn:
         first, second, *_ = next(iter(torn.values()))
-        warnings.warn(
+        warn(
             f"Items that share a query or a target tool are in different splits (such as "
             f"{first.place} and {second.place}), so held-out scores may be too good. "
-            'Leave "split" out to keep them together.',
-            InterpWarning,
-            stacklevel=2,
+            'Leave "split" out to keep them together.'
         )

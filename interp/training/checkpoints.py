@@ -15,10 +15,9 @@ from transformers import TrainerCallback, set_seed
 
 from interp import processes
 from interp.engine.reading import quiet, read_network
-from interp.engine.sources import read_json
 from interp.errors import warn
 from interp.progress import Advance
-from interp.storage import staged_folder, to_json_text
+from interp.storage import read_json, staged_folder, to_json_text
 from interp.training.result import ENOUGH_SIGNAL, signal_of
 from interp.training.settings import Settings
 from interp.training.sharding import sharded_like, whole, will_shard

@@ -10,9 +10,9 @@ from typing import Any
 
 from interp import processes
 from interp.errors import InterpError, import_extra
-from interp.evaluation.job import Items, checked_items
 from interp.progress import track
 from interp.storage import fingerprint
+from interp.tasks.given import Items, checked_items
 from interp.training.data import choose_data, describe_data
 from interp.training.lessons import read_traces
 from interp.training.packing import sharing_prefixes

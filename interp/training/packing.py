@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from interp.engine.tree_runner import additive_mask
 from interp.engine.trie import Trie, shared_length
 
 _IGNORED = -100
@@ -63,8 +64,7 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
         nodes = torch.arange(len(trie))
         paths = zip(trie.paths, pack, strict=True)
         predictors = torch.cat([path[positions[row][scored[row]]] for path, row in paths])
-        mask = torch.zeros(len(trie), len(trie), dtype=network.dtype)
-        mask.masked_fill_(~trie.sees(nodes, nodes), torch.finfo(network.dtype).min)
+        mask = additive_mask(trie.sees(nodes, nodes), network.dtype)
         with network.base_model.register_forward_hook(partial(_select, predictors.to(device))):
             outputs.append(
                 forward(

@@ -8,7 +8,6 @@ from itertools import combinations
 
 from interp.engine import Model, Reply
 from interp.errors import InterpError
-from interp.evaluation.episodes import Episode, Turn
 from interp.evaluation.measures import SIMPLE, gives_answer, judged
 from interp.evaluation.subjects import as_message
 from interp.evaluation.trials import Trial
@@ -138,7 +137,7 @@ def _sample(model: Model, asked: Sequence[Item], settings: Settings) -> list[Rep
 
 def _judge(model: Model, items: Sequence[Item], replies: Sequence[Reply]) -> list[Trial]:
     trials = [
-        Trial(episode=Episode(item, (Turn(as_message(reply)),)), think=model.think)
+        Trial.of_reply(item, as_message(reply), think=model.think)
         for item, reply in zip(items, replies, strict=True)
     ]
     return judged(trials, default_judge())

@@ -74,7 +74,8 @@ class _Function:
         """It covers the function's file, so that an edited judge is another judge."""
         function, source = self.function, list[Any]()
         if isinstance(function, partial):
-            function, source = function.func, [repr((function.args, function.keywords))]
+            source.append(repr((function.args, function.keywords)))
+            function = function.func
         with suppress(OSError, TypeError):
             source += inspect.findsource(function)
         title = getattr(function, "__name__", type(function).__name__)

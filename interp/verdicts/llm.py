@@ -1,17 +1,15 @@
 """A judge of prose that asks a language model at an OpenAI-compatible endpoint."""
 
-import hashlib
 import json
 import re
 import tempfile
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
-from interp.errors import InterpWarning
+from interp.errors import warn
 from interp.progress import track
-from interp.storage import cache_folder
+from interp.storage import cache_folder, fingerprint
 from interp.verdicts.client import ChatClient, RequestFailure
 from interp.verdicts.parsing import parse_reply
 from interp.verdicts.verdict import Prose, ProseLabel
@@ -71,7 +69,9 @@ class LLMJudge:
 
     @property
     def name(self) -> str:
-        return f"llm:{self._client.model}@{_digest([_INSTRUCTIONS, self._client.extra_body])[:8]}"
+        return (
+            f"llm:{self._client.model}@{fingerprint([_INSTRUCTIONS, self._client.extra_body])[:8]}"
+        )
 
     def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:
         bodies = [_request(prose) for prose in replies]
@@ -96,11 +96,11 @@ class LLMJudge:
                 advance(len(batch))
         if failures:
             message = f"The judge failed on {len(failures)} replies, now unsure: {failures[0]}"
-            warnings.warn(message, InterpWarning, stacklevel=2)
+            warn(message)
         return [labels[path] or "unsure" for path in paths]
 
     def _cache_path(self, body: dict[str, Any]) -> Path:
-        key = _digest([self._client.url, self.name, body])
+        key = fingerprint([self._client.url, self.name, body])
         return cache_folder() / "verdicts" / key[:2] / f"{key}.json"
 
 
@@ -141,10 +141,6 @@ def _read_label(choice: dict[str, Any] | RequestFailure) -> ProseLabel | Request
     return RequestFailure("its reply did not give exactly one label")
 
 
-def _digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
 def _load(path: Path) -> ProseLabel | None:
     try:
         entry = json.loads(path.read_bytes())
@@ -161,4 +157,4 @@ def _store(path: Path, label: ProseLabel) -> None:
         Path(file.name).replace(path)
     except OSError as error:
         message = f"Verdicts are not being cached in {cache_folder()}: {error.strerror}."
-        warnings.warn(message, InterpWarning, stacklevel=1)
+        warn(message)

@@ -92,10 +92,10 @@ def test_a_taken_folder_is_refused_before_the_work(run):
     assert run(Example, "--out", "a", "--seed", "1", "--overwrite") == 0
 
 
-@pytest.mark.parametrize("place", [".", "checkpoint-5"])
+@pytest.mark.parametrize("place", [".", "checkpoint-5", "global_step_5/actor/huggingface"])
 def test_new_weights_in_the_same_folder_are_other_inputs(tmp_path, place):
     weights = tmp_path / place / "model.safetensors"
-    weights.parent.mkdir(exist_ok=True)
+    weights.parent.mkdir(exist_ok=True, parents=True)
     weights.write_text("a")
     before = identify(tmp_path)
     assert identify(tmp_path) == before

@@ -137,6 +137,11 @@ def test_forcing_thought_on_a_plain_template_warns():
         assert template.with_think(True).render(ITEM).endswith("<think>\n")
 
 
+def test_a_harmony_model_is_left_to_open_its_own_reasoning():
+    template = Template(tiny_tokenizer("gptoss"))
+    assert template.with_think(True).render(ITEM) == template.render(ITEM)
+
+
 def test_a_reply_carries_the_think_tag_that_its_prompt_opened():
     model = load_model(*tiny_model("deepseek_v3"))
     assert model.generate([ITEM], 2)[0].text.startswith("<think>\n")

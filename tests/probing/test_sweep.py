@@ -8,9 +8,9 @@ import torch
 
 from interp import load_items
 from interp.evaluation.examples import Example
+from interp.probing.calibration import fit_calibrated
 from interp.probing.controls import control_features, control_scores
 from interp.probing.directions import mean_difference
-from interp.probing.monitor import fit_calibrated
 from interp.probing.sweep import sweep_layers
 from interp.probing.targets import ABSENT, TARGETS, custom_target, pose
 from interp.probing.transfer import Domain, by_condition, transfer_matrix

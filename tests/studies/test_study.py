@@ -8,6 +8,7 @@ import interp
 from interp.cli import main
 from interp.engine.jobs import Job
 from interp.errors import InterpWarning
+from tests.engine.tiny import tiny_model
 from tests.reports.browser import browse
 from tests.steering.caller import ExactJudge
 from tests.studies.pair import save_pair
@@ -103,6 +104,22 @@ def test_too_few_items_leave_a_question_open_and_say_why(pair):
         study = interp.study(*pair[:2], few, **OPTIONS)
     assert study.steering is None
     assert "Can it be patched? Not answered: To fit a gate" in repr(study)
+
+
+@pytest.mark.parametrize("typo", [["--formats", "ggfu"], ["--reference", "artihmetic"]])
+def test_a_typo_stops_the_study_before_any_model_runs(pair, typo, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(Job, "_share", lambda *_: pytest.fail("A model ran."))
+    assert main(["study", *pair[:2], "--items", pair[2], *typo, "--out", str(tmp_path)]) == 2
+    assert typo[1] in capsys.readouterr().err
+
+
+def test_a_base_that_is_no_parent_still_leaves_a_patch(pair, tmp_path):
+    for part in tiny_model("llama"):
+        part.save_pretrained(tmp_path)
+    with pytest.warns(InterpWarning, match="without the base"):
+        study = interp.study(tmp_path, *pair[1:], **OPTIONS)
+    assert study.missing == {}
+    assert study.steering.interventions
 
 
 def test_the_papers_protocol_selects_and_lists_its_deviations(pair, tmp_path, capsys):

@@ -12,7 +12,6 @@ from interp.engine.fitting import check_parent, describe_fit
 from interp.engine.loading import Source, check_source, open_model
 from interp.errors import InterpError, warn
 from interp.evaluation.examples import Example, Observations
-from interp.evaluation.job import checked_items, describe_items
 from interp.evaluation.settings import Settings
 from interp.probing.openings import Openings, readout_of
 from interp.probing.patching import pairs
@@ -22,6 +21,7 @@ from interp.probing.patching.swaps import Donation, Patcher
 from interp.probing.targets import is_absent
 from interp.probing.validation import POOLED, Folds, Problem
 from interp.tasks import Item
+from interp.tasks.given import checked_items, describe_items
 from interp.verdicts import Judge, as_judge
 
 _NEEDS = (
