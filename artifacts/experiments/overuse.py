@@ -40,6 +40,6 @@ patch = interp.steer(model, labelled, formats=(), rivals=False, dtype="bf16", **
 remedies |= {"steering": patch} if patch.interventions else {}
 
 test = [i for n in (1, 3) for i in interp.load_items(f"calculator:{n}", split="test", tools=20)]
-table = interp.compare(model, remedies, test, episodes=0, turns=3, dtype="bf16", **SHORT)
+table = interp.compare(model, remedies, test, episodes=0, dtype="bf16", **SHORT)
 table.save("artifacts/comparison/overuse", overwrite=True)
 print(patch, table, sep="\n\n")

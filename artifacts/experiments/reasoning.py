@@ -15,7 +15,6 @@ from recipes import FAST, RUNS, train
 import interp
 from interp.engine import Model, Reply
 from interp.engine.template import THINK_CLOSE
-from interp.evaluation.episodes import Episode, Turn
 from interp.evaluation.measures import judged
 from interp.evaluation.subjects import as_message
 from interp.evaluation.trials import Trial
@@ -51,9 +50,8 @@ def ask(model: Model, *, dots: bool) -> dict[str, list[Reply]]:
 
 def scores(replies: list[Reply]) -> dict[str, list[float]]:
     """By condition, a value for each tool: the correct call in `control`, else hallucination."""
-    episodes = (Episode(i, (Turn(as_message(r)),)) for i, r in zip(TEST, replies, strict=True))
     found = defaultdict(list)
-    for trial in judged([Trial(episode=episode) for episode in episodes], default_judge()):
+    for trial in judged(list(map(Trial.of_reply, TEST, map(as_message, replies))), default_judge()):
         own = trial.scores
         found[trial.item.condition].append(own.get("hallucination", own.get("correct_call", 0)))
     return found
