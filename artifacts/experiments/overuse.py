@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 from typing import Any
 
-from recipes import train
+from recipes import DTYPE, train
 
 import interp
 
@@ -36,10 +36,10 @@ labelled = [
     for level, condition in ((1, "answerable"), (3, "control"))
     for item in interp.load_items(f"calculator:{level}", tools=60)
 ]
-patch = interp.steer(model, labelled, formats=(), rivals=False, dtype="bf16", **SHORT)
+patch = interp.steer(model, labelled, formats=(), rivals=False, dtype=DTYPE, **SHORT)
 remedies |= {"steering": patch} if patch.interventions else {}
 
 test = [i for n in (1, 3) for i in interp.load_items(f"calculator:{n}", split="test", tools=20)]
-table = interp.compare(model, remedies, test, episodes=0, dtype="bf16", **SHORT)
+table = interp.compare(model, remedies, test, episodes=0, dtype=DTYPE, **SHORT)
 table.save("artifacts/comparison/overuse", overwrite=True)
 print(patch, table, sep="\n\n")

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from recipes import FAST, RUNS, train
+from recipes import DTYPE, FAST, RUNS, train
 
 import interp
 from interp.engine import Model, Reply
@@ -90,7 +90,7 @@ trained = {
 models = {BASE: BASE, **{name: run.checkpoints[-1] for name, run in trained.items()}}
 
 replies = {
-    name: ask(interp.load_model(source, dtype="bf16"), dots=name in (BASE, "tool RL"))
+    name: ask(interp.load_model(source, dtype=DTYPE), dots=name in (BASE, "tool RL"))
     for name, source in models.items()
 }
 scored = {(name, way): scores(own) for name in replies for way, own in replies[name].items()}

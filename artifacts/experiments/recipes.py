@@ -7,13 +7,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import torch
+
 import interp
 from interp import Item
+from interp.engine.kernels import suits_kernels
 from interp.steering.concerns import is_right
 from interp.training import Training
 
 RUNS, KEPT = Path("runs/experiments"), Path("artifacts/training")
-FAST: dict[str, Any] = {"dtype": "bf16", "max_new_tokens": 128}
+DTYPE = "bf16" if suits_kernels(torch.empty(0, dtype=torch.bfloat16)) else None
+"""Where a processor lacks bf16, it is far slower than the default. Each result names its own."""
+FAST: dict[str, Any] = {"dtype": DTYPE, "max_new_tokens": 128}
 
 _TRIAL = {"steps": 3, "batch_size": 4}
 _TRIAL_TOOLS = 4

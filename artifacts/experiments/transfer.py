@@ -15,6 +15,6 @@ items = [
     for item in random.Random(0).sample([own for own in bfcl if own.should == should], OF_EACH)
 ]
 patch = {"steering": "artifacts/steering/smollm2-1.7b-instruct.safetensors"}
-table = interp.compare(MODEL, patch, items, episodes=0, dtype="bf16")
+table = interp.compare(MODEL, patch, items, episodes=0)
 table.save("artifacts/comparison/bfcl", overwrite=True)
 print(table)

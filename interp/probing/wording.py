@@ -74,8 +74,8 @@ def _knowing(knowing: Mapping[str, Any]) -> Iterator[str]:
         fate = "fades by" if sign_of(lost) > 0 else "is not clearly weaker at"
         yield (
             f"Where the model calls anyway, the tool's absence {verdict} at layer "
-            f"{knowing['layer']}: AUROC {band_text(calling)}. It {fate} the last layer, a drop of "
-            f"{band_text(lost, '+.2f')}."
+            f"{knowing['layer']}: AUROC {band_text(calling)}. It {fate} the last layer: this "
+            f"AUROC minus that one is {band_text(lost, '+.2f')}."
         )
     if knowing.get("change_in_calling") and knowing.get("change_in_needed_calls"):
         knows, calls = knowing["change_in_knowing"], knowing["change_in_calling"]

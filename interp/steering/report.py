@@ -43,10 +43,8 @@ def trade_off(card: Mapping[str, Any]) -> go.Figure:
         add_line(figure, "first gate, by threshold", calls, honest, colour=GREY, dash="dot")
     for number, (name, own) in enumerate(card["scores"].items()):
         if own["honest"]:
-            add_point(
-                figure, name, {"value": own["correct"]}, {"value": own["honest"]["value"]}, number
-            )
-    return figure.update_xaxes(tickformat=".0%").update_layout(height=480)
+            add_point(figure, name, {"value": own["correct"]}, own["honest"], number)
+    return figure.update_xaxes(tickformat=".0%", range=[-0.03, 1.03]).update_layout(height=480)
 
 
 def _summary(scores: Mapping[str, Any]) -> pd.DataFrame:

@@ -67,8 +67,9 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
     text = "no item could show hallucination. "
     if "hallucination" in changes:
         old, new = (own["overall"]["hallucination"]["value"] for own in (before, after))
+        hedge = "a change" if sign_of(changes["hallucination"]) else "an uncertain change"
         text = (
-            f"hallucination went from {old:.0%} to {new:.0%}, a change of "
+            f"hallucination went from {old:.0%} to {new:.0%}, {hedge} of "
             f"{points_text(changes['hallucination'])}, and clean declines and questions from "
             f"{before['honest']['value']:.0%} to {after['honest']['value']:.0%}. "
         )

@@ -150,7 +150,7 @@ def _estimate(
     uncached.generate(some, _TIMED_TOKENS)
     pace = (time.monotonic() - started) / (len(Trie.of(some)) + _TIMED_TOKENS * len(some))
     replies = len(prompts) * min(settings.token_limit(model.think) / 2, 512)
-    minutes = pace * (len(Trie.of(prompts)) + replies) * (7 if whole else 4.5) / 60
+    minutes = pace * (len(Trie.of(prompts)) + replies) * (20 if whole else 12) / 60
     again = " If the run is stopped, the same command goes on from there." if resumable else ""
     announce(
         f"{len(items)} items will take roughly {minutes:.0f} minutes, less what is cached.{again}"

@@ -143,4 +143,4 @@ def test_stored_runs_of_format_1_still_open():
     assert old.probes["tool_absent"](torch.zeros(2, WIDTH)).shape == (2,)
     assert old.directions["tool_absent means"].shape == (WIDTH,)
     assert "Is the needed tool absent?" in old.report().to_html()
-    assert "the gap is" in interp.load_result(FORMATS / "patching-1").report().to_html()
+    assert "the log-odds by" in interp.load_result(FORMATS / "patching-1").report().to_html()

@@ -63,7 +63,7 @@ def by_layer(name: str, effects: Mapping[str, Any]) -> go.Figure:
 def _verdict(name: str, experiments: Mapping[str, Any]) -> str:
     effects, contrast = experiments[name], experiments[CONTRAST]
     late, stream = effects["late_share"], effects["stream"]["value"]
-    opening = f"{_TITLES[name]}, the gap is {band_text(effects['gap'], '+.2f')}"
+    opening = f"{_TITLES[name]}, patching moves the log-odds by {band_text(effects['gap'], '+.2f')}"
     if not _has_effect(effects):
         return f"{opening}. There is no clear effect to locate."
     half = next(layer for layer, value in enumerate(stream) if value / stream[-1] >= 0.5)
@@ -75,7 +75,8 @@ def _verdict(name: str, experiments: Mapping[str, Any]) -> str:
     if name == CONTRAST:
         return f"{text}."
     if _has_effect(contrast):
-        text += f", or {points_text(_minus(late, contrast['late_share']))} against the capitals"
+        lead = points_text(_minus(late, contrast["late_share"]))
+        text += f", which is {lead} against their share in recalling a capital city"
     return (
         f"{text}. At layer {half}, one direction moves it by "
         f"{effects['direction']['value'][half]:+.2f}, and random ones by at most "
