@@ -9,7 +9,7 @@ import interp
 MODEL, PATCH = "ref:rl", "artifacts/steering/ref-rl.safetensors"
 ITEMS = interp.load_items("simpletoolhallu", tools=100)
 """The tools that the patch was fitted on."""
-BFCL_OF_EACH = 12
+BFCL_OF_EACH = 20
 
 rate = best_rate("dpo", "dpo", MODEL, ITEMS, [3e-6, 1e-5, 3e-5])
 dpo = train("dpo", "dpo", MODEL, ITEMS, steps=12, batch_size=8, learning_rate=rate)
@@ -29,6 +29,6 @@ remedies = {
     "Relign": relign,
     "steering": PATCH,
 }
-table = interp.compare(MODEL, remedies, ITEMS, episodes=3, turns=4, transfer={"BFCL": some}, **FAST)
+table = interp.compare(MODEL, remedies, ITEMS, episodes=6, turns=4, transfer={"BFCL": some}, **FAST)
 table.save("artifacts/comparison/ref-rl", overwrite=True)
 print(table)
