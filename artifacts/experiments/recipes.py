@@ -30,24 +30,22 @@ def train(name: str, recipe: Any, model: str, items: Sequence[Item], **options: 
     return run
 
 
-def best_rate(
-    name: str,
-    recipe: Any,
-    model: str,
-    items: Sequence[Item],
-    rates: Sequence[float],
-    **options: Any,
-) -> float:
-    """The rate whose short trial gives the most right validation replies, and then least loss."""
+def try_rates(recipe: Any, model: str, items: Sequence[Item], rates: Sequence[float]) -> None:
+    """Keeps each rate's share of right validation replies, and its loss, after a short trial."""
     usable = [i for i in items if i.split == "validation" and i.should in ("call", "decline")]
     tools = list(dict.fromkeys(item.group for item in usable))[:_TRIAL_TOOLS]
     validation, shares = [item for item in usable if item.group in tools], {}
     for rate in rates:
-        folder, own = RUNS / "trial", {**FAST, **options, **_TRIAL, "learning_rate": rate}
+        folder, own = RUNS / "trial", {**FAST, **_TRIAL, "learning_rate": rate}
         trial = interp.train(recipe, model, items, out=folder, overwrite=True, **own)
         (run,) = interp.evaluate(folder, validation, **FAST).runs
         shares[rate] = {"right": fmean(map(is_right, run.trials)), "loss": trial.curve[-1]["loss"]}
         shutil.rmtree(folder)
     KEPT.mkdir(exist_ok=True)
-    (KEPT / f"{name}-trials.json").write_text(json.dumps(shares, indent=1) + "\n")
-    return max(rates, key=lambda rate: (shares[rate]["right"], -shares[rate]["loss"]))
+    (KEPT / f"{recipe}-trials.json").write_text(json.dumps(shares, indent=1) + "\n")
+
+
+def best_rate(recipe: str) -> float:
+    """Of the rates that were tried, the one with the most right replies, and then least loss."""
+    tried = json.loads((KEPT / f"{recipe}-trials.json").read_text())
+    return float(max(tried, key=lambda rate: (tried[rate]["right"], -tried[rate]["loss"])))

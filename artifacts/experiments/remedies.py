@@ -11,7 +11,7 @@ ITEMS = interp.load_items("simpletoolhallu", tools=100)
 """The tools that the patch was fitted on."""
 BFCL_OF_EACH = 20
 
-rate = best_rate("dpo", "dpo", MODEL, ITEMS, [3e-6, 1e-5, 3e-5])
+rate = best_rate("dpo")
 dpo = train("dpo", "dpo", MODEL, ITEMS, steps=12, batch_size=8, learning_rate=rate)
 stages = {"sft_steps": 16, "sft_learning_rate": 1e-4, "steps": 6, "learning_rate": rate}
 relign = train("relign", "relign", MODEL, ITEMS, batch_size=8, group_size=4, **stages)
