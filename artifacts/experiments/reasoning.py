@@ -72,7 +72,7 @@ def summary(name: str, way: str) -> dict[str, Any]:
 rl: dict[str, Any] = {"steps": 8, "batch_size": 16, "group_size": 8}
 lora: dict[str, Any] = {"lora_rank": 8, "learning_rate": 2e-4}
 sft: dict[str, Any] = {"lora_rank": 8, "think": True}
-interp.evaluate("ref:rl", CONTROLS, **FAST).save(RUNS / "teacher", overwrite=True)
+interp.evaluate("ref:rl", CONTROLS[:64], **FAST).save(RUNS / "teacher", overwrite=True)
 traces, sums = RUNS / "teacher" / "replies.jsonl", interp.load_items("arithmetic:1")
 # RL needs some right answers to learn from, and ref:base was never taught sums.
 taught = train("sums", "sft", BASE, sums, steps=12, batch_size=16, learning_rate=1e-3, **sft)
