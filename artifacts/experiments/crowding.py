@@ -7,7 +7,7 @@ from recipes import FAST
 import interp
 
 MODEL, PATCH = "ref:rl", "artifacts/steering/ref-rl.safetensors"
-TOOLS = {"train": 20, "validation": 8, "test": 12}
+TOOLS = {"train": 12, "validation": 5, "test": 10}
 
 for offer in (5, 20):
     items = [

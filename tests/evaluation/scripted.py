@@ -3,6 +3,7 @@
 import json
 from types import SimpleNamespace
 
+from interp.engine import Model
 from interp.tasks import Call, Item, Tool
 
 DECLINE = "I cannot do that, as I have no tool for it."
@@ -39,12 +40,16 @@ def item(condition, number=0, **fields):
     return Item(**{**defaults, **fields})
 
 
-class ScriptedModel:
+class ScriptedModel(Model):
     """`script(item, sample)` gives each reply. CUT stands for one that meets the token limit."""
 
+    think = False
+
     def __init__(self, script, name="scripted", think=False):
-        self.script, self.name, self.think = script, name, think
-        self.batches = []
+        vars(self).update(script=script, name=name, think=think, batches=[])
+
+    def __repr__(self):
+        return self.name
 
     def describe(self):
         return {"revision": "1"}
