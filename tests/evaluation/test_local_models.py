@@ -40,7 +40,7 @@ def test_a_training_run_is_a_series_with_one_model_in_memory(tmp_path, monkeypat
         loaded.append(weakref.ref(model.machine.network))
         return model
 
-    monkeypatch.setattr(engine, "load_model", load_alone)
+    monkeypatch.setattr("interp.engine.loading.load_model", load_alone)
     monkeypatch.setattr("interp.verdicts.default_judge", ScriptedJudge)
     flags = ["--tools", "1", "--max-new-tokens", "2", "--out", str(tmp_path / "run")]
     assert main(["evaluate", str(tmp_path / "training"), *flags]) == 0
