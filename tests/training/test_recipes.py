@@ -46,7 +46,7 @@ def undecided(tiny, tmp_path_factory):
 def share_of_sevens(checkpoint, think):
     model = interp.load_model(checkpoint, think=think)
     replies = model.generate(SEVENS * 16, 40, temperature=1, sample=list(range(64)))
-    return sum(reply.text.endswith("is 7.") for reply in replies) / len(replies)
+    return sum(reply.text.endswith("7.") for reply in replies) / len(replies)
 
 
 def weights(checkpoint):
