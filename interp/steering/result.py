@@ -137,9 +137,10 @@ class Steering(Result):
             raise InterpError(f"{path} does not say which format. Use {', '.join(exports.FORMS)}.")
         check_choices("format", [to], exports.FORMS)
         if self.edits and exports.FORMS[to] not in self.interventions:
+            limit = " A model whose MLPs are experts gets no LoRA." if to == "lora" else ""
             raise InterpError(
-                f"This patch has no tuned {exports.FORMS[to]}. Steer again with --formats {to}. "
-                "A LoRA needs MLPs with one output projection, which experts lack."
+                f"This patch has no tuned {exports.FORMS[to]}. "
+                f"Steer again with --formats {to}.{limit}"
             )
         return to
 
