@@ -62,15 +62,19 @@ class Job:
             row_bytes=lambda key: len(span_of[key]) * token_bytes,
         )
         batches = schedule(todo, self.machine.abilities, limits)
+        if without_position := [key for key in missing if key not in todo]:
+            # A batch like the others, so that one process alone stores it.
+            batches.append(Batch(without_position, shares_prefixes=False, tokens_to_compute=0))
 
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
-            runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edits, advance)
-            recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
+            if batch.tokens_to_compute:
+                runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edits, advance)
+                recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
+            else:
+                recorded = [self._nothing()] * len(part)
             self._store(shelves, dict(zip(part, recorded, strict=True)))
 
         self._share("reading", batches, work, shelves.values(), {})
-        if absent := {key: self._nothing() for key in missing if key not in todo}:
-            self._store(shelves, absent)
         return self._activations(shelves, keys)
 
     def generate(
