@@ -2,12 +2,14 @@
 
 Torch sends those in fp32 to MKL, which leaves the wide vector units of AMD processors idle. Its own
 copy of oneDNN uses them on any x86 processor, and is faster again with weights in its own layout.
+Without AVX-512 it leads only in products of a few rows.
 """
 
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
+from math import inf
 from typing import Any
 
 import torch
@@ -20,13 +22,14 @@ _HAS_ONEDNN = (
     and torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
+_MOST_ROWS_IN_FP32 = inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 128
 _MOST_MEMORY_FOR_COPIES = 1 / 6
 _TYPICAL_ROWS = 64
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`torch.nn.functional.linear`, for inference."""
-    if suits_kernels(weight) and inputs.dtype == weight.dtype and inputs.numel():
+    if suits_kernels(weight) and _gains(inputs, weight):
         return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
     return nn.functional.linear(inputs, weight, bias)
 
@@ -63,6 +66,12 @@ def suits_kernels(tensor: Tensor) -> bool:
     return tensor.dtype == torch.float32 or bool(is_bf16)
 
 
+def _gains(inputs: Tensor, weight: Tensor) -> bool:
+    rows = inputs.shape[:-1].numel()
+    most = _MOST_ROWS_IN_FP32 if weight.dtype == torch.float32 else inf
+    return inputs.dtype == weight.dtype and 0 < rows <= most
+
+
 class _Repacked:
     def __init__(self, layer: nn.Linear) -> None:
         self._weight, self._bias = layer.weight, layer.bias
@@ -72,6 +81,6 @@ class _Repacked:
         return torch.ops.mkldnn._reorder_linear_weight(self._weight.detach(), _TYPICAL_ROWS)
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        if inputs.dtype != self._weight.dtype or not inputs.numel():
+        if not _gains(inputs, self._weight):
             return nn.functional.linear(inputs, self._weight, self._bias)
         return linear(inputs, self._packed, self._bias)

@@ -29,6 +29,7 @@ ENGINE_VERSION = 1
 """Part of every cache key. Raise it when the same inputs would give another result."""
 
 _MOST_MEMORY_KEPT = 1 / 5
+_CHUNK_SIZE = 2048
 
 
 class Machine:
@@ -151,10 +152,8 @@ class Machine:
         """`advance` hears of each prompt token computed."""
         run = replace(self._pass, sites=sites, edits=edits, advance=advance)
         if shares_prefixes:
-            # Attention within a chunk is dense, and on a CPU soon costs more than sharing saves.
-            chunk_size = 256 if self.device.type == "cpu" else 2048
             edits_prompts = self._low_rank or not all(edit.window for edit in edits)
-            return TreeRunner(run, chunk_size, None if edits_prompts else self._kept)
+            return TreeRunner(run, _CHUNK_SIZE, None if edits_prompts else self._kept)
         return PaddedRunner(run, rope_limit=self.abilities.rope_limit)
 
     @property

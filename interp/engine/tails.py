@@ -14,9 +14,10 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from interp.engine.machine import Machine
+from interp.engine.masks import additive_mask
 from interp.engine.padded_runner import left_padded
 from interp.engine.scheduling import Limits, schedule
-from interp.engine.tree_runner import TreeBatch, additive_mask
+from interp.engine.tree_runner import TreeBatch
 from interp.engine.trie import Tokens
 from interp.errors import InterpError
 from interp.progress import track

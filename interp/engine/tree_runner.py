@@ -10,6 +10,7 @@ from transformers import DynamicCache
 
 from interp.engine.edits import Editor
 from interp.engine.kept import Kept, name_nodes
+from interp.engine.masks import BandedMask, additive_mask
 from interp.engine.row_cache import RowCache
 from interp.engine.sites import Pass, Recorded
 from interp.engine.trie import Tokens, Trie
@@ -65,7 +66,7 @@ class TreeRunner:
             inputs = {
                 "input_ids": trie.tokens[nodes][None],
                 "position_ids": trie.positions[nodes][None],
-                "attention_mask": additive_mask(trie.sees(nodes, keys)[None, None], self.run.dtype),
+                "attention_mask": self._mask(trie.sees(nodes, keys)),
                 "past_key_values": cache,
                 "use_cache": True,
             }
@@ -77,6 +78,11 @@ class TreeRunner:
                     self.kept.store(own, cache)
             self.run.advance(len(chunk))
             yield chunk, keys, cache, recorded
+
+    def _mask(self, visible: Tensor) -> Tensor:
+        if self.run.device.type == "cpu":
+            return BandedMask.of(visible, self.run.dtype)
+        return additive_mask(visible[None, None], self.run.dtype)
 
 
 class TreeBatch:
@@ -109,7 +115,3 @@ class TreeBatch:
     def keep(self, rows: Tensor) -> None:
         self.lengths = self.lengths[rows]
         self._cache.keep(rows)
-
-
-def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
-    return torch.zeros(visible.shape, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)

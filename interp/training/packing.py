@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from interp.engine.tree_runner import additive_mask
+from interp.engine.masks import additive_mask
 from interp.engine.trie import Trie, shared_length
 
 _IGNORED = -100
