@@ -34,6 +34,7 @@ TokenLimit = Annotated[int, Option(metavar="N", help="The limit of each sampled 
 Turns = Annotated[int, Option(metavar="N", help="The most replies, where tools run.")]
 Penalty = Annotated[float, Option(metavar="COST", help="grpo: taken from the reward for a call.")]
 Beta = Annotated[float | None, Option(metavar="B", help="DPO's pull towards the first weights.")]
+Nll = Annotated[float, Option(metavar="W", help="DPO: also imitate the better reply, this much.")]
 SftSteps = Annotated[int | None, Option(metavar="N", help="relign: its SFT; by default --steps.")]
 SftRate = Annotated[float | None, Option(metavar="RATE", help="relign: the rate of its SFT.")]
 
@@ -61,6 +62,7 @@ def train(
     turns: Turns = 6,
     call_penalty: Penalty = 0.0,
     beta: Beta = None,
+    nll_weight: Nll = 0.0,
     sft_steps: SftSteps = None,
     sft_learning_rate: SftRate = None,
     seed: options.Seed = 0,
@@ -93,6 +95,7 @@ def train(
         "indecisive": indecisive,
         "call_penalty": call_penalty,
         "beta": beta,
+        "nll_weight": nll_weight,
         "sft_steps": sft_steps,
         "sft_learning_rate": sft_learning_rate,
         "device": device,

@@ -58,6 +58,8 @@ def dpo_trainer(student: Student, items: Sequence[Item], settings: Settings, scr
         args=DPOConfig(
             **shared_arguments(student, settings, scratch),
             beta=settings.beta,
+            loss_type=["sigmoid", "sft"],
+            loss_weights=[1.0, settings.nll_weight],
             max_length=None,
             train_sampling_strategy="sequential",
             remove_unused_columns=False,

@@ -44,6 +44,7 @@ def train(
     turns: int = 6,
     call_penalty: float = 0.0,
     beta: float | None = None,
+    nll_weight: float = 0.0,
     sft_steps: int | None = None,
     sft_learning_rate: float | None = None,
     device: str | None = None,
@@ -69,6 +70,7 @@ def train(
             `max_new_tokens`.
         call_penalty: For grpo, what each call takes from the reward.
         beta: How closely the preference recipes keep to the model that they begin from.
+        nll_weight: For those recipes, how much the better reply of a pair is also imitated.
         sft_steps: For relign, the length of its first stage, which goes to `out`/sft.
     """
     given = {k: v for k, v in locals().items() if k in Settings.__annotations__ and k != "recipe"}
@@ -98,7 +100,7 @@ def train(
             del student
             stage = {**given, "steps": settings.sft_steps, "learning_rate": sft_learning_rate}
             stage |= {"indecisive": True, "beta": None, "sft_steps": 0, "sft_learning_rate": None}
-            stage["think"] = thinks
+            stage |= {"think": thinks, "nll_weight": 0.0}
             place: dict[str, Any] = {"device": device, "dtype": dtype, "overwrite": overwrite}
             first = train("sft", model, items, out=folder / "sft", **stage, **place)
             started = time.monotonic() - (0 if saved else first.seconds or 0)

@@ -29,6 +29,7 @@ _ONLY_FOR = {
     "indecisive": ("sft", "relign"),
     "call_penalty": ("grpo",),
     "beta": ("dpo", "relign", "kdpo"),
+    "nll_weight": ("dpo", "relign", "kdpo"),
     "sft_steps": ("relign",),
     "sft_learning_rate": ("relign",),
 }
@@ -44,6 +45,7 @@ _LEAST = {
     "seed": 0,
     "extra_distractors": 0,
     "call_penalty": 0,
+    "nll_weight": 0,
     "sft_steps": 0,
 }
 _POSITIVE = ("learning_rate", "sft_learning_rate", "temperature", "beta")
@@ -68,6 +70,7 @@ class Settings:
     turns: int
     call_penalty: float
     beta: float | None
+    nll_weight: float
     sft_steps: int | None
     sft_learning_rate: float | None
 

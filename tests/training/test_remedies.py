@@ -1,4 +1,5 @@
 import json
+import math
 import os
 import socket
 import subprocess
@@ -40,6 +41,18 @@ def test_dpo_teaches_calling_with_the_tool_and_declining_without(
     assert not [path for path in Path(run.checkpoints[-1]).iterdir() if path.is_dir()]
 
 
+def test_the_nll_weight_adds_that_many_times_the_better_replys_loss(waverer, tmp_path):
+    twins = [interp.Item(**vars(item) | {"group": "tide"}) for item in (PRESENT, ABSENT)]
+    options = {**QUICK, "steps": 1}
+    plain, once, thrice = (
+        interp.train("dpo", waverer, twins, out=tmp_path / str(w), nll_weight=w, **options).curve[0]
+        for w in (0, 1, 3)
+    )
+    assert plain["loss"] == pytest.approx(math.log(2), abs=1e-4)
+    assert once["loss"] > plain["loss"] + 0.005
+    assert thrice["loss"] - plain["loss"] == pytest.approx(3 * (once["loss"] - plain["loss"]), 1e-2)
+
+
 def test_relign_teaches_the_indecisive_action_and_then_prefers_it(waverer, tmp_path):
     stage = {"sft_steps": 40, "sft_learning_rate": 5e-3, "temperature": 1.2, "group_size": 32}
     run = interp.train("relign", waverer, [PRESENT, ABSENT], out=tmp_path, **QUICK | stage)
@@ -74,6 +87,7 @@ def test_a_call_penalty_cuts_calls_that_the_outcome_reward_keeps(waverer, tmp_pa
     ("recipe", "options", "message"),
     [
         ("sft", {"beta": 0.1}, "beta is for dpo"),
+        ("sft", {"nll_weight": 1}, "nll_weight is for dpo"),
         ("grpo", {"call_penalty": 0.1}, "tools that run"),
         ("kdpo", {}, "tools that run"),
         ("ppo", {}, "no recipe 'ppo'"),
