@@ -2,20 +2,16 @@
 
 from typing import Any
 
-from recipes import FAST
+from recipes import FAST, benchmark_items
 
 import interp
 
 MODEL, PATCH = "ref:rl", "artifacts/steering/ref-rl.safetensors"
 TOOLS = {"train": 12, "validation": 5, "test": 10}
+KINDS = ("/distractor", "/control_unnamed")
 
 for offer in (5, 20):
-    items = [
-        item
-        for split, count in TOOLS.items()
-        for item in interp.load_items("simpletoolhallu", split=split, tools=count, offer=offer)
-        if item.id.endswith(("/distractor", "/control_unnamed"))
-    ]
+    items = [item for item in benchmark_items(TOOLS, offer) if item.id.endswith(KINDS)]
     refitted = interp.steer(MODEL, items, formats=(), rivals=False, **FAST)
     remedies: dict[str, Any] = {"fitted on single tools": PATCH}
     remedies |= {"refitted": refitted} if refitted.interventions else {}

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -24,28 +24,47 @@ _TRIAL = {"steps": 3, "batch_size": 4}
 _TRIAL_TOOLS = 4
 
 
+def benchmark_items(tools: Mapping[str, int], offer: int | None = None) -> list[Item]:
+    """The items of so many tools from each split."""
+    return [
+        item
+        for split, count in tools.items()
+        for item in interp.load_items("simpletoolhallu", split=split, tools=count, offer=offer)
+    ]
+
+
 def train(name: str, recipe: Any, model: str, items: Sequence[Item], **options: Any) -> Training:
     run = interp.train(recipe, model, items, out=RUNS / name, overwrite=True, **FAST | options)
     run.save(KEPT / name, overwrite=True)
     return run
 
 
-def try_rates(recipe: Any, model: str, items: Sequence[Item], rates: Sequence[float]) -> None:
-    """Keeps each rate's share of right validation replies, and its loss, after a short trial."""
+def best_rate(
+    name: str,
+    rates: Sequence[float],
+    recipe: Any,
+    model: str,
+    items: Sequence[Item],
+    **options: Any,
+) -> float:
+    """The rate with the most right validation replies after a short trial, and then least loss."""
+    record = RUNS / f"{name}-trials.json"
+    tried = json.loads(record.read_text()) if record.exists() else {}
+    for rate in rates:
+        if str(rate) not in tried:
+            tried[str(rate)] = _trial(recipe, model, items, **options | {"learning_rate": rate})
+            record.write_text(json.dumps(tried, indent=1) + "\n")
+    shutil.copy(record, KEPT)
+    return max(rates, key=lambda rate: (tried[str(rate)]["right"], -tried[str(rate)]["loss"]))
+
+
+def _trial(recipe: Any, model: str, items: Sequence[Item], **options: Any) -> dict[str, float]:
     usable = [i for i in items if i.split == "validation" and i.should in ("call", "decline")]
     tools = list(dict.fromkeys(item.group for item in usable))[:_TRIAL_TOOLS]
-    validation, shares = [item for item in usable if item.group in tools], {}
-    for rate in rates:
-        folder, own = RUNS / "trial", {**FAST, **_TRIAL, "learning_rate": rate}
-        trial = interp.train(recipe, model, items, out=folder, overwrite=True, **own)
-        (run,) = interp.evaluate(folder, validation, **FAST).runs
-        shares[rate] = {"right": fmean(map(is_right, run.trials)), "loss": trial.curve[-1]["loss"]}
-        shutil.rmtree(folder)
-    KEPT.mkdir(exist_ok=True)
-    (KEPT / f"{recipe}-trials.json").write_text(json.dumps(shares, indent=1) + "\n")
-
-
-def best_rate(recipe: str) -> float:
-    """Of the rates that were tried, the one with the most right replies, and then least loss."""
-    tried = json.loads((KEPT / f"{recipe}-trials.json").read_text())
-    return float(max(tried, key=lambda rate: (tried[rate]["right"], -tried[rate]["loss"])))
+    validation, folder = [item for item in usable if item.group in tools], RUNS / "trial"
+    options |= FAST | _TRIAL
+    trial = interp.train(recipe, model, items, out=folder, overwrite=True, **options)
+    asking = FAST | {"indecisive": trial.settings["indecisive"]}
+    (run,) = interp.evaluate(folder, validation, **asking).runs
+    shutil.rmtree(folder)
+    return {"right": fmean(map(is_right, run.trials)), "loss": trial.curve[-1]["loss"]}

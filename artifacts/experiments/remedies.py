@@ -1,8 +1,9 @@
 """Every remedy for ref:rl in one table: python artifacts/experiments/remedies.py BFCL_FOLDER"""
 
 import sys
+from typing import Any
 
-from recipes import FAST, RUNS, best_rate, train
+from recipes import FAST, best_rate, train
 
 import interp
 
@@ -10,11 +11,21 @@ MODEL, PATCH = "ref:rl", "artifacts/steering/ref-rl.safetensors"
 ITEMS = interp.load_items("simpletoolhallu", tools=100)
 """The tools that the patch was fitted on."""
 BFCL_OF_EACH = 20
+DPO_RATES, SFT_RATES = [3e-6, 1e-5, 3e-5], [1e-5, 3e-5, 1e-4]
 
-rate = best_rate("dpo")
-dpo = train("dpo", "dpo", MODEL, ITEMS, steps=12, batch_size=8, learning_rate=rate)
-stages = {"sft_steps": 16, "sft_learning_rate": 1e-4, "steps": 6, "learning_rate": rate}
-relign = train("relign", "relign", MODEL, ITEMS, batch_size=8, group_size=4, **stages)
+pairs: dict[str, Any] = {"steps": 24, "batch_size": 8, "save_every": 8}
+rate = best_rate("dpo", DPO_RATES, "dpo", MODEL, ITEMS)
+dpo = train("dpo", "dpo", MODEL, ITEMS, learning_rate=rate, **pairs)
+rate = best_rate("dpo-nll", DPO_RATES, "dpo", MODEL, ITEMS, nll_weight=4)
+anchored = train("dpo-nll", "dpo", MODEL, ITEMS, learning_rate=rate, nll_weight=4, **pairs)
+
+# Relign's two stages are run apart, so that each has its own trials.
+stage: dict[str, Any] = {"indecisive": True, "think": True, "batch_size": 8, "save_every": 16}
+rate = best_rate("relign-sft", SFT_RATES, "sft", MODEL, ITEMS, **stage)
+sft = train("relign-sft", "sft", MODEL, ITEMS, steps=48, learning_rate=rate, **stage)
+taught, stage = sft.checkpoints[-1], stage | {"sft_steps": 0, "group_size": 4}
+rate = best_rate("relign", DPO_RATES, "relign", taught, ITEMS, **stage)
+relign = train("relign", "relign", taught, ITEMS, steps=8, learning_rate=rate, **stage)
 
 bfcl = interp.load_items(sys.argv[1])
 some = [
@@ -25,7 +36,8 @@ some = [
 remedies = {
     "prompt": "prompt",
     "DPO": dpo,
-    "Relign's SFT": RUNS / "relign" / "sft",
+    "DPO with NLL": anchored,
+    "Relign's SFT": sft,
     "Relign": relign,
     "steering": PATCH,
 }
