@@ -29,7 +29,6 @@ ENGINE_VERSION = 1
 """Part of every cache key. Raise it when the same inputs would give another result."""
 
 _MOST_MEMORY_KEPT = 1 / 5
-_CHUNK_SIZE = 2048
 
 
 class Machine:
@@ -153,7 +152,9 @@ class Machine:
         run = replace(self._pass, sites=sites, edits=edits, advance=advance)
         if shares_prefixes:
             edits_prompts = self._low_rank or not all(edit.window for edit in edits)
-            return TreeRunner(run, _CHUNK_SIZE, None if edits_prompts else self._kept)
+            kept = None if edits_prompts else self._kept
+            # A chunk is spared only if all of it is kept. Small ones would leave a GPU idle.
+            return TreeRunner(run, 256 if kept and self.device.type == "cpu" else 2048, kept)
         return PaddedRunner(run, rope_limit=self.abilities.rope_limit)
 
     @property

@@ -45,9 +45,13 @@ class BandedMask(Tensor):
         kwargs = kwargs or {}
         with torch._C.DisableTorchFunctionSubclass():
             mask = kwargs.get("attn_mask")
-            if func is scaled_dot_product_attention and isinstance(mask, cls) and len(args) == 3:
+            if func is scaled_dot_product_attention and isinstance(mask, cls) and mask._fits(args):
                 return mask._attend(*args, **kwargs)
             return func(*args, **kwargs)
+
+    def _fits(self, args: Any) -> bool:
+        """Not where it is broadcast, as when one token's heads are passed as several queries."""
+        return len(args) == 3 and self.shape[2:] == (args[0].shape[2], args[1].shape[2])
 
     def _attend(self, query: Tensor, keys: Tensor, values: Tensor, **options: Any) -> Tensor:
         del options["attn_mask"]

@@ -37,6 +37,12 @@ def test_a_prompt_never_attends_to_the_keys_of_a_stranger():
     assert attention(query, keys, values, attn_mask=mask)[:, :, 200:].isfinite().all()
 
 
+def test_one_tokens_mask_serves_all_of_its_heads():
+    mask = BandedMask.of(visible_in([[0]]), torch.float32)
+    query, (keys, values) = torch.randn(1, 2, 3, 8), torch.randn(2, 1, 2, 1, 8)
+    assert torch.equal(attention(query, keys, values, attn_mask=mask), values.expand_as(query))
+
+
 @pytest.mark.parametrize("change", [lambda mask: mask + 0, lambda mask: mask[..., :2]])
 def test_a_mask_that_the_network_changes_loses_its_bands(change):
     assert type(change(BandedMask.of(visible_in([[0, 1, 2]]), torch.float32))) is torch.Tensor
