@@ -15,6 +15,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
 
+from interp.engine.backends import CACHE
 from interp.engine.trie import shared_length
 
 Prompts = list[list[int]]
@@ -27,7 +28,8 @@ GENERATION_BATCH = 32
 
 
 def load(name: str, device: torch.device) -> Any:
-    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).to(device)
+    network = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, use_kernels=False)
+    return network.to(device)
 
 
 def with_hooks(network: Any, _tokenizer: Any) -> Capture:
@@ -38,7 +40,7 @@ def with_cached_system_prompt(network: Any, _tokenizer: Any) -> Capture:
     def capture(prompts: Prompts) -> Tensor:
         shared = min(shared_length(prompts[0], prompt) for prompt in prompts)
         prefix = torch.tensor([prompts[0][:shared]], device=network.device)
-        cache = network.model(prefix, use_cache=True).past_key_values
+        cache = network.model(prefix, use_cache=True)[CACHE]
 
         def read(ids: Tensor, last: tuple[Tensor, Tensor]) -> list[Tensor]:
             own = copy.deepcopy(cache)
@@ -116,7 +118,7 @@ def _read_with_hooks(
     with ExitStack() as hooks:
         for layer in network.model.layers:
             hooks.enter_context(layer.register_forward_hook(lambda *x: values.append(x[2][last])))
-        network.model(ids, past_key_values=cache, use_cache=cache is not None)
+        network.model(ids, **{CACHE: cache}, use_cache=cache is not None)
     return values
 
 

@@ -8,12 +8,16 @@ from functools import partial
 from typing import Any, Literal, Protocol
 
 from torch import Tensor, nn
+from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from interp.engine.anatomy import Block
 from interp.engine.kernels import fast_linears
 from interp.errors import InterpError, import_extra
 
 BackendName = Literal["native", "transformer-lens", "nnsight"]
+
+CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
+"""What the installed `transformers` calls the keys and values, going in and coming out."""
 
 Hooks = Mapping[tuple[int, str], Callable[[Tensor], Tensor]]
 """By layer and site, in forward order. Each returns its argument, or a replacement for it."""

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from interp.engine.backends import CACHE
 from interp.engine.edits import Editor
 from interp.engine.sites import Pass, Recorded
 from interp.engine.trie import Tokens
@@ -39,7 +40,7 @@ class PaddedRunner:
         cache = None
         # Past the limit, the whole prompt is read in the first step, under one set of frequencies.
         if any(prompts) and not (self.rope_limit and len(prompts[0]) >= self.rope_limit):
-            cache = self.run({**inputs, "use_cache": True})[0].past_key_values
+            cache = self.run({**inputs, "use_cache": True})[0].get(CACHE)
         self.run.advance(sum(map(len, prompts)))
         return PaddedBatch(self, cache, inputs["input_ids"], inputs["attention_mask"])
 
@@ -73,12 +74,12 @@ class PaddedBatch:
             "input_ids": self._ids[:, -unread:],
             "position_ids": _positions(self._mask)[:, -unread:],
             "attention_mask": self._mask,
-            "past_key_values": self._cache,
+            CACHE: self._cache,
             "use_cache": True,
         }
         newest = torch.arange(1, len(tokens) + 1) * unread - 1
         output, recorded = self._runner.run(inputs, record=newest, logits=True, editor=editor)
-        self._cache = output.past_key_values
+        self._cache = output.get(CACHE)
         return output.logits[:, -1], recorded
 
     def keep(self, rows: Tensor) -> None:

@@ -44,6 +44,8 @@ def read_network(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
             device_map="auto" if device == torch.device("cuda") else device,
             use_safetensors=True,
             trust_remote_code=False,
+            # Kernels from the Hub are remote code too, and newer versions fetch them unasked.
+            use_kernels=False,
             output_loading_info=True,
         )
     _check_names(folder, missing=report["missing_keys"], unused=report["unexpected_keys"])

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from interp.engine.backends import CACHE
 from interp.engine.machine import Machine
 from interp.engine.masks import additive_mask
 from interp.engine.padded_runner import left_padded
@@ -88,7 +89,7 @@ class Tails:
             "input_ids": tails.repeat(1, variants),
             "position_ids": read.lengths[:, None] + torch.arange(self.length).repeat(variants),
             "attention_mask": additive_mask(torch.cat(parts, dim=2)[:, None], self.machine.dtype),
-            "past_key_values": _Unchanging(read),
+            CACHE: _Unchanging(read),
             "use_cache": True,
         }
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
+from interp.engine.backends import CACHE
 from interp.engine.edits import Editor
 from interp.engine.kept import Kept, name_nodes
 from interp.engine.masks import BandedMask, additive_mask
@@ -67,7 +68,7 @@ class TreeRunner:
                 "input_ids": trie.tokens[nodes][None],
                 "position_ids": trie.positions[nodes][None],
                 "attention_mask": self._mask(trie.sees(nodes, keys)),
-                "past_key_values": cache,
+                CACHE: cache,
                 "use_cache": True,
             }
             here = wanted[(wanted >= chunk.start) & (wanted < chunk.stop)] - chunk.start
@@ -99,7 +100,7 @@ class TreeBatch:
             "input_ids": tokens[:, None],
             "position_ids": self.lengths[:, None],
             "attention_mask": additive_mask(visible[:, None, None], self._run.dtype),
-            "past_key_values": self._cache,
+            CACHE: self._cache,
             "use_cache": True,
         }
         newest = torch.arange(len(tokens))

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from interp.engine import Edit
 from interp.engine.anatomy import find_blocks
-from interp.engine.backends import on_output
+from interp.engine.backends import CACHE, on_output
 from interp.engine.edits import Editor, Hook
 from interp.errors import InterpError
 
@@ -70,7 +70,7 @@ def hooked(network: Any, edits: Sequence[Edit]) -> Iterator[None]:
         ids = arguments[0] if arguments else named.get("input_ids")
         if ids is None:
             ids = torch.zeros(named["inputs_embeds"].shape[:2], dtype=torch.long)
-        cached = named.get("past_key_values") is not None
+        cached = named.get(CACHE) is not None
         follower.feed(ids, named.get("attention_mask"), cached=cached)
 
     # Wrappers such as PEFT's call the outer model's `forward` past its hooks.

@@ -1,6 +1,7 @@
 import errno
 import json
 import time
+from unittest.mock import Mock
 
 import httpx
 import pytest
@@ -8,6 +9,7 @@ import torch
 from huggingface_hub import errors as hub_errors
 from peft import LoraConfig, get_peft_model
 from safetensors.torch import load_file, save_file
+from transformers import AutoModelForCausalLM
 
 from interp.engine import expand_checkpoints, load_model
 from interp.errors import InterpError, InterpWarning
@@ -128,6 +130,13 @@ def test_pickled_weights_are_refused(base):
     (base / "model.safetensors").rename(base / "pytorch_model.bin")
     with pytest.raises(InterpError, match="Pickled weights"):
         load_model(base)
+
+
+def test_kernels_from_the_hub_are_declined(base, monkeypatch):
+    spy = Mock(wraps=AutoModelForCausalLM.from_pretrained)
+    monkeypatch.setattr(AutoModelForCausalLM, "from_pretrained", spy)
+    load_model(base)
+    assert spy.call_args.kwargs["use_kernels"] is False
 
 
 def test_remote_code_is_refused(base):

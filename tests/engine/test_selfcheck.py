@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from interp.engine import load_model
+from interp.engine.backends import CACHE
 from interp.errors import InterpError
 from tests.engine.plain import (
     SITES,
@@ -109,7 +110,7 @@ def test_sites_that_do_not_add_up_are_withheld():
 def test_a_model_that_forgets_its_cache_is_refused():
     network, tokenizer = tiny_model()
     network.model.register_forward_pre_hook(
-        lambda _, arguments, options: (arguments, options | {"past_key_values": None}),
+        lambda _, arguments, options: (arguments, options | {CACHE: None}),
         with_kwargs=True,
     )
     with pytest.raises(InterpError, match="token by token"):

@@ -104,5 +104,7 @@ def _load() -> tuple[Any, Any]:
 
 def _from_hub(*, local_files_only: bool) -> tuple[Any, Any]:
     source = {"revision": REVISION, "local_files_only": local_files_only}
-    model = AutoModel.from_pretrained(MODEL, use_safetensors=True, dtype=torch.float32, **source)
+    model = AutoModel.from_pretrained(
+        MODEL, use_safetensors=True, dtype=torch.float32, use_kernels=False, **source
+    )
     return AutoTokenizer.from_pretrained(MODEL, **source), model.eval()
