@@ -7,8 +7,10 @@ import argparse
 import json
 import platform
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from itertools import product
+from statistics import median
 from typing import Any, TypeVar
 
 import peers
@@ -38,6 +40,12 @@ def timed(work: Callable[[Prompts], T], prompts: Prompts) -> tuple[T, float]:
     return result, time.perf_counter() - started
 
 
+def in_turn(works: Sequence[Callable[[Prompts], Any]], prompts: Prompts, turns: int) -> list[float]:
+    """The median seconds of each. Taking turns evens out a machine whose speed drifts."""
+    seconds = [[_seconds(work, prompts) for work in works] for _ in range(turns)]
+    return list(map(median, zip(*seconds, strict=True)))
+
+
 def measure_capture(model: Model, name: str, prompts: Prompts) -> dict[str, Any]:
     ours, our_seconds = timed(lambda some: model.capture(some)["resid_post"], prompts)
     rows = {}
@@ -57,10 +65,10 @@ def measure_capture(model: Model, name: str, prompts: Prompts) -> dict[str, Any]
 
 
 def matrix_rate(model: Model) -> float:
-    """Operations a second in a large product, by the faster of torch's two kernels."""
-    size, device = 2048, model.machine.device
-    square, rates = torch.randn(size, size, device=device), []
-    for kernel in (linear, torch.nn.functional.linear) * 4:
+    """Operations a second in a large product, at the best of two sizes and two kernels."""
+    rates = []
+    for size, kernel in product((1024, 2048), (linear, torch.nn.functional.linear) * 4):
+        square = torch.randn(size, size, device=model.machine.device)
         started = time.perf_counter()
         float(kernel(square, square)[0, 0])
         rates.append(2 * size**3 / (time.perf_counter() - started))
@@ -79,7 +87,7 @@ def measure_other_prompts(model: Model, name: str) -> dict[str, Any]:
     for kind, prompts in kinds.items():
         for work in (model.capture, peer):
             work([prompts[0][:32]])
-        ours, theirs = (_seconds(work, prompts) for work in (model.capture, peer))
+        ours, theirs = in_turn([model.capture, peer], prompts, 7 if kind == "unshared" else 1)
         ratio = sum(map(len, prompts)) / len(Trie.of(prompts))
         found |= {f"{kind}_sharing_ratio": ratio, f"{kind}_speed_up": theirs / ours}
     return found
