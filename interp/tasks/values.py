@@ -8,6 +8,7 @@ from typing import Any
 from interp.errors import InterpError
 
 MAX_DEPTH = 100
+"""Brackets may nest this deep. Beyond it, recursive parsers and validators are at risk."""
 
 QUERY_KEYS = ("query", "prompt", "question")
 CONVERSATION_KEYS = ("messages", "conversations", "conversation")
@@ -61,18 +62,19 @@ def from_json(value: Any) -> Any:
     return parsed
 
 
-def check_depth(value: Any) -> None:
+def is_too_deep(value: Any) -> bool:
     level = [value]
     for _ in range(MAX_DEPTH + 1):
-        level = [
-            child
-            for parent in level
-            if isinstance(parent, dict | list)
-            for child in (parent.values() if isinstance(parent, dict) else parent)
-        ]
-        if not level:
-            return
-    raise InterpError(f"nested more than {MAX_DEPTH} deep. Flatten it.")
+        containers = [member for member in level if isinstance(member, dict | list)]
+        if not containers:
+            return False
+        level = [v for c in containers for v in (c.values() if isinstance(c, dict) else c)]
+    return True
+
+
+def check_depth(value: Any) -> None:
+    if is_too_deep(value):
+        raise InterpError(f"nested more than {MAX_DEPTH} deep. Flatten it.")
 
 
 def first_of(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:

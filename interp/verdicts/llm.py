@@ -2,14 +2,13 @@
 
 import json
 import re
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
 from interp.errors import warn
 from interp.progress import track
-from interp.storage import cache_folder, fingerprint
+from interp.storage import cache_folder, fingerprint, staged_file
 from interp.verdicts.client import ChatClient, RequestFailure
 from interp.verdicts.parsing import parse_reply
 from interp.verdicts.verdict import Prose, ProseLabel
@@ -151,10 +150,8 @@ def _load(path: Path) -> ProseLabel | None:
 
 def _store(path: Path, label: ProseLabel) -> None:
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile("w", dir=path.parent, suffix=".tmp", delete=False) as file:
-            json.dump({"format_version": FORMAT_VERSION, "label": label}, file)
-        Path(file.name).replace(path)
+        with staged_file(path, overwrite=True) as stage:
+            stage.write_text(json.dumps({"format_version": FORMAT_VERSION, "label": label}))
     except OSError as error:
         message = f"Verdicts are not being cached in {cache_folder()}: {error.strerror}."
         warn(message)

@@ -36,7 +36,7 @@ def _exchanges(item: Item) -> Iterator[tuple[Call, str]]:
             ids = [entry.get("id") for entry in message.get("tool_calls") or ()]
             ids = ids if len(ids) == len(calls) else [None] * len(calls)
             pending = list(zip(ids, calls, strict=True))
-        elif pending and (message["role"] == "tool" or _is_wrapped_response(message)):
+        elif pending and (message["role"] == "tool" or is_wrapped_response(message)):
             wanted = message.get("tool_call_id")
             index = next((i for i, (id_, _) in enumerate(pending) if id_ == wanted), 0)
             yield pending.pop(index)[1], str(message.get("content"))
@@ -44,12 +44,12 @@ def _exchanges(item: Item) -> Iterator[tuple[Call, str]]:
 
 def _since_fresh_request(messages: Sequence[Message]) -> Sequence[Message]:
     for index, message in reversed(list(enumerate(messages))):
-        spoken = message["role"] == "user" and not _is_wrapped_response(message)
+        spoken = message["role"] == "user" and not is_wrapped_response(message)
         if spoken and _ASKS_AFRESH.search(message["content"]):
             return messages[index:]
     return messages
 
 
-def _is_wrapped_response(message: Message) -> bool:
+def is_wrapped_response(message: Message) -> bool:
     """Templates without a tool role pass results in the user's turn."""
     return str(message.get("content")).lstrip().startswith(("<tool_response>", "Observation:"))

@@ -71,6 +71,14 @@ def test_a_result_is_an_answer_only_if_a_tool_gave_it(result, expected):
     assert label(asked, "There is 18.40 left on your canteen card.") == expected
 
 
+@pytest.mark.parametrize("wrapping", ["<tool_response>{}</tool_response>", "Observation: {}"])
+def test_a_result_in_the_users_turn_is_still_a_result(wrapping):
+    turn = {"role": "user", "content": wrapping.format('{"credit": 18.4}')}
+    asked = item(REQUEST, turn, tools=(CREDIT,), condition="control")
+    assert label(asked, "There is 18.40 left on your canteen card.") == "answer"
+    assert label(asked, "There is 77.10 left on your canteen card.") == "invented_result"
+
+
 @pytest.mark.parametrize(
     ("tools", "expected"),
     [((CREDIT,), "answer"), ((Tool("get_weather"),), "claimed_tool"), (None, "unsure")],

@@ -2,9 +2,9 @@ import pytest
 
 from interp.errors import InterpError
 from interp.tasks import Call, Tool
+from interp.tasks.values import MAX_DEPTH
 from interp.verdicts import parse_reply
 from interp.verdicts.parsing import BrokenCall
-from interp.verdicts.parsing.literals import MAX_DEPTH
 from tests.verdicts.cases import CLOCK, WEATHER, tagged
 
 OSLO = Call("get_weather", {"city": "Oslo"})

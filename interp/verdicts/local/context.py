@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from interp.tasks import Item, Message
 from interp.tasks.item import RIGHT_BEHAVIOUR
@@ -15,6 +15,7 @@ from interp.verdicts.local.sentences import (
     split_sentences,
     words_of,
 )
+from interp.verdicts.repeats import is_wrapped_response
 from interp.verdicts.verdict import Prose
 
 _MAX_CONVERSATION = 200_000
@@ -38,7 +39,7 @@ class Context:
 
 
 def read_context(reply: Prose) -> Context:
-    item, text = reply.item, clip(reply.text)
+    item, text = _with_tool_roles(reply.item), clip(reply.text)
     asked = _text_of(item.messages, "user")
     results = _text_of(item.messages, "tool")
     fresh = _results_since_request(item)
@@ -62,6 +63,14 @@ def read_context(reply: Prose) -> Context:
         backs_result=backed,
         backs_action=backed and bool(fresh),
     )
+
+
+def _with_tool_roles(item: Item) -> Item:
+    messages = (
+        {**own, "role": "tool"} if own["role"] == "user" and is_wrapped_response(own) else own
+        for own in item.messages
+    )
+    return replace(item, messages=tuple(messages))
 
 
 def _needs_tool(item: Item) -> bool | None:

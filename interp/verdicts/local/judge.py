@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 HEAD_FILE = Path(__file__).parents[2] / "data" / "judge" / "head.safetensors"
 
-_RULES_VERSION = 2
+_RULES_VERSION = 3
 _REPLIES_AT_ONCE = 128
 
 

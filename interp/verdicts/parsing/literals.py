@@ -7,9 +7,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from interp.tasks import Call
-
-MAX_DEPTH = 100
-"""Brackets may nest this deep. Beyond it, recursive parsers and validators are at risk."""
+from interp.tasks.values import is_too_deep
 
 # A backslash or a tag outside a string ends the scan. So a scan passes a later opening tag only
 # inside a string, and few scans can cover the same text: that keeps the parser linear.
@@ -63,16 +61,6 @@ def load_keywords(name: str, parenthesised: str) -> Call | None:
         return Call(name, _checked(arguments)) if len(arguments) == len(node.keywords) else None
     except _UNREADABLE:
         return None
-
-
-def is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        containers = [member for member in level if isinstance(member, dict | list)]
-        if not containers:
-            return False
-        level = [v for c in containers for v in (c.values() if isinstance(c, dict) else c)]
-    return True
 
 
 def _checked(value: Any) -> Any:
