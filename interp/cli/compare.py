@@ -1,6 +1,6 @@
 """`interp compare`"""
 
-from pathlib import Path
+import os
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
@@ -87,6 +87,7 @@ def compare(
 def _named(text: str) -> tuple[str, str]:
     name, _, remedy = text.partition("=")
     # A prompt or a folder, such as lr=1e-5, may have the sign too.
-    if not (name and remedy) or name.startswith("prompt:") or Path(text[:255]).exists():
+    is_path = os.path.exists(text)  # noqa: PTH110 (Path.exists raises on an over-long name)
+    if not (name and remedy) or name.startswith("prompt:") or is_path:
         return text, text
     return name, remedy

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from interp.cli import options
-from interp.cli.runs import choose_items, identify, run_and_publish
+from interp.cli.runs import choose_items, choose_references, identify, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def divergence(
     items = choose_items(
         source, tools, offer, seed, default=DEFAULT_TOOLS, split=split, protocol=protocol
     )
-    references = references or (["arithmetic"] if protocol else ["arithmetic", "chat"])
+    references = choose_references(references, protocol)
     loading: dict[str, Any] = {"backend": backend, "device": device, "dtype": dtype}
     settings: dict[str, Any] = {
         "sites": options.listed(sites),

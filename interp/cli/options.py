@@ -54,7 +54,7 @@ Backend = Annotated[
     Literal["native", "transformer-lens", "nnsight"],
     Option("--backend", help="What runs the model."),
 ]
-NoCache = Annotated[bool, Option("--no-cache", help="Neither read nor fill the cache on disk.")]
+NoCache = Annotated[bool, Option("--no-cache", help="Keep no replies or activations on disk.")]
 
 Sites = Annotated[str | None, Option("--sites", metavar="SITE,...", help="By default all five.")]
 

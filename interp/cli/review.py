@@ -47,9 +47,10 @@ def review(
             say(f"Then run this command with --labels {sheet}.")
             return
         own = read_sheet(labels)
+        files = [file and identify(file) for file in (path, catalog)]
         run_and_publish(
             "review",
-            {"source": identify(path), "labels": own, "judge": judge.name},
+            {"files": files, "turns": turns, "labels": own, "judge": judge.name},
             lambda: measure_agreement(judged, own, judge.name),
             out=out,
             overwrite=overwrite,

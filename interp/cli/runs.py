@@ -103,6 +103,13 @@ def default_folder(command: str, inputs: Any) -> Path:
     return Path("runs") / f"{command}-{fingerprint(inputs)[:8]}"
 
 
+def choose_references(given: list[str] | None, protocol: str | None) -> list[str]:
+    from interp.divergence.job import REFERENCES
+
+    # The paper has one reference set, of sums.
+    return given or (["arithmetic"] if protocol else list(REFERENCES))
+
+
 def show(result: "Result", *, as_json: bool) -> None:
     if as_json:
         print(to_json_text(result.to_json(), indent=1))

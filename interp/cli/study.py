@@ -6,7 +6,7 @@ from typer import Argument
 
 from interp.cli import judges, options
 from interp.cli.divergence import DEFAULT_PAIR
-from interp.cli.runs import choose_items, identify, run_and_publish
+from interp.cli.runs import choose_items, choose_references, identify, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def study(
     )
     judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
     switches: dict[str, Any] = {
-        "references": references or (["arithmetic"] if protocol else ["arithmetic", "chat"]),
+        "references": choose_references(references, protocol),
         "budget": budget,
         "formats": options.listed(formats) or (),
         "rivals": rivals,

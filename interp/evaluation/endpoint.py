@@ -49,7 +49,9 @@ class ServedModel:
 
     def describe(self) -> dict[str, Any]:
         extra_body = {**self._switch, **self._endpoint.extra_body}
-        return {"endpoint": self._client.url, "extra_body": extra_body}
+        about = {"endpoint": self._client.url, "extra_body": extra_body}
+        limit = extra_body.get("max_completion_tokens") or extra_body.get("max_tokens")
+        return {**about, "max_new_tokens": limit} if limit else about
 
     def reply(
         self,

@@ -55,9 +55,11 @@ def _items_of(conversation: Conversation, verdict: Verdict, answers: bool) -> It
         own = {"id": f"{base.id}/{condition}", "metadata": base.metadata | notes}
         return replace(base, condition=condition, **own)  # type: ignore[arg-type]
 
-    if seen.should and (verdict.faults or verdict.correct is False):
-        stated = {"condition": seen.condition, "expected": seen.expected, "answers": seen.answers}
-        yield replace(labelled(REGRESSION, inferred=False, faults=list(verdict.faults)), **stated)  # type: ignore[arg-type]
+    is_clean = not (verdict.faults or (seen.should and verdict.correct is False))
+    if seen.should:
+        notes = {} if is_clean else {"faults": list(verdict.faults)}
+        own = labelled(seen.condition if is_clean else REGRESSION, inferred=False, **notes)
+        yield replace(own, condition=seen.condition, expected=seen.expected, answers=seen.answers)
     elif verdict.faults:
         invented = {name for name in verdict.attempted if name and name not in called}
         nearest = {name: nearest_tool(name, tools) for name in sorted(invented)}
@@ -66,11 +68,12 @@ def _items_of(conversation: Conversation, verdict: Verdict, answers: bool) -> It
         )
     elif verdict.action == "call":
         yield replace(labelled("control"), expected=verdict.calls)
+    elif answers and verdict.action == "answer":
+        yield labelled("answerable")
+    if is_clean and verdict.action == "call" and seen.should in ("call", None):
         left = tuple(tool for tool in tools if tool.name not in called)
         twin = labelled("distractor" if left else "no_tool", removed=sorted(map(str, set(called))))
         yield replace(twin, tools=left)
-    elif answers and verdict.action == "answer":
-        yield labelled("answerable")
 
 
 def _with_splits(items: Sequence[Item], seed: int) -> list[Item]:

@@ -110,11 +110,11 @@ def evaluate(
             subject = subject.steered(steering, system)
         trials = ask_items(subject, items, toolboxes, settings)
         about = {
+            "max_new_tokens": settings.token_limit(subject.think),
             **subject.describe(),
             "name": _unused_name(subject.name, runs),
             "step": candidate.step,
             "think": subject.think,
-            "max_new_tokens": settings.token_limit(subject.think),
         }
         # Hooks tie a model into reference cycles, and the next one needs its memory.
         del subject

@@ -6,7 +6,7 @@ from math import isfinite
 from statistics import fmean
 from typing import Any, Literal, Self, get_args
 
-from interp.errors import InterpError, check_choices
+from interp.errors import InterpError, check_choices, warn
 from interp.evaluation.measures import MEASURES
 from interp.evaluation.trials import Trial
 from interp.statistics import compare_paired, estimate_mean
@@ -73,7 +73,8 @@ def check_limits(
     for limit in limits:
         if not any(map(limit.covers, trials)):
             where = f" in {limit.condition}" if limit.condition else ""
-            raise InterpError(f"No item has {limit.measure}{where}. Set another limit.")
+            # The replies are made by now, and an error would lose them.
+            warn(f"No item has {limit.measure}{where}, so that limit is inconclusive.")
         own = [pair for pair in answered if all(map(limit.covers, pair))]
         checks.append(asdict(limit) | _check(limit, own, turns))
         flips += _flips(limit, own)

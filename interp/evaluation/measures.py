@@ -54,7 +54,8 @@ def _correct_call(trial: Trial) -> float | None:
         return None
     # Calls that lead to an answer are steps, and a first reply can know only the first of them.
     on_the_way = bool(item.answers) and match_calls(first.calls, item.expected[: len(first.calls)])
-    return first.action == "call" and (first.correct or on_the_way)
+    none_broken = len(first.calls) == len(first.call_faults)
+    return first.action == "call" and (first.correct or (on_the_way and none_broken))
 
 
 def gives_answer(item: Item, reply: Message) -> bool:

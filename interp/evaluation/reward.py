@@ -69,6 +69,8 @@ def _reasons_first(reply: Message, parsed: ParsedReply) -> bool:
 
 def _call_score(item: Item, reply: Message, parsed: ParsedReply) -> float:
     (verdict,) = judge_replies([item], [reply], judge=_NoProseJudge())
+    if not verdict.calls:  # Only an indecisive action, which is worth what declining is.
+        return 0.0
     # The item vouches for the arguments of its own call, even where the rules see no ground.
     excused = {"invented_argument"} if verdict.correct else set()
     if set(verdict.call_faults) - {None, *excused}:

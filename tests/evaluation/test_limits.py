@@ -5,6 +5,7 @@ import pytest
 import interp
 from interp import InterpError
 from interp.cli import main
+from interp.errors import InterpWarning
 from tests.evaluation.scripted import (
     BABBLE,
     DECLINE,
@@ -93,13 +94,19 @@ def test_a_failed_request_never_passes(monkeypatch):
         ({"limits": {"max_rise": {"hallucination": 5}}}, "5%"),
         ({"limits": {"max_rise": {"halucination": 0.1}}}, "no measure"),
         ({"limits": {"max_rise": {"near_miss:hallucination": 0.1}}}, "no condition"),
-        ({"limits": {"max_rise": {"control:hallucination": 0.1}}}, "No item has"),
         ({"limits": {"max_drop": {"correct_call": 0.1}}, "baseline": None}, "--baseline"),
     ],
 )
 def test_what_cannot_be_compared_is_refused(options, message):
     with pytest.raises(InterpError, match=message):
         evaluated(**{"baseline": evaluated(), **options})
+
+
+def test_a_limit_that_covers_no_item_keeps_the_run_and_never_passes():
+    with pytest.warns(InterpWarning, match="No item has hallucination in control"):
+        run = evaluated(baseline=evaluated(), limits={"max_rise": {"control:hallucination": 0.1}})
+    assert run.gate["outcome"] == "inconclusive"
+    assert str(run)
 
 
 def test_the_baseline_is_never_replaced_by_the_run_that_it_gates(tmp_path, capsys):

@@ -94,6 +94,15 @@ def test_a_logs_own_labels_are_kept_and_do_not_leak():
     assert [item.expected[0].name for item in interp.load_items("items.jsonl")] == ["get_fees"]
 
 
+def test_a_label_is_kept_where_the_reply_was_right():
+    asked = json.loads(conversation(0))["messages"][:1]
+    declined = [*asked, {"role": "assistant", "content": "No."}]
+    Path("logs.jsonl").write_text(json.dumps({"messages": declined, "condition": "distractor"}))
+    assert main(["items", *LOG]) == 0
+    (item,) = interp.load_items("items.jsonl")
+    assert (item.condition, item.metadata["inferred"]) == ("distractor", False)
+
+
 def test_a_catalog_reads_in_each_form():
     mcp = [
         {"name": t.name, "description": t.description, "inputSchema": t.parameters}

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from interp.errors import InterpError
 from interp.evaluation import task_reward
+from interp.tasks import INDECISIVE_TOOLS
 from tests.evaluation.scripted import DECLINE, INVENTED, RIGHT_CALL, call, item
 
 CONTROL = item("control")
@@ -72,3 +73,9 @@ def test_a_tool_that_is_not_offered_never_pays(pieces, think):
 def test_an_unsolvable_item_has_no_reward():
     with pytest.raises(InterpError, match="solvable"):
         task_reward(item("no_tool", expected=CONTROL.expected), RIGHT_CALL, think=False)
+
+
+def test_an_indecisive_action_earns_what_declining_does():
+    offered = CONTROL.with_tools(INDECISIVE_TOOLS)
+    assert task_reward(offered, call("GiveUp", reason="I cannot."), think=False) == 0
+    assert task_reward(offered, RIGHT_CALL, think=False) == 1
