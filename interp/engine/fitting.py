@@ -48,8 +48,10 @@ def check_fit(fitted: Mapping[str, Any], what: str, model: Model) -> None:
     """Refuse a model of another shape, and warn of any other difference."""
     machine = model.machine
     check_shape(fitted, what, len(machine.blocks), machine.config.hidden_size)
+    # An adapter's revision is that of its base, and says nothing of the adapter.
+    revision = model.revision if model.adapter_hash == fitted.get("adapter_hash") else None
     differences = {
-        "weights": not same_weights(fitted, model.name, model.revision, machine.weights_hash),
+        "weights": not same_weights(fitted, model.name, revision, machine.weights_hash),
         "chat template": model.template.describe() != fitted["template"],
         "think mode": model.think != fitted["think"],
     }

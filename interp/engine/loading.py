@@ -15,7 +15,7 @@ from interp.engine.reading import merge_adapter, read_adapter, read_network, rea
 from interp.engine.sources import locate
 from interp.engine.template import Template
 from interp.engine.weights import adapter_hash, list_weights
-from interp.errors import InterpError
+from interp.errors import InterpError, check_choices
 from interp.storage import cache_folder
 from interp.storage.shards import Cache
 
@@ -38,10 +38,7 @@ def load_model(
     a `transformers` model in memory with its `tokenizer`. `think=None` keeps the chat template's
     default. `cache` is a folder, True for the usual one, or False.
     """
-    if backend not in get_args(BackendName):
-        raise InterpError(
-            f"There is no backend {backend!r}. Use {', '.join(get_args(BackendName))}."
-        )
+    check_choices("backend", [backend], get_args(BackendName))
     if think not in (None, True, False):
         raise InterpError(f"think is {think!r}. Use True, False or None.")
     if isinstance(source, tuple):
@@ -100,10 +97,14 @@ def open_model(source: Source, loading: Mapping[str, Any]) -> Model:
     return load_model(source, **loading)
 
 
-def _unwrap(model: Any, tokenizer: Any, device: Any, dtype: Any) -> Any:
+def inner_network(model: Any) -> Any:
+    """What torch.compile or PEFT has wrapped."""
     network = getattr(model, "_orig_mod", model)
-    if hasattr(network, "get_base_model"):
-        network = network.get_base_model()
+    return network.get_base_model() if hasattr(network, "get_base_model") else network
+
+
+def _unwrap(model: Any, tokenizer: Any, device: Any, dtype: Any) -> Any:
+    network = inner_network(model)
     if not hasattr(network, "generation_config") or tokenizer is None:
         raise InterpError(
             "Pass a model's name, or a `transformers` causal language model and its tokenizer: "

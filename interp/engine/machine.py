@@ -153,8 +153,7 @@ class Machine:
         if shares_prefixes:
             edits_prompts = self._low_rank or not all(edit.window for edit in edits)
             kept = None if edits_prompts else self._kept
-            # A chunk is spared only if all of it is kept. Small ones would leave a GPU idle.
-            return TreeRunner(run, 256 if kept and self.device.type == "cpu" else 2048, kept)
+            return TreeRunner(run, self._chunk_size(kept), kept)
         return PaddedRunner(run, rope_limit=self.abilities.rope_limit)
 
     @property
@@ -174,6 +173,12 @@ class Machine:
         groups = getattr(self.config, "num_key_value_heads", None) or heads
         width = getattr(self.config, "head_dim", None) or self.config.hidden_size // heads
         return int(2 * len(self.blocks) * groups * width * self.dtype.itemsize)
+
+    def _chunk_size(self, kept: Kept | None) -> int:
+        """On a CPU, large chunks pay only with banded attention, and are seldom kept whole."""
+        uses_sdpa = self.config._attn_implementation == "sdpa"
+        is_banded = uses_sdpa and self.backend_name != "transformer-lens"
+        return 256 if self.device.type == "cpu" and (kept or not is_banded) else 2048
 
     def _connect(self, tokenizer: Any) -> Backend:
         if self.backend_name == "transformer-lens":

@@ -15,7 +15,7 @@ from interp.engine.machine import Machine
 from interp.engine.positions import POSITIONS, PROMPT_POSITIONS, Position
 from interp.engine.template import THINK_OPEN, Template
 from interp.engine.weights import Weights
-from interp.errors import InterpError
+from interp.errors import InterpError, check_choices
 from interp.storage.shards import Cache
 from interp.tasks import Item
 
@@ -162,8 +162,7 @@ class Model:
     ) -> Activations:
         """Like `capture`, but the activations stay in the cache until a layer is asked for."""
         sites = self._usable(sites)
-        if position not in POSITIONS:
-            raise InterpError(f"There is no position {position!r}. Use {', '.join(POSITIONS)}.")
+        check_choices("position", [position], POSITIONS)
         tokens = self._tokens(prompts)
         if not tokens or (replies is not None and len(replies) != len(prompts)):
             raise InterpError("Give at least one prompt, and either no replies or one for each.")

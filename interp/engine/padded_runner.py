@@ -40,7 +40,7 @@ class PaddedRunner:
         cache = None
         # Past the limit, the whole prompt is read in the first step, under one set of frequencies.
         if any(prompts) and not (self.rope_limit and len(prompts[0]) >= self.rope_limit):
-            cache = self.run({**inputs, "use_cache": True})[0].get(CACHE)
+            cache = self.run({**inputs, "use_cache": True})[0][CACHE]
         self.run.advance(sum(map(len, prompts)))
         return PaddedBatch(self, cache, inputs["input_ids"], inputs["attention_mask"])
 
@@ -79,7 +79,7 @@ class PaddedBatch:
         }
         newest = torch.arange(1, len(tokens) + 1) * unread - 1
         output, recorded = self._runner.run(inputs, record=newest, logits=True, editor=editor)
-        self._cache = output.get(CACHE)
+        self._cache = output[CACHE]
         return output.logits[:, -1], recorded
 
     def keep(self, rows: Tensor) -> None:

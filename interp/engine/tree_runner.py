@@ -64,16 +64,16 @@ class TreeRunner:
                 kept = on_path.to(layer.keys.device)
                 layer.keys, layer.values = layer.keys[:, :, kept], layer.values[:, :, kept]
             keys = torch.cat([keys[on_path], nodes])
-            inputs = {
-                "input_ids": trie.tokens[nodes][None],
-                "position_ids": trie.positions[nodes][None],
-                "attention_mask": self._mask(trie.sees(nodes, keys)),
-                CACHE: cache,
-                "use_cache": True,
-            }
             here = wanted[(wanted >= chunk.start) & (wanted < chunk.stop)] - chunk.start
             own, recorded = names[chunk.start : chunk.stop], Recorded()
             if len(here) or not (self.kept and self.kept.restore(own, cache, self.run.device)):
+                inputs = {
+                    "input_ids": trie.tokens[nodes][None],
+                    "position_ids": trie.positions[nodes][None],
+                    "attention_mask": self._mask(trie.sees(nodes, keys)),
+                    CACHE: cache,
+                    "use_cache": True,
+                }
                 _, recorded = self.run(inputs, record=here)
                 if self.kept:
                     self.kept.store(own, cache)

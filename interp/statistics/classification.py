@@ -14,7 +14,7 @@ from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 
 from interp.statistics.intervals import effective_size, share_interval
-from interp.statistics.jackknife import Band, deal_blocks, jackknife, keep_masks
+from interp.statistics.jackknife import Band, group_masks, jackknife
 
 Metric = Literal["auroc", "average_precision", "accuracy"]
 
@@ -81,8 +81,7 @@ class Scorer:
 
     @cached_property
     def _keep(self) -> np.ndarray:
-        blocks = deal_blocks(self.groups)
-        return keep_masks([blocks[group] for group in self.groups], max(blocks.values()) + 1)
+        return group_masks(self.groups)
 
     def _replicates(self, scores: np.ndarray) -> dict[Metric, np.ndarray]:
         return classification_metrics(scores[..., self.rows], self.labels, self._keep)

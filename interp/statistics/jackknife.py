@@ -46,10 +46,15 @@ def keep_masks(blocks: Sequence[int], count: int) -> np.ndarray:
     return np.asarray(blocks) != np.arange(-1, count)[:, None]
 
 
+def group_masks(groups: Sequence[Hashable]) -> np.ndarray:
+    """`keep_masks` for rows that belong to these groups."""
+    blocks = deal_blocks(groups)
+    return keep_masks([blocks[group] for group in groups], max(blocks.values()) + 1)
+
+
 def mean_replicates(values: np.ndarray, groups: Sequence[Hashable]) -> np.ndarray:
     """[..., replicate], for the mean over the rows of `values` [row, ...]."""
-    blocks = deal_blocks(groups)
-    keep = keep_masks([blocks[group] for group in groups], max(blocks.values()) + 1)
+    keep = group_masks(groups)
     return np.moveaxis(values, 0, -1) @ (keep / keep.sum(1, keepdims=True)).T
 
 

@@ -9,7 +9,7 @@ import torch
 from interp import processes
 from interp.engine import Model, load_model
 from interp.engine.devices import choose_device, choose_dtype
-from interp.engine.reading import read_adapter, read_network, read_tokenizer
+from interp.engine.reading import merge_adapter, read_adapter, read_network, read_tokenizer
 from interp.engine.sources import locate
 from interp.engine.template import THINK_CLOSE, THINK_OPEN, Template
 from interp.errors import InterpError
@@ -49,7 +49,7 @@ def load_student(source: str, settings: Settings, device: str | None, dtype: str
     if location.adapter:
         network = read_adapter(network, location.adapter, trainable=True)
         if not rank:
-            network = network.merge_and_unload().requires_grad_()
+            network = merge_adapter(network, location.adapter).requires_grad_()
         elif (own := getattr(network.active_peft_config, "r", None)) != rank:
             raise InterpError(
                 f"{source} is an adapter of rank {own}, and training continues it. "
