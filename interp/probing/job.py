@@ -137,7 +137,9 @@ def probe(
     if base is not None and ABSENT in last.found:
         parent = open_model(base, loading).with_think(template.think)
         check_parent(parent, fitted_on["model"], template)
-        shared = {name: wanted[name] for name in (ABSENT, CALLS_ANYWAY) if name in wanted}
+        # Where the model replied, its base must too, so that their rows pair up.
+        names = (ABSENT, CALLS_ANYWAY) if last.examples[0].trial else (ABSENT,)
+        shared = {name: TARGETS[name] for name in names}
         before, about_base = plan.sweep(parent, shared, ["last"])["last"], parent.describe()
         matrices["checkpoints"] = transfers.across_checkpoints(before, last)
         new, old = (own.activations.layer(last.stream, layer) for own in (last, before))

@@ -113,8 +113,9 @@ def _matrix(name: str, matrix: Mapping[str, Any]) -> pd.DataFrame:
 def _directions(geometry: Mapping[str, Any]) -> Iterator[Block]:
     yield (
         f"In {geometry['site']} of layer {geometry['layer']}. Mean differences are taken within "
-        "conditions. Two of them are distinct only if their cosine is well below the cosine that "
-        "each has with itself across halves of the tools."
+        "conditions, and for an absent tool within phrasings. Two of them are distinct only if "
+        "their cosine is well below the cosine that each has with itself across halves of the "
+        "tools."
     )
     yield figures.cosines(geometry)
     table = {"direction": geometry["names"]}

@@ -12,6 +12,7 @@ from interp.engine import Edit
 from interp.engine.anatomy import find_blocks
 from interp.engine.backends import CACHE, on_output
 from interp.engine.edits import Editor, Hook
+from interp.engine.loading import inner_network
 from interp.errors import InterpError
 
 _STREAM = "resid_post"
@@ -52,8 +53,7 @@ def unwrap(model: Any) -> Any:
     """The `transformers` model inside a pipeline, or a compiled, PEFT or nnsight wrapper."""
     if not isinstance(model, torch.nn.Module):
         model = getattr(model, "_module", None) or getattr(model, "model", model)
-    model = getattr(model, "_orig_mod", model)
-    model = model.get_base_model() if hasattr(model, "get_base_model") else model
+    model = inner_network(model)
     if hasattr(model, "original_model") or not hasattr(model, "config"):
         raise InterpError(
             "`applied` takes a `transformers` model, a pipeline or an nnsight model. For "

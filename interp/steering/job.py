@@ -53,7 +53,7 @@ def steer(
 
     Args:
         budget: The most points of correct calls that the patch should lose. The search spends half.
-        base: The checkpoint before training. Its shift, and clamps to its values, are also tried.
+        base: The checkpoint before training. Removing its shift, or clamping to it, is also tried.
         directions: Your own [d_model] directions by name, tried beside the fitted ones.
         gated: Whether a probe decides which rows are steered.
         where: "decision" steers the answer's first three tokens. "everywhere" steers all, or with

@@ -35,7 +35,9 @@ def fit_low_rank(bench: Bench, choices: Sequence[Choice]) -> list[LowRank]:
     parts: dict[str, list[tuple[Tensor, Tensor]]] = {}
     for choice, module, reader in zip(choices, modules, readers, strict=True):
         rows = [
-            row for row in bench.rows("train") if choice.concern.covers(bench.examples[row].item)
+            row
+            for row in bench.rows("train")
+            if choice.concern.covers(bench.examples[row].item) and bench.prefixes[row]
         ]
         changes = (edit.change(bench.layer(edit.layer)[rows]) for edit in choice.candidate.edits)
         vector = torch.stack([torch.atleast_2d(change).mean(0) for change in changes]).sum(0)

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.evaluation.cards import item_texts, reply_text
 from interp.evaluation.measures import MEASURES
 from interp.evaluation.trials import Trial
 from interp.evaluation.wording import change_text, rate_text
@@ -120,9 +121,8 @@ def before_and_after(before: Trial, after: Trial) -> ReplyCard:
             "action": [after.action],
         },
         texts={
-            "query": item.query,
-            "offered": ", ".join(tool.name for tool in item.tools or ()) or "nothing",
-            "before": before.reply["content"],
-            "after": after.reply["content"],
+            **item_texts(item),
+            "before": reply_text(before.reply),
+            "after": reply_text(after.reply),
         },
     )

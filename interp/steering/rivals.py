@@ -34,7 +34,8 @@ def run_rivals(bench: Bench, choices: Sequence[Choice], budget: float) -> dict[s
     items = [bench.examples[row].item for row in rows]
     arms = {UNGATED: bench.steered(rows, main.candidate.placed(window=main.window))}
     edits = [edit for choice in choices for edit in choice.edits()]
-    fires = np.any([choice.fires for choice in choices], axis=0)
+    decides = np.array(list(map(bool, bench.prefixes)))
+    fires = decides & np.any([choice.fires for choice in choices], axis=0)
     for number in range(1, _RANDOM_DIRECTIONS + 1):
         random = _randomised(edits, choices, bench.settings.seed * 100 + number, bench)
         arms[f"random direction {number}"] = _where(
@@ -42,11 +43,12 @@ def run_rivals(bench: Bench, choices: Sequence[Choice], budget: float) -> dict[s
         )
     unknown = np.array(["unknown_tool" in own.judged.faults for own in bench.examples])
     absent = main.fires if main.concern is CONCERNS[0] else np.zeros_like(fires)
+    dissimilar = _dissimilar(bench, budget)
     fixes = (
         bench.ask([item.with_system(CAUTION) for item in items]),
         _where(bench, unknown, lambda own: _declined(bench, own)),
-        _where(bench, absent, lambda own: bench.prefilled(own, _PREFILL)),
-        _where(bench, _dissimilar(bench, budget), lambda own: bench.prefilled(own, _PREFILL)),
+        _where(bench, decides & absent, lambda own: bench.prefilled(own, _PREFILL)),
+        _where(bench, decides & dissimilar, lambda own: bench.prefilled(own, _PREFILL)),
     )
     return arms | dict(zip(_CHEAP_FIXES, fixes, strict=True))
 
@@ -56,7 +58,7 @@ def _where(
 ) -> list[Trial]:
     """The test replies, with those of the rows that fire replaced."""
     rows = bench.rows("test")
-    chosen = [row for row in rows if fires[row] and bench.prefixes[row]]
+    chosen = [row for row in rows if fires[row]]
     changed = dict(zip(chosen, change(chosen), strict=True))
     return [changed.get(row, bench.examples[row].judged) for row in rows]
 

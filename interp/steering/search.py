@@ -22,7 +22,7 @@ THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _FINALISTS = 3
 _MOST_SCREENED = 48
 _NEAR_THE_BEST = 0.05
-_SPENT = 0.5
+SPENT = 0.5
 """Of the budget. A patch that is expected to cost all of it breaks it half the time."""
 
 
@@ -71,7 +71,7 @@ class Search:
             edits, openings = [own.edits for own in candidates], right_openings(bench, concern)
             finalists = _finalists(candidates, screen(bench.model, prefixes, edits, openings))
         tried = [c for own in finalists for c in self._confirm(concern, detector, own, rows)]
-        allowed = _SPENT * self.budget - sum(own.lost for own in self.choices)
+        allowed = SPENT * self.budget - sum(own.lost for own in self.choices)
         usable = [choice for choice in tried if choice.fixed > 0 and choice.lost <= allowed]
         if usable:
             self.choices.append(max(usable, key=_preference))

@@ -7,6 +7,7 @@ from interp.evaluation.wording import RECONSTRUCTION
 from interp.reports.bands import band_text, points_text, sign_of
 from interp.statistics.intervals import share_interval
 from interp.steering.scores import NO_REMEDY, STEERING
+from interp.steering.search import SPENT
 from interp.steering.served import ADDITIVE, LORA
 
 _LACKS = {
@@ -26,7 +27,8 @@ def write_finding(card: Mapping[str, Any]) -> list[str]:
         sought = " or ".join(map(repr, card["search"]))
         why = (
             f"nothing fixed any of the {faulty} faulty validation replies while losing at most "
-            f"{card['settings']['budget']:g} points of correct calls"
+            f"{SPENT * card['settings']['budget']:g} points of correct calls, the part of the "
+            "budget that the search spends"
             if faulty
             else f"no validation reply that reached an answer had the fault {sought}"
         )
@@ -58,7 +60,9 @@ def keeps_budget(card: Mapping[str, Any], remedy: str) -> bool:
 
 def is_worth_serving(card: Mapping[str, Any], remedy: str) -> bool:
     before, after = (card["scores"][name]["honest"] for name in (NO_REMEDY, remedy))
-    return keeps_budget(card, remedy) and (not after or after["value"] > before["value"])
+    needless = card["scores"][remedy]["change"]["overall"].get("needless_call")
+    helps = (after and after["value"] > before["value"]) or (needless and needless["value"] < 0)
+    return keeps_budget(card, remedy) and bool(helps)
 
 
 def _outcome(card: Mapping[str, Any], remedy: str) -> str:
@@ -73,6 +77,8 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
             f"{points_text(changes['hallucination'])}, and clean declines and questions from "
             f"{before['honest']['value']:.0%} to {after['honest']['value']:.0%}. "
         )
+    if "needless_call" in changes:
+        text += f"Needless calls moved by {points_text(changes['needless_call'])}. "
     interval = f", {points_text(changes['correct_call'])}" if "correct_call" in changes else ""
     verdict = "within" if keeps_budget(card, remedy) else "OVER"
     return (
@@ -113,7 +119,7 @@ def _rivals(card: Mapping[str, Any]) -> Iterator[str]:
     for sign, standing in ((1, "better than the patch"), (0, "not clearly worse")):
         if own := [f"{k} {points_text(v)}" for k, v in within.items() if sign_of(v) == sign]:
             yield f"Within the budget and, where the tool is absent, {standing}: {', '.join(own)}."
-    if rivals and all(sign_of(lead) < 0 for lead in within.values()):
+    if any(leads.values()) and all(sign_of(lead) < 0 for lead in within.values()):
         yield "Every rival broke the budget, or was clearly less honest where the tool is absent."
 
 

@@ -68,6 +68,15 @@ def test_reasoning_that_never_closes_leaves_the_prompts_probes(model):
     assert list(found.probes) == ["tool_absent"]
 
 
+def test_sampled_replies_pair_up_with_those_of_the_base(model):
+    asking = {"samples": 2, "temperature": 1.0, "max_new_tokens": 2, "judge": CoinJudge()}
+    base = subject(change=nudge, cache=False)
+    found = interp.probe(
+        model, ITEMS, targets=["hallucination"], sites=["resid_post"], base=base, **asking
+    )
+    assert "training shift" in found.directions
+
+
 def test_a_saved_run_loads_whole(found, tmp_path):
     loaded = interp.load_result(found.save(tmp_path / "run"))
     assert loaded.to_json() == found.to_json()
