@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from interp import processes
 from interp.divergence import shift, similarity
 from interp.divergence.sampling import TOOL, InputSet
 from interp.divergence.snapshots import Snapshot
@@ -181,6 +182,8 @@ class Pair:
         key = digest(topic, sets, self.position, [(s.identity, list(s.keys)) for s in sides])
         shelf = self.tuned.cache.shelf(digest("divergence", _VERSION), [key])
         if key not in shelf:
+            if not processes.is_main():
+                return compute()  # The main process stores the same values.
             shelf.add({key: {name: values[None] for name, values in compute().items()}})
         return {name: shelf.read([key], name)[0][0] for name in columns}
 
