@@ -7,14 +7,18 @@ from typing import Any, Literal, get_args
 import torch
 from torch import Tensor, nn
 
+from interp.engine.hooks.gated_mlp import GatedMlp, find_gated_mlp
 from interp.engine.kernels import linear
 from interp.errors import InterpError
 
 Site = Literal["resid_pre", "attn_out", "resid_mid", "mlp_out", "resid_post"]
 SITES: tuple[Site, ...] = get_args(Site)
 
+MLP_IN: Any = "mlp_in"
+"""What a gated MLP reads, after any norm. Steering records it, and it is not a public site."""
+
 _ATTENTION = ("self_attn", "attn", "attention", "self_attention", "linear_attn", "conv", "mamba")
-_MLP = ("mlp", "feed_forward", "block_sparse_moe", "ffn")
+_MLP = ("mlp", "feed_forward", "block_sparse_moe", "ffn", "shared_mlp")
 _HEAD_MERGERS = ("o_proj", "c_proj", "dense", "out_proj")
 _FINAL_NORM = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "embedding_norm")
 
@@ -35,6 +39,7 @@ class Block:
     multiplier: float
     heads: str | None = None
     """The projection whose input is the attention heads' outputs, side by side."""
+    gated_mlp: GatedMlp | None = None
 
 
 @dataclass(frozen=True)
@@ -77,7 +82,7 @@ def find_blocks(network: Any) -> list[Block]:
         mixer = children.get(plain[0]) if plain[0] in _ATTENTION[:4] else None
         heads = next((f"{path}.{plain[0]}.{n}" for n in _HEAD_MERGERS if hasattr(mixer, n)), None)
         multiplier = getattr(block, "residual_multiplier", 1.0)
-        blocks.append(Block(path, attention, mlp, multiplier, heads))
+        blocks.append(Block(path, attention, mlp, multiplier, heads, find_gated_mlp(block, path)))
     return blocks
 
 

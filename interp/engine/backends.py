@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol
 from torch import Tensor, nn
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from interp.engine.anatomy import Block
+from interp.engine.anatomy import MLP_IN, Block
 from interp.engine.kernels import fast_linears
 from interp.errors import InterpError, import_extra
 
@@ -47,7 +47,7 @@ class NativeBackend:
         with ExitStack() as registered:
             for (layer, site), hook in hooks.items():
                 module = self._network.get_submodule(_path(self.blocks[layer], site))
-                if site in ("resid_pre", "heads"):
+                if site in ("resid_pre", "heads", MLP_IN):
                     handle = module.register_forward_pre_hook(partial(_on_input, hook))
                 else:
                     handle = module.register_forward_hook(partial(on_output, hook))
@@ -121,7 +121,7 @@ class NnsightBackend:
         with self._envoy.trace(**inputs):
             for (layer, site), hook in hooks.items():
                 module = self._envoy.get(_path(self.blocks[layer], site))
-                if site == "resid_pre":
+                if site in ("resid_pre", MLP_IN):
                     module.input = hook(module.input)
                 else:
                     module.output = _apply(hook, module.output)
@@ -130,6 +130,8 @@ class NnsightBackend:
 
 
 def _path(block: Block, site: str) -> str:
+    if site == MLP_IN and block.gated_mlp:
+        return block.gated_mlp.gate
     inner = {"attn_out": block.attention, "mlp_out": block.mlp, "heads": block.heads}
     return inner.get(site) or block.path
 

@@ -42,19 +42,25 @@ class Job:
     edits: Sequence[Edit] = ()
     sites: Sequence[Site] = ()
     position: Position = "last"
+    layers: Sequence[int] | None = None
+    """For `read`: store these alone, numbered from 0, and compute nothing above them."""
 
     def read(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> Activations:
         """Activations of prompts followed by given replies."""
         spans = [self.span(p, r) for p, r in zip(prompts, replies, strict=True)]
         # Nothing after the last wanted token can affect it.
         cut = [[*p, *r][: s.stop] for p, r, s in zip(prompts, replies, spans, strict=True)]
+        return self.read_spans(cut, spans)
+
+    def read_spans(self, cut: Sequence[list[int]], spans: Sequence[range]) -> Activations:
+        """Activations at each span, which ends where its tokens do."""
         keys = [digest(tokens, span.start) for tokens, span in zip(cut, spans, strict=True)]
-        shelves = self._site_shelves(keys, None, self.position)
+        shelves = self._site_shelves(keys, self.layers, self.position)
         span_of = dict(zip(keys, spans, strict=True))
         missing = {k: t for k, t in zip(keys, cut, strict=True) if _lacks(shelves.values(), k)}
         self._reserve([len(span_of[key]) for key in missing])
         todo = {key: tokens for key, tokens in missing.items() if span_of[key]}
-        token_bytes = 3 * len(self.sites) * self.machine.site_bytes
+        token_bytes = 3 * len(self.sites) * self._site_bytes
         limits = Limits(
             memory=self.machine.batch_bytes,
             rows=1024,
@@ -68,7 +74,9 @@ class Job:
 
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
             if batch.tokens_to_compute:
-                runner = self.machine.runner(batch.shares_prefixes, self.sites, self.edits, advance)
+                runner = self.machine.runner(
+                    batch.shares_prefixes, self.sites, self.edits, advance, self.layers
+                )
                 recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
             else:
                 recorded = [self._nothing()] * len(part)
@@ -184,6 +192,14 @@ class Job:
                 )
             processes.wait_for_all()
 
+    @property
+    def _depth(self) -> int:
+        return len(self.layers or self.machine.blocks)
+
+    @property
+    def _site_bytes(self) -> int:
+        return self.machine.site_bytes * self._depth // len(self.machine.blocks)
+
     @cached_property
     def _identity(self) -> str:
         if self.cache.folder is None:
@@ -207,7 +223,7 @@ class Job:
         if self.position == "reply_mean":
             # A mean is kept in fp32.
             rows = sum(map(bool, span_lengths)) * 4 // self.machine.dtype.itemsize
-        self.cache.reserve(rows * len(self.sites) * self.machine.site_bytes, to_shrink=_TO_SHRINK)
+        self.cache.reserve(rows * len(self.sites) * self._site_bytes, to_shrink=_TO_SHRINK)
 
     def _steps(self, row: Row) -> list[int]:
         span = self.span(row.prompt, [t for t in row.tokens if t not in self.end_tokens])
@@ -220,7 +236,7 @@ class Job:
         return {site: torch.stack([step[site] for step in steps]) for site in self.sites}
 
     def _nothing(self) -> Recorded:
-        shape = (0, len(self.machine.blocks), self.machine.config.hidden_size)
+        shape = (0, self._depth, self.machine.config.hidden_size)
         return {site: torch.empty(shape, dtype=self.machine.dtype) for site in self.sites}
 
     def _store(self, shelves: Mapping[Site, Shelf], recorded: Mapping[str, Recorded]) -> None:
@@ -239,7 +255,7 @@ class Job:
         return values.float().mean(0, keepdim=True) if len(values) else values.float()
 
     def _activations(self, shelves: Mapping[Site, Shelf], keys: Sequence[str]) -> Activations:
-        return Activations(shelves, keys, len(self.machine.blocks), self._identity)
+        return Activations(shelves, keys, self._depth, self._identity)
 
 
 def _lacks(shelves: Iterable[Shelf], key: str) -> bool:

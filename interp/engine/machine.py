@@ -147,12 +147,13 @@ class Machine:
         sites: Sequence[Site],
         edits: Sequence[Edit],
         advance: Advance = lambda _: None,
+        layers: Sequence[int] | None = None,
     ) -> TreeRunner | PaddedRunner:
         """`advance` hears of each prompt token computed."""
-        run = replace(self._pass, sites=sites, edits=edits, advance=advance)
+        run = replace(self._pass, sites=sites, edits=edits, advance=advance, layers=layers)
         if shares_prefixes:
             edits_prompts = self._low_rank or not all(edit.window for edit in edits)
-            kept = None if edits_prompts else self._kept
+            kept = None if edits_prompts or layers else self._kept
             return TreeRunner(run, self._chunk_size(kept), kept)
         return PaddedRunner(run, rope_limit=self.abilities.rope_limit)
 

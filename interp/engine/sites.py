@@ -1,6 +1,7 @@
 """Reading and editing the five sites of a block during a forward pass."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -8,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from interp.engine.anatomy import SITES, Block, Site
-from interp.engine.backends import Backend, Hooks
+from interp.engine.anatomy import MLP_IN, SITES, Block, Site
+from interp.engine.backends import Backend, Hooks, NativeBackend
 from interp.engine.edits import Edit, Editor
 from interp.progress import Advance
 
@@ -18,6 +19,11 @@ Recorded = dict[Site, Tensor]
 
 # No module has resid_mid as its output, so it is read through its two parts.
 _PARTS: dict[Site, tuple[Site, ...]] = {"resid_mid": ("resid_pre", "attn_out")}
+_FORWARD_ORDER = (*SITES[:3], MLP_IN, *SITES[3:])
+
+
+class _FarEnoughError(Exception):
+    """Ends a forward pass above the last layer that is read."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,8 @@ class Pass:
     edits: Sequence[Edit] = ()
     advance: Advance = lambda _: None
     """Runners tell it how many prompt tokens they have computed."""
+    layers: Sequence[int] | None = None
+    """Record these alone, in rising order. The pass may then stop early, with no output."""
 
     def __call__(
         self,
@@ -53,14 +61,15 @@ class Pass:
         changes: Hooks = (editor or Editor(self.edits, self.blocks)).hooks(width)
         hooks: dict[tuple[int, str], Callable[[Tensor], Tensor]] = {}
         for layer, block in enumerate(self.blocks):
-            for site in SITES:
+            wanted = seen if self.layers is None or layer in self.layers else {}
+            for site in _FORWARD_ORDER:
                 change = changes.get((layer, site))
-                if site in read or change:
+                if site in wanted or change:
                     scale = block.multiplier if site in ("attn_out", "mlp_out") else 1.0
-                    hooks[layer, site] = partial(_tap, seen.get(site), record, change, scale)
+                    hooks[layer, site] = partial(_tap, wanted.get(site), record, change, scale)
         inputs = {k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
         inputs["logits_to_keep"] = 1 if logits else torch.empty(0, dtype=torch.long)
-        output = self.backend.forward(inputs, hooks)
+        output = self._forward(inputs, hooks)
         parts = {
             site: torch.stack([value.to(self.device) for value in values], dim=1).cpu()
             for site, values in seen.items()
@@ -68,6 +77,18 @@ class Pass:
         if "resid_mid" in sites:
             parts["resid_mid"] = parts["resid_pre"] + parts["attn_out"]
         return output, {site: parts[site] for site in sites}
+
+    def _forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
+        last = self.layers[-1] + 1 if self.layers else len(self.blocks)
+        if last == len(self.blocks) or not isinstance(self.backend, NativeBackend):
+            return self.backend.forward(inputs, hooks)
+        with suppress(_FarEnoughError):
+            self.backend.forward(inputs, {**hooks, (last, "resid_pre"): _stop})
+        return None
+
+
+def _stop(_: Tensor) -> Tensor:
+    raise _FarEnoughError
 
 
 def _tap(

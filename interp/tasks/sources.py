@@ -7,6 +7,7 @@ from pathlib import Path
 from interp.errors import InterpError
 from interp.tasks.arithmetic import arithmetic_items, calculator_items
 from interp.tasks.benchmark import benchmark_items, benchmark_pairs, chat_items
+from interp.tasks.builtin.toolkits import toolkit_items
 from interp.tasks.crowding import offer_more
 from interp.tasks.drafts import Draft, messages_in, to_draft, unwrap_request
 from interp.tasks.files import located, read_rows
@@ -25,6 +26,7 @@ _GENERATED: dict[str, Callable[[Sequence[int]], list[Item]]] = {
 }
 _BUILT_IN: dict[str, Callable[[], list[Item]]] = {
     _BENCHMARK: benchmark_items,
+    "toolkits": toolkit_items,
     "chat": chat_items,
     "arithmetic": arithmetic_items,
     "calculator": calculator_items,
@@ -43,8 +45,8 @@ def load_items(
     """Load a built-in set, or a JSON Lines, JSON or CSV file, or a folder of them.
 
     Args:
-        source: "simpletoolhallu", "chat", "arithmetic", "calculator", "records" or a path.
-            The last three names take a level from 1 to 5, as in "arithmetic:4".
+        source: "simpletoolhallu", "toolkits", "chat", "arithmetic", "calculator", "records" or a
+            path. The last three names take a level from 1 to 5, as in "arithmetic:4".
         tools: Keep this many whole groups (in the benchmark, tools), or all if there are fewer.
         split: Keep only this split. `tools` then counts within it.
         offer: For the benchmark, offer this many tools wherever it offers one.

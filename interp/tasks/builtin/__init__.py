@@ -1,0 +1,1 @@
+"""The items that ship with interp."""
