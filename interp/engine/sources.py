@@ -5,12 +5,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from huggingface_hub import errors as hub_errors
 from huggingface_hub import snapshot_download
 from huggingface_hub.utils import tqdm
 
+from interp.engine.checkpoints.hub_files import fetch_by_name, is_whole
 from interp.engine.layouts import model_in, step_number, steps_in
 from interp.errors import InterpError
 from interp.storage import read_json
@@ -125,18 +126,34 @@ def _step_of(folder: Path) -> int | None:
 def _download(source: str) -> Path:
     repository, _, revision = source.partition("@")
     try:
-        return Path(
+        return _snapshot(repository, revision or None)
+    # The Hub client lets its transport's own exception types through.
+    except Exception as error:
+        raise InterpError(f"Cannot get the model {source}: {_explain(error)}") from error
+
+
+def _snapshot(repository: str, revision: str | None) -> Path:
+    """A mirror that cannot list files makes `snapshot_download` fail, or return only some."""
+    try:
+        folder = Path(
             snapshot_download(
                 repository,
-                revision=revision or None,
+                revision=revision,
                 allow_patterns=_WANTED_FILES,
                 ignore_patterns=_UNWANTED_FILES,
                 tqdm_class=_LateBar,
             )
         )
-    # The Hub client lets its transport's own exception types through.
     except Exception as error:
-        raise InterpError(f"Cannot get the model {source}: {_explain(error)}") from error
+        is_final = isinstance(error, hub_errors.GatedRepoError) or _is_local_fault(error)
+        if is_final or (fetched := fetch_by_name(repository, revision)) is None:
+            raise
+        return fetched
+    return folder if is_whole(folder) else fetch_by_name(repository, folder.name) or folder
+
+
+def _is_local_fault(error: BaseException) -> TypeGuard[OSError]:
+    return isinstance(error, OSError) and bool(error.errno == errno.ENOSPC or error.filename)
 
 
 def _explain(error: BaseException) -> str:
@@ -151,7 +168,7 @@ def _explain(error: BaseException) -> str:
             "it is neither a folder here nor a model that huggingface.co will give you. "
             "Check the spelling; for a private model, run `hf auth login`."
         )
-    if isinstance(error, OSError) and (error.errno == errno.ENOSPC or error.filename):
+    if _is_local_fault(error):
         return f"{error.strerror}. Free some space, or set HF_HOME to another folder."
     return (
         f"it is not downloaded, and the download failed ({type(error).__name__}). "

@@ -218,6 +218,7 @@ def test_a_failed_download_is_explained(error, message, monkeypatch):
         raise error
 
     monkeypatch.setattr("interp.engine.sources.snapshot_download", fail)
+    monkeypatch.setattr("interp.engine.checkpoints.hub_files.hf_hub_download", fail)
     with pytest.raises(InterpError, match=f"someone/model.*{message}"):
         load_model("someone/model")
 

@@ -6,6 +6,7 @@ from interp.engine.sources import locate
 from interp.errors import InterpError
 from interp.tasks import Item
 from tests.engine.plain import SITES, assert_close, greedy, hooked
+from tests.needs import unavailable
 
 QUESTIONS = ("What is the capital of France?", "What is two plus two?")
 ITEMS = [Item(id=text, messages=({"role": "user", "content": text},)) for text in QUESTIONS]
@@ -16,7 +17,7 @@ def folder():
     try:
         return locate("HuggingFaceTB/SmolLM2-135M-Instruct").weights
     except InterpError as error:
-        pytest.skip(str(error))
+        unavailable(str(error))
 
 
 @pytest.fixture(scope="module")

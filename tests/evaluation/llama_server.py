@@ -75,13 +75,13 @@ def serve_gguf(program, path, *flags):
     command += ["--ctx-size", "1024", "--parallel", "1", "--threads", "1", *flags]
     with log.open("w") as file, subprocess.Popen(command, stdout=file, stderr=file) as server:
         try:
-            _wait_until_ready(f"http://127.0.0.1:{port}/health", server, log)
+            wait_until_ready(f"http://127.0.0.1:{port}/health", server, log)
             yield f"http://127.0.0.1:{port}/v1"
         finally:
             server.kill()
 
 
-def _wait_until_ready(url, server, log):
+def wait_until_ready(url, server, log):
     deadline = time.monotonic() + 120
     while server.poll() is None and time.monotonic() < deadline:
         with suppress(httpx.TransportError):

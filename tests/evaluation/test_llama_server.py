@@ -9,6 +9,7 @@ from interp.errors import InterpError
 from interp.evaluation import Endpoint, evaluate
 from tests.evaluation.llama_server import serve_gguf, write_gguf
 from tests.evaluation.scripted import ScriptedJudge, item
+from tests.needs import unavailable
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
@@ -18,7 +19,7 @@ FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config
 def url(tmp_path_factory):
     program = shutil.which("llama-server")
     if program is None:
-        pytest.skip("llama-server is not on PATH; conda-forge's llama.cpp package has it")
+        unavailable("llama-server is not on PATH; conda-forge's llama.cpp package has it")
     path = tmp_path_factory.mktemp("llama") / "model.gguf"
     write_gguf(Path(snapshot_download(MODEL, allow_patterns=FILES)), path)
     with serve_gguf(program, path, "--api-key", "made-up-key") as address:

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 from html import unescape
 
-import pytest
+from tests.needs import unavailable
 
 _WATCHER = """<head><script>
 const seen = { problems: [] };
@@ -29,7 +29,7 @@ def browse(html, script, folder, width=1000):
     """`script` fills `seen` at once, and in its function `later` when the figures are drawn."""
     program = shutil.which("chromium") or shutil.which("google-chrome")
     if program is None:
-        pytest.skip("neither chromium nor google-chrome is on PATH")
+        unavailable("neither chromium nor google-chrome is on PATH")
     page = folder / "browsed.html"
     before = html.replace("<head>", _WATCHER, 1).rpartition("</body>")[0]
     page.write_text(f"{before}<script>{script}</script>{_ENDING}", encoding="utf-8")
