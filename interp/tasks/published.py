@@ -1,13 +1,15 @@
-"""BFCL, When2Call, RelyToolBench and GSM8K records, rewritten in the chat format."""
+"""BFCL, When2Call, Seal-Tools, RelyToolBench and GSM8K records, rewritten in the chat format."""
 
 import re
 from dataclasses import replace
+from functools import cache
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
 from interp.errors import InterpError
 from interp.tasks.files import Row, read_rows
+from interp.tasks.readers import sealtools
 from interp.tasks.splits import split_of
 from interp.tasks.values import as_list, as_object, as_text
 
@@ -27,6 +29,7 @@ class PublishedFormats:
 
     def __init__(self) -> None:
         self._possible_answers: dict[Path, dict[str, Any]] = {}
+        self._seal_tools = cache(sealtools.read_tools)
 
     def translate(self, row: Row) -> Row:
         fields = row.fields
@@ -36,6 +39,10 @@ class PublishedFormats:
             fields = _when2call(fields)
         elif {"query", "api_list", "relevant_apis", "query_id"} <= fields.keys():
             fields = _relytoolbench(fields)
+        elif {"query", "calling"} <= fields.keys():
+            fields = sealtools.to_chat_format(fields, self._seal_tools(row.path))
+        elif {"api_name", "api_description"} <= fields.keys():
+            raise InterpError("this is Seal-Tools' list of tools. Name a file of its queries.")
         elif "question" in fields and "\n####" in str(fields.get("answer")):
             fields = _gsm8k(fields, row.path.stem.lower())
         return replace(row, fields=fields)
