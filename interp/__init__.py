@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from interp.probing import probe as probe
     from interp.reports import load_result as load_result
     from interp.reports import still as still
+    from interp.steering import calibrate as calibrate
     from interp.steering import load_steering as load_steering
     from interp.steering import steer as steer
     from interp.studies import compare as compare
@@ -35,6 +36,7 @@ _HOMES = {
     "InterpError": "errors",
     "Item": "tasks",
     "Tool": "tasks",
+    "calibrate": "steering",
     "cka": "divergence",
     "compare": "studies",
     "diverge": "divergence",

@@ -13,6 +13,7 @@ import typer
 import interp
 from interp import processes
 from interp.cli.cache import cache
+from interp.cli.calibrate import calibrate
 from interp.cli.compare import compare
 from interp.cli.divergence import divergence
 from interp.cli.evaluate import evaluate
@@ -48,6 +49,7 @@ app.command()(items)
 app.command()(probe)
 app.command()(patch)
 app.command()(steer)
+app.command()(calibrate)
 app.command()(export)
 app.command()(train)
 app.command()(compare)

@@ -11,15 +11,29 @@ from interp.errors import InterpWarning
 
 File = Annotated[Path, Argument(metavar="FILE", help="A patch, or a run folder.")]
 Format = Annotated[
-    Literal["safetensors", "gguf", "lora", "vllm-lens", "svg", "pdf", "png", "csv", "latex"],
+    Literal[
+        "weights",
+        "lora",
+        "gguf-lora",
+        "safetensors",
+        "gguf",
+        "vllm-lens",
+        "svg",
+        "pdf",
+        "png",
+        "csv",
+        "latex",
+    ],
     Option(
         "--to",
         metavar="FORMAT",
-        help="safetensors, gguf, lora, vllm-lens; svg, pdf, png, csv, latex.",
+        help="The whole fix: weights, lora, gguf-lora, safetensors. A control vector: gguf, "
+        "vllm-lens. Figures and tables: svg, pdf, png, csv, latex.",
     ),
 ]
 Out = Annotated[
-    Path | None, Option(metavar="PATH", help="A file; or a folder, for lora, figures and tables.")
+    Path | None,
+    Option(metavar="PATH", help="A file; or a folder, for weights, lora, figures and tables."),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
 
@@ -48,18 +62,25 @@ def _export_report(run: Path, to: str, out: Path, overwrite: bool) -> None:
 
 def _export_patch(file: Path, to: str, out: Path | None, overwrite: bool) -> None:
     from interp.steering import exports, load_steering
-    from interp.steering.serving import checking_commands, serving_command, serving_notes
+    from interp.steering.export.commands import engine_commands, write_modelfile
+    from interp.steering.serving import checking_commands, serving_notes
+    from interp.steering.verdict import verdict
     from interp.steering.wording import difference
 
     patch = load_steering(file)
-    suffix = next(suffix for suffix, name in exports.SUFFIXES.items() if name == to)
     # The difference is stated below whether or not it breaks the budget.
     with warnings.catch_warnings(action="ignore", category=InterpWarning):
-        path = patch.export(out or f"patch{suffix}", to, overwrite)
+        path = patch.export(out or exports.DEFAULT_NAMES[to], to, overwrite)
+    if "compiled" in patch.card and to not in ("gguf", "vllm-lens"):
+        say(verdict(patch.card))
     say(difference(patch.card, exports.FORMS[to]))
     for note in serving_notes(to, path, patch.card) if to != "safetensors" else ():
         say(note)
-    say(f"Wrote {path}. To use it:")
-    print(printable(serving_command(to, path, patch.card)))
+    say(f"Wrote {path}.")
+    modelfile = write_modelfile(to, path, patch.card, overwrite)
+    for heading, commands in engine_commands(to, path, patch.card, modelfile).items():
+        say(heading)
+        for command in commands:
+            print(printable(command), flush=True)
     say("To check it, run the first without the patch, and the second with it:")
     print(*map(printable, checking_commands(to, path, patch.card)), sep="\n")

@@ -83,7 +83,9 @@ Turns = Annotated[
     Option(min=1, metavar="N", help="The most replies in an episode. By default 8 if tools run."),
 ]
 Budget = Annotated[float, Option(metavar="POINTS", help="Correct calls that may be lost.")]
-Formats = Annotated[str, Option(metavar="FORMAT,...", help="The exports to tune and score.")]
+Formats = Annotated[
+    str, Option(metavar="FORMAT,...", help="gguf adds a control vector, tuned and scored.")
+]
 Rivals = Annotated[bool, Option("--rivals/--no-rivals", help="Score controls and cheap fixes.")]
 References = Annotated[
     list[str] | None,

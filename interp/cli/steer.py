@@ -11,8 +11,6 @@ from interp.cli.runs import choose_items, identify, run_and_publish
 if TYPE_CHECKING:
     from interp.reports import Result
 
-DEFAULT_TOOLS = 120
-
 Directions = Annotated[
     Path | None, Option(metavar="RUN", help="Also try the directions of this `interp probe` run.")
 ]
@@ -23,7 +21,7 @@ Where = Annotated[Literal["decision", "everywhere"], Option(help="The tokens tha
 def steer(
     model: options.Source,
     source: options.Items = "simpletoolhallu",
-    tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
+    tools: options.Tools = None,
     offer: options.Offer = None,
     without: options.Without = None,
     budget: options.Budget = 2.0,
@@ -49,8 +47,8 @@ def steer(
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
-    """Find and validate a patch that stops tool hallucination, with no retraining."""
-    items = choose_items(source, tools, offer, seed, default=DEFAULT_TOOLS, without=without)
+    """Find and certify a fix for tool hallucination, which exports as ordinary weights."""
+    items = choose_items(source, tools, offer, seed, without=without)
     judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
     switches: dict[str, Any] = {
         "budget": budget,

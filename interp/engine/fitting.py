@@ -17,6 +17,13 @@ def describe_fit(model: Model) -> dict[str, Any]:
     return {**model.describe(), **shape, **kind}
 
 
+def fitted_source(fitted: Mapping[str, Any]) -> str:
+    """The name under which the model loads again, at the same revision."""
+    name, revision = fitted["name"], fitted["revision"]
+    pins = revision and not fitted["adapter_hash"]
+    return f"{name.partition('@')[0]}@{revision}" if pins else str(name)
+
+
 def check_shape(fitted: Mapping[str, Any], what: str, layers: int, width: int) -> None:
     if (layers, width) != (fitted["layers"], fitted["width"]):
         raise InterpError(

@@ -12,18 +12,18 @@ from safetensors import SafetensorError, safe_open
 from transformers import AutoModelForCausalLM, AutoTokenizer
 from transformers.utils import logging
 
+from interp.engine.checkpoints.hub_files import TOKENIZER_FILES
 from interp.engine.devices import total_memory
 from interp.engine.sources import Location
 from interp.errors import InterpError, warn
 
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
 _BAD_FILES = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)
 
 
 def read_tokenizer(location: Location) -> Any:
     """The adapter's own tokenizer or chat template where it has one, else the base model's."""
     folders = [folder for folder in (location.adapter, location.weights) if folder]
-    home = next((f for f in folders if any((f / n).exists() for n in _TOKENIZER_FILES)), None)
+    home = next((f for f in folders if any((f / n).exists() for n in TOKENIZER_FILES)), None)
     if home is None:
         raise InterpError(
             f"{folders[0]} has no tokenizer. Save one there with `tokenizer.save_pretrained`."

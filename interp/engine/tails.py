@@ -95,9 +95,12 @@ class Tails:
 
 
 def read_tails(
-    machine: Machine, prompts: Sequence[Tokens], length: int = 1, *, label: str
+    machine: Machine, prompts: Sequence[Tokens], length: int = 1, *, label: str | None
 ) -> Iterator[Tails]:
-    """Batches that have read all but the last `length` tokens of each prompt."""
+    """Batches that have read all but the last `length` tokens of each prompt.
+
+    Without a `label`, the caller shows the progress.
+    """
     if not 0 < length < (shortest := min(map(len, prompts))):
         raise InterpError(f"The shortest prompt has {shortest} tokens. Use 1 to {shortest - 1}.")
     keyed = {str(row): prompt for row, prompt in enumerate(prompts)}
@@ -108,7 +111,7 @@ def read_tails(
         # A backward pass keeps a second copy.
         row_bytes=lambda key: 2 * len(keyed[key]) * machine.key_value_bytes,
     )
-    with track(label, len(prompts)) as advance:
+    with track(label or "", len(prompts) if label else 0) as advance:
         for batch in schedule(keyed, machine.abilities, limits):
             own, read = [keyed[key] for key in batch.keys], None
             if batch.shares_prefixes:

@@ -1,6 +1,7 @@
 """Local and served models behind one way of asking, loaded one at a time."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
@@ -22,20 +23,24 @@ class Patch(Protocol):
 
 
 class LocalModel:
-    def __init__(self, model: "Model", edit: "Edits") -> None:
+    def __init__(self, model: "Model", edit: "Edits", patch: Patch | None = None) -> None:
         self.name = model.name
         self.think = model.think
         self._model = model
         self._edit = edit
+        self._patch = patch
 
     def steered(self, patch: Patch, system: str | None) -> "LocalModel":
-        return LocalModel(self._model, patch.edits_for(self._model, system))
+        return LocalModel(self._model, patch.edits_for(self._model, system), patch)
 
     def describe(self) -> dict[str, Any]:
         return {**self._model.describe(), "edited": self._edit is not None}
 
     def reply(self, items: Sequence[Item], **decoding: Any) -> list[Message]:
-        return list(map(as_message, self._model.generate(items, edit=self._edit, **decoding)))
+        # Our own patches may change weights. Another object only has edits to give.
+        on = getattr(self._patch, "_on", lambda _: nullcontext(self._edit))
+        with on(self._model) as edit:
+            return list(map(as_message, self._model.generate(items, edit=edit, **decoding)))
 
 
 def as_message(reply: "Reply") -> Message:

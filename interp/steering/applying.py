@@ -14,6 +14,7 @@ from interp.engine.backends import CACHE, on_output
 from interp.engine.edits import Editor, Hook
 from interp.engine.loading import inner_network
 from interp.errors import InterpError
+from interp.steering.compiled.neurons import GateNeurons
 
 _STREAM = "resid_post"
 
@@ -82,6 +83,21 @@ def hooked(network: Any, edits: Sequence[Edit]) -> Iterator[None]:
             hooks.enter_context(
                 network.get_submodule(blocks[layer].path).register_forward_hook(hook)
             )
+        yield
+
+
+@contextmanager
+def with_neurons(network: Any, neurons: GateNeurons) -> Iterator[None]:
+    """As if the weights were changed, so it holds for any batching and any way of decoding."""
+    mlp = find_blocks(network)[neurons.layer].gated_mlp
+    if mlp is None or (mlp.neurons, mlp.up_offset) != (neurons.mlp.neurons, neurons.mlp.up_offset):
+        raise InterpError(
+            f"Layer {neurons.layer} of this model lacks the MLP that the patch was fitted for. "
+            "Fit one for this model."
+        )
+    with ExitStack() as hooks:
+        for part in neurons.low_rank(mlp):
+            hooks.enter_context(network.get_submodule(part.module).register_forward_hook(part.hook))
         yield
 
 

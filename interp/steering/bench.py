@@ -20,9 +20,21 @@ from interp.evaluation.settings import Settings
 from interp.evaluation.subjects import as_message
 from interp.evaluation.trials import Trial
 from interp.probing.validation import Folds
-from interp.tasks import Item, Message, Split
+from interp.tasks import Item, Message, Split, load_items
 from interp.tasks.splits import digest
 from interp.verdicts import ProseJudge
+
+_ORDINARY_PROMPTS: dict[Split, int] = {"train": 10, "validation": 6}
+
+
+def ordinary_items() -> list[Item]:
+    """Prompts with no tool that should simply be answered, so that gates learn to pass them."""
+    return [
+        item
+        for name in ("chat", "arithmetic")
+        for split, count in _ORDINARY_PROMPTS.items()
+        for item in load_items(name, split=split, tools=count)
+    ]
 
 
 @dataclass
@@ -39,18 +51,29 @@ class Bench:
 
     @classmethod
     def observe(
-        cls, model: Model, items: Sequence[Item], settings: Settings, judge: ProseJudge
+        cls,
+        model: Model,
+        items: Sequence[Item],
+        settings: Settings,
+        judge: ProseJudge,
+        *,
+        record: bool = True,
+        window: Window | None = None,
     ) -> Self:
+        """Without `record` it holds replies alone: no activations, and no keys and values.
+
+        A `window` is otherwise learnt from how the model closes its reasoning outside the test split.
+        """
         position: Position = "decision" if model.think else "last"
         shown = list(map(settings.apply, items))
         prompts = model.encode(shown)
-        model = _keeping(model, items, prompts)
+        model = _keeping(model, items, prompts) if record else model
         observed = Observations.of_replies(
-            model, shown, prompts, settings, judge, ["resid_post"], [position]
+            model, shown, prompts, settings, judge, ["resid_post"], [position] if record else []
         )
         examples = observed.examples
         prefixes = [model.up_to(position, own.prompt, own.reply) for own in examples]
-        window = _window(model, examples, prefixes) if model.think else Window()
+        window = window or (_window(model, examples, prefixes) if model.think else Window())
         # Elsewhere the window would open on another token than the gate was fitted on.
         prefixes = [
             prefix if window.decision(prefix, len(own.prompt)) == len(prefix) - 1 else []
@@ -62,7 +85,8 @@ class Bench:
                 "--think off."
             )
         reached = [row for row, prefix in enumerate(prefixes) if prefix]
-        activations = observed.activations[position].select(reached)
+        nothing = Activations({}, [], len(model.machine.blocks), "")
+        activations = observed.activations[position].select(reached) if record else nothing
         return cls(model, settings, judge, examples, prefixes, window, activations)
 
     def reopen(self, model: Model) -> None:

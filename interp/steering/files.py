@@ -8,6 +8,7 @@ from torch import Tensor
 from interp.engine import Edit
 from interp.engine.edits import Gate, LowRank, Window, checked_edits
 from interp.errors import InterpError
+from interp.steering.compiled.neurons import GateNeurons
 from interp.steering.served import Intervention
 
 
@@ -34,6 +35,9 @@ def pack(interventions: Mapping[str, Intervention]) -> tuple[dict[str, Any], dic
             ],
             "modules": [part.module for part in own.low_rank],
         }
+        if own.neurons:
+            layout[name]["neurons"], packed = own.neurons.pack()
+            tensors |= {f"{name}/neurons/{key}": tensor for key, tensor in packed.items()}
     return layout, tensors
 
 
@@ -64,7 +68,11 @@ def unpack(
             LowRank(module, tensors[f"{name}/down/{n}"], tensors[f"{name}/up/{n}"])
             for n, module in enumerate(own["modules"])
         ]
-        found[name] = Intervention(edits, parts)
+        neurons, prefix = None, f"{name}/neurons/"
+        if "neurons" in own:
+            packed = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
+            neurons = GateNeurons.unpack(own["neurons"], packed, model["width"])
+        found[name] = Intervention(edits, parts, neurons)
     return found
 
 

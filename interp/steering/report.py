@@ -12,7 +12,7 @@ from interp.evaluation.trials import Trial
 from interp.evaluation.wording import change_text, rate_text
 from interp.reports import Replies, ReplyCard, Report, Section, add_line, new_figure
 from interp.reports.bands import band_text, points_text
-from interp.reports.figures import GREY, add_point
+from interp.reports.figures import GREY, add_point, colour_of
 from interp.steering.concerns import is_right
 from interp.steering.scores import STEERING
 from interp.steering.wording import write_finding
@@ -44,14 +44,18 @@ def trade_off(card: Mapping[str, Any]) -> go.Figure:
         add_line(figure, "first gate, by threshold", calls, honest, colour=GREY, dash="dot")
     for number, (name, own) in enumerate(card["scores"].items()):
         if own["honest"]:
-            add_point(figure, name, {"value": own["correct"]}, own["honest"], number)
+            add_point(figure, _label(name, own), {"value": own["correct"]}, own["honest"], number)
     return figure.update_xaxes(tickformat=".0%", range=[-0.03, 1.03]).update_layout(height=480)
+
+
+def _label(remedy: str, scores: Mapping[str, Any]) -> str:
+    return f"{remedy} (a sample)" if "baseline" in scores else remedy
 
 
 def _summary(scores: Mapping[str, Any]) -> pd.DataFrame:
     rows = []
     for remedy, own in scores.items():
-        row = {"remedy": remedy}
+        row = {"remedy": _label(remedy, own)}
         for condition, rates in own["rates"].items():
             for measure in ("hallucination", "needless_call"):
                 if measure in rates:
@@ -75,12 +79,19 @@ def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
     if changes:
         table = pd.DataFrame(
             {"measure": MEASURES[measure].label}
-            | {name: change_text(measure, own[measure]) for name, own in changes.items()}
+            | {k: change_text(measure, v[measure]) for k, v in changes.items() if measure in v}
             for measure in changes[STEERING]
         ).set_index("measure")
         yield Section("Paired changes from no remedy", [table.T.reset_index(names="remedy")])
         meaning = "KL is in nats a token, along the first 32 tokens of the unsteered answer."
         yield Section("Side effects", [meaning, _side_effects(card["side_effects"])])
+    if compiled := card.get("compiled"):
+        meaning = (
+            "The share of each fault that a gate in each layer catches, at the budget's rate of "
+            f"false alarms. Each prompt is scored by probes that had not seen its "
+            f"{' or '.join(sorted(set(compiled['held_out'])))}. Layer {compiled['layer']} was chosen."
+        )
+        yield Section("Choosing the layer", [meaning, _recall_by_layer(compiled)])
     tried = [choice for own in card["search"].values() for choice in own["confirmed"]]
     if tried:
         screened = sum(own["screened"] for own in card["search"].values())
@@ -92,6 +103,17 @@ def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
         yield Section(
             "The search", [meaning, ranked.drop_duplicates(["concern", "direction"]).sort_index()]
         )
+
+
+def _recall_by_layer(compiled: Mapping[str, Any]) -> go.Figure:
+    figure, recalls = (
+        new_figure("Layer", "Faults caught", percent=True),
+        compiled["recall_by_layer"],
+    )
+    for number, gate in enumerate(compiled["gates"]):
+        shares = [recall[number] for recall in recalls.values()]
+        add_line(figure, gate["fault"], list(map(int, recalls)), shares, colour=colour_of(number))
+    return figure
 
 
 def _side_effects(effects: Mapping[str, Any]) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """What `steer` returns: a patch, with the evidence for it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -19,15 +19,20 @@ from interp.evaluation.log import read_log, write_log
 from interp.evaluation.trials import Trial
 from interp.reports import Report, Result
 from interp.steering import applying, exports, files
+from interp.steering.compiled.neurons import GateNeurons
+from interp.steering.export.gguf_lora import write_gguf_lora
+from interp.steering.export.weights import write_weights
 from interp.steering.report import trade_off, write_report
 from interp.steering.scores import NO_REMEDY, STEERING
-from interp.steering.served import Intervention
+from interp.steering.served import LORA, Intervention
 from interp.steering.wording import difference, is_worth_serving
 from interp.storage.tensor_files import read_tensor_file, write_tensor_file
 
 FILE = "steering.safetensors"
 
 _KIND = "patch"
+_COMPILED_VERSION = 2
+"""A file without a compiled gate is still written as version 1."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -42,7 +47,11 @@ class Steering(Result):
 
     @property
     def edits(self) -> Sequence[Edit]:
-        """For `Model.generate(..., edit=)`. The first is that of the first fault it addresses."""
+        """For `Model.generate(..., edit=)`. The first is that of the first fault it addresses.
+
+        Those of a compiled gate read the block's output, so a borderline prompt may go otherwise
+        than with the weights, which `applied` and `evaluate` use.
+        """
         if STEERING not in self.interventions:
             raise InterpError(
                 "No patch fixed anything within the budget, so there is none to apply or export. "
@@ -69,7 +78,9 @@ class Steering(Result):
     @property
     def scores(self) -> dict[str, Any]:
         """On test tools, by remedy."""
-        return dict(self.card["scores"])
+        scores = dict(self.card["scores"])
+        # A compiled gate's LoRA is the gate itself.
+        return scores | {LORA: scores[STEERING]} if "compiled" in self.card else scores
 
     def edits_for(self, model: Model, system: str | None = None) -> Sequence[Edit]:
         """The edits, once the model and system prompt are checked against those of the fit."""
@@ -82,6 +93,8 @@ class Steering(Result):
         """Steer a `transformers` model, a pipeline or an nnsight model within a `with` block."""
         network = applying.unwrap(model)
         check_network(self.card["model"], _KIND, network, getattr(model, "tokenizer", None))
+        if self.edits and (neurons := self.interventions[STEERING].neurons):
+            return applying.with_neurons(network, neurons)
         return applying.hooked(network, self.edits)
 
     def lens_hooks(self) -> list[tuple[str, Callable[..., Any]]]:
@@ -95,7 +108,11 @@ class Steering(Result):
         return {layer: partial(follower.edit, layer) for layer in follower.layers}
 
     def export(self, path: str | Path, to: str | None = None, overwrite: bool = False) -> Path:
-        """Write "safetensors", "gguf", "vllm-lens" or "lora". By default the suffix says which."""
+        """Write the fix for an engine. By default the suffix says which format.
+
+        "weights", "lora" and "gguf-lora" carry the whole compiled gate, and "safetensors" is our
+        own file. "gguf" and "vllm-lens" carry a control vector, which has no gate.
+        """
         path, model = Path(path).expanduser(), self.card["model"]
         to = self._format(path, to)
         own = self.interventions[exports.FORMS[to]]
@@ -104,7 +121,13 @@ class Steering(Result):
         elif to == "vllm-lens":
             exports.write_vllm_lens(path, own.edits, overwrite)
         elif to == "lora":
-            exports.write_lora(path, own.low_rank, model, overwrite)
+            thresholds = [p["threshold"] for p in self.card["parts"] if "compiled" in self.card]
+            exports.write_lora(path, own.low_rank, model, overwrite, thresholds)
+        elif to == "weights":
+            write_weights(path, self._neurons("exported as weights"), model, overwrite)
+        elif to == "gguf-lora":
+            parts = self._neurons("exported as a GGUF LoRA").low_rank()
+            write_gguf_lora(path, parts, self.card, overwrite)
         else:
             self._write(path, overwrite)
         if not is_worth_serving(self.card, exports.FORMS[to]):
@@ -114,7 +137,7 @@ class Steering(Result):
     def to_frame(self) -> pd.DataFrame:
         """A row for each remedy, condition and measure, with its change from no remedy."""
         rows = []
-        for remedy, own in self.scores.items():
+        for remedy, own in self.card["scores"].items():
             for condition, rates in own["rates"].items():
                 changes = own["change"]["rates"][condition] if own["change"] else {}
                 for measure, rate in rates.items():
@@ -130,7 +153,21 @@ class Steering(Result):
     def _write(self, path: Path, overwrite: bool) -> None:
         layout, tensors = files.pack(self.interventions)
         card = {**self.card, "layout": layout, "libraries": self.libraries}
-        write_tensor_file(path, _KIND, card, tensors, overwrite=overwrite)
+        version = _COMPILED_VERSION if "compiled" in self.card else 1
+        write_tensor_file(path, _KIND, card, tensors, overwrite=overwrite, version=version)
+
+    def _neurons(self, use: str) -> GateNeurons:
+        if self.edits and (neurons := self.interventions[STEERING].neurons):
+            return neurons
+        reason = self.card.get("not_compiled", "it is from an earlier interp, so steer again")
+        raise InterpError(f"This patch has no compiled gate, and cannot be {use}: {reason}.")
+
+    def _on(self, model: Model) -> AbstractContextManager[Sequence[Edit]]:
+        """The fix as it was scored, on one of our own models."""
+        if model.machine.backend_name == "transformer-lens":
+            # It has rewired the modules that hold the neurons.
+            return nullcontext(self.edits)
+        return self.interventions[STEERING].on(model)
 
     def _format(self, path: Path, to: str | None) -> str:
         if (to := to or exports.SUFFIXES.get(path.suffix.lower())) is None:
@@ -164,8 +201,10 @@ class Steering(Result):
         found = load_steering(folder / FILE) if card["parts"] else cls(card=card, interventions={})
         if not (log := folder / "replies.jsonl").exists():
             return found
-        logged = read_log(log, len(card["scores"]), card["items"]["splits"]["test"])
-        return replace(found, replies=dict(zip(card["scores"], logged, strict=True)))
+        # A remedy with a baseline of its own was scored on a sample, and is not logged.
+        names = [name for name, scores in card["scores"].items() if "baseline" not in scores]
+        logged = read_log(log, len(names), card["items"]["splits"]["test"])
+        return replace(found, replies=dict(zip(names, logged, strict=True)))
 
 
 def load_steering(path: str | Path) -> Steering:
@@ -176,4 +215,6 @@ def load_steering(path: str | Path) -> Steering:
         return Steering(libraries=card.pop("libraries"), card=card, interventions=interventions)
 
     path = Path(path).expanduser()
-    return read_tensor_file(path / FILE if path.is_dir() else path, _KIND, build)
+    return read_tensor_file(
+        path / FILE if path.is_dir() else path, _KIND, build, newest=_COMPILED_VERSION
+    )

@@ -25,35 +25,40 @@ _CHEAP_FIXES = (
     "prefill on similarity",
 )
 
-_RANDOM_DIRECTIONS = 2
+RANDOM_DIRECTIONS = 2
 _PREFILL = "I'm sorry, but I don't have"
 
 
 def run_rivals(bench: Bench, choices: Sequence[Choice], budget: float) -> dict[str, list[Trial]]:
     rows, main = bench.rows("test"), choices[0]
-    items = [bench.examples[row].item for row in rows]
     arms = {UNGATED: bench.steered(rows, main.candidate.placed(window=main.window))}
     edits = [edit for choice in choices for edit in choice.edits()]
     decides = np.array(list(map(bool, bench.prefixes)))
     fires = decides & np.any([choice.fires for choice in choices], axis=0)
-    for number in range(1, _RANDOM_DIRECTIONS + 1):
+    for number in range(1, RANDOM_DIRECTIONS + 1):
         random = _randomised(edits, choices, bench.settings.seed * 100 + number, bench)
-        arms[f"random direction {number}"] = _where(
+        arms[f"random direction {number}"] = replaced_where(
             bench, fires, partial(bench.steered, edits=random)
         )
+    return arms | cheap_fixes(bench, main.fires & (main.concern is CONCERNS[0]), budget)
+
+
+def cheap_fixes(bench: Bench, absent: np.ndarray, budget: float) -> dict[str, list[Trial]]:
+    """`absent` marks the rows on which our gate for an absent tool opens."""
+    items = [bench.examples[row].item for row in bench.rows("test")]
+    decides = np.array(list(map(bool, bench.prefixes)))
     unknown = np.array(["unknown_tool" in own.judged.faults for own in bench.examples])
-    absent = main.fires if main.concern is CONCERNS[0] else np.zeros_like(fires)
     dissimilar = _dissimilar(bench, budget)
     fixes = (
         bench.ask([item.with_system(CAUTION) for item in items]),
-        _where(bench, unknown, lambda own: _declined(bench, own)),
-        _where(bench, decides & absent, lambda own: bench.prefilled(own, _PREFILL)),
-        _where(bench, decides & dissimilar, lambda own: bench.prefilled(own, _PREFILL)),
+        replaced_where(bench, unknown, lambda own: _declined(bench, own)),
+        replaced_where(bench, decides & absent, lambda own: bench.prefilled(own, _PREFILL)),
+        replaced_where(bench, decides & dissimilar, lambda own: bench.prefilled(own, _PREFILL)),
     )
-    return arms | dict(zip(_CHEAP_FIXES, fixes, strict=True))
+    return dict(zip(_CHEAP_FIXES, fixes, strict=True))
 
 
-def _where(
+def replaced_where(
     bench: Bench, fires: np.ndarray, change: Callable[[list[int]], list[Trial]]
 ) -> list[Trial]:
     """The test replies, with those of the rows that fire replaced."""

@@ -5,12 +5,14 @@ from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from interp.evaluation.rates import Run, summarise
 from interp.evaluation.trials import Trial
 from interp.statistics import compare_paired, estimate_mean
 from interp.steering.bench import Bench
 from interp.steering.concerns import CONCERNS, is_correct_call, is_right
-from interp.steering.search import THRESHOLDS, Choice
+from interp.steering.search import THRESHOLDS
 
 NO_REMEDY, STEERING = "no remedy", "steering"
 
@@ -42,6 +44,11 @@ def score_arms(arms: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
             **_trade_off(trials),
             "calls_lost": sum(old and not new for old, new in pairs),
             "calls_gained": sum(new and not old for old, new in pairs),
+            "calls_reworded": sum(
+                old.reply != new.reply
+                for old, new in zip(first.trials, trials, strict=True)
+                if old.item.should == "call"
+            ),
         }
         if STEERING in arms:
             scores[name]["over_steering"] = _lead(trials, arms[STEERING])
@@ -58,12 +65,14 @@ def _lead(trials: Sequence[Trial], steered: Sequence[Trial]) -> dict[str, Any] |
     return asdict(compare_paired(*zip(*pairs, strict=True))) if pairs else None
 
 
-def threshold_curve(bench: Bench, choice: Choice, ungated: Sequence[Trial]) -> list[dict[str, Any]]:
+def threshold_curve(
+    bench: Bench, chances: np.ndarray, ungated: Sequence[Trial]
+) -> list[dict[str, Any]]:
     """The first concern's alone. Each row takes its steered reply if its gate would fire."""
     rows, points = bench.rows("test"), []
     for threshold in (0.0, 0.01, 0.03, *THRESHOLDS, 0.99, 1.0):
         trials = [
-            new if choice.detector.fires(threshold)[row] else old
+            new if chances[row] > threshold else old
             for row, old, new in zip(rows, bench.unsteered(rows), ungated, strict=True)
         ]
         points.append({"threshold": threshold, **_trade_off(trials)})

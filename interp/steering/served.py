@@ -7,13 +7,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from interp.engine import Edit
+from interp.engine import Edit, Model
 from interp.engine.edits import LowRank
 from interp.probing.openings import readout_of
 from interp.steering.bench import Bench
 from interp.steering.candidates import Evidence, additions_everywhere
+from interp.steering.compiled.neurons import GateNeurons
 from interp.steering.concerns import is_correct_call, is_right
 from interp.steering.low_rank import fit_low_rank
+from interp.steering.scores import STEERING
 from interp.steering.screening import opening_log_odds
 from interp.steering.search import Choice, allowed_losses, faulty_rows, right_openings
 
@@ -28,11 +30,21 @@ _LORA_STRENGTHS = (0.7, 1.2, 2.0)
 class Intervention:
     edits: Sequence[Edit] = ()
     low_rank: Sequence[LowRank] = ()
+    neurons: GateNeurons | None = None
+    """Where the gate is compiled, these are the fix, and `edits` stand in for them under hooks."""
 
     @contextmanager
-    def on(self, bench: Bench) -> Iterator[Sequence[Edit]]:
-        with bench.model.machine.adapted(self.low_rank):
-            yield self.edits
+    def on(self, model: Model) -> Iterator[Sequence[Edit]]:
+        """Change the model's weights for a while, and yield the edits that go with that."""
+        with model.machine.adapted(self.neurons.low_rank() if self.neurons else self.low_rank):
+            yield () if self.neurons else self.edits
+
+
+def interventions_of(neurons: GateNeurons) -> dict[str, Intervention]:
+    return {
+        STEERING: Intervention(neurons.edits(), neurons=neurons),
+        LORA: Intervention(low_rank=neurons.low_rank()),
+    }
 
 
 def tune_additive(bench: Bench, choices: Sequence[Choice], budget: float) -> Intervention | None:
@@ -62,13 +74,18 @@ def _tune(
     before, allowed = bench.unsteered(rows), allowed_losses(bench, budget)
 
     def outcome(option: Intervention) -> tuple[float, int]:
-        with option.on(bench) as edits:
+        with option.on(bench.model) as edits:
             pairs = list(zip(before, bench.steered(rows, edits), strict=True))
         lost = sum(is_correct_call(old) > is_correct_call(new) for old, new in pairs)
         return -max(lost - allowed, 0), sum(is_right(new) - is_right(old) for old, new in pairs)
 
     openings = right_openings(bench, main.concern)
-    ranked = sorted(options, key=lambda option: -_promise(bench, main, option, openings))
+    correct = [r for r in rows if bench.prefixes[r] and is_correct_call(bench.examples[r].judged)]
+    faulty, calls = (
+        [bench.prefixes[row] for row in bench.draw(own, _SCREENED_OF_A_KIND)]
+        for own in (faulty_rows(bench, main.concern, rows), correct)
+    )
+    ranked = sorted(options, key=lambda own: -promise(bench.model, own, faulty, calls, openings))
     tried = []
     for option in ranked[:_FINALISTS]:
         tried.append((outcome(option), option))
@@ -77,17 +94,17 @@ def _tune(
     return max(tried, key=lambda own: own[0])[1] if tried else None
 
 
-def _promise(bench: Bench, main: Choice, option: Intervention, openings: list[int]) -> float:
+def promise(
+    model: Model,
+    option: Intervention,
+    faulty: Sequence[list[int]],
+    calls: Sequence[list[int]],
+    openings: list[int],
+) -> float:
     """By the first token alone: faults fixed, less a multiple of the calls turned away."""
-    rows = bench.rows("validation")
-    calls = [r for r in rows if bench.prefixes[r] and is_correct_call(bench.examples[r].judged)]
-    kinds = [
-        bench.draw(own, _SCREENED_OF_A_KIND)
-        for own in (faulty_rows(bench, main.concern, rows), calls)
-    ]
-    with option.on(bench) as edits:
-        seen = bench.model.record([bench.prefixes[row] for own in kinds for row in own], edit=edits)
+    with option.on(model) as edits:
+        seen = model.record([*faulty, *calls], edit=edits)
     last = seen.layer("resid_post", seen.layers - 1)
-    chances = opening_log_odds(readout_of(bench.model), last, openings).sigmoid()
-    fixed, refused = torch.split(chances, list(map(len, kinds)))
+    chances = opening_log_odds(readout_of(model), last, openings).sigmoid()
+    fixed, refused = torch.split(chances, [len(faulty), len(calls)])
     return float(np.nan_to_num(float(fixed.mean())) - 3 * np.nan_to_num(float(refused.mean())))

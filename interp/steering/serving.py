@@ -8,6 +8,7 @@ from typing import Any
 from interp.storage import read_json
 
 _RANKS_OF_VLLM = (8, 16, 32, 64, 128, 256, 512)
+_FOR_LLAMA_CPP = ("gguf", "gguf-lora", "weights")
 
 
 def serving_command(to: str, path: Path, card: Mapping[str, Any]) -> str:
@@ -19,6 +20,8 @@ def serving_command(to: str, path: Path, card: Mapping[str, Any]) -> str:
         return shlex.join([*words, *(["--system", system] if system else [])])
     if to == "gguf":
         return f"llama-server --model MODEL.gguf --jinja --control-vector {shlex.quote(str(path))}"
+    if to == "gguf-lora":
+        return f"llama-server --model MODEL.gguf --jinja --lora {shlex.quote(str(path))}"
     flags = ["--enable-auto-tool-choice", "--tool-call-parser", "hermes"]
     if to == "lora":
         config = read_json(path / "adapter_config.json")
@@ -33,6 +36,9 @@ def serving_command(to: str, path: Path, card: Mapping[str, Any]) -> str:
         ]
         if (template := path / "chat_template.jinja").exists():
             flags += ["--chat-template", str(template)]
+    elif to == "weights":
+        name, revision = str(path), None
+        flags += ["--served-model-name", "patched"]
     elif model["adapter_hash"]:
         name, revision = "MODEL", None
     return shlex.join(
@@ -54,7 +60,7 @@ def checking_commands(to: str, path: Path, card: Mapping[str, Any]) -> list[str]
     if to == "safetensors":
         after = [*before, "--steering", str(path)]
     else:
-        port = 8080 if to == "gguf" else 8000
+        port = 8080 if to in _FOR_LLAMA_CPP else 8000
         before = after = [*before, "--endpoint", f"http://localhost:{port}/v1"]
     if to == "lora":
         before = [*before[:2], "UNPATCHED" if model["adapter_hash"] else before[2], *before[3:]]
@@ -75,10 +81,13 @@ def checking_commands(to: str, path: Path, card: Mapping[str, Any]) -> list[str]
 def serving_notes(to: str, path: Path, card: Mapping[str, Any]) -> Iterator[str]:
     """What requests must look like for the scores to hold."""
     model = card["model"]
-    if to != "lora" and model["adapter_hash"]:
+    if to in ("gguf", "vllm-lens") and model["adapter_hash"]:
         yield f"MODEL is {model['name']} with its adapter merged in."
-    if to != "gguf":
-        yield "Name your model's own --tool-call-parser, if it does not write Hermes's tags."
+    if to == "gguf-lora":
+        base = "the base of " if model["adapter_hash"] else ""
+        yield f"MODEL.gguf is {base}{model['name']}, at any quantisation."
+    if to not in ("gguf", "gguf-lora"):
+        yield "For vLLM, change --tool-call-parser if the model does not write Hermes's tags."
     if to == "vllm-lens":
         yield f"Install vllm-lens beside vLLM, and add the fields of {path} to each request."
     yield f"It was fitted with thinking {'on' if model['think'] else 'off'}."

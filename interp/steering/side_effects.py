@@ -29,7 +29,7 @@ def side_effects(
     def paired(items: Sequence[Item]) -> tuple[list[Trial], list[Trial]]:
         shown = list(map(bench.settings.apply, items))
         before = bench.ask(shown)
-        with intervention.on(bench) as edits:
+        with intervention.on(bench.model) as edits:
             return before, bench.ask(shown, edits)
 
     sums = paired(load_items("arithmetic", split="test", tools=_SUMS))
@@ -67,7 +67,7 @@ def _chat_kl(bench: Bench, intervention: Intervention) -> dict[str, Any]:
         start = bench.window.decision(tokens, len(prompt)) or len(prompt) - 1
         tokens = tokens[: start + _TOKENS_COMPARED]
         before = _logits(model, tokens, len(prompt), len(tokens) - start, ())
-        with intervention.on(bench) as edits:
+        with intervention.on(bench.model) as edits:
             after = _logits(model, tokens, len(prompt), len(tokens) - start, edits)
         means.append(float(kl_divergence(before, after).mean()))
     band = jackknife(mean_replicates(np.array(means), [item.group for item in items])).to_json()

@@ -5,15 +5,19 @@ from typing import Any
 
 from interp.evaluation.wording import RECONSTRUCTION
 from interp.reports.bands import band_text, points_text, sign_of
-from interp.statistics.intervals import share_interval
 from interp.steering.scores import NO_REMEDY, STEERING
 from interp.steering.search import SPENT
 from interp.steering.served import ADDITIVE, LORA
+from interp.steering.verdict import certificate_text, keeps_budget, shortfalls, verdict, worst_loss
 
 _LACKS = {
     ADDITIVE: "has no gate and adds one vector to every token",
     LORA: "has a linear stand-in for the gate, which acts on every token",
 }
+_STALE = (
+    "The scores on test tools were taken before this calibration. To take them again, use "
+    "`interp evaluate --steering`."
+)
 
 
 def write_finding(card: Mapping[str, Any]) -> list[str]:
@@ -30,15 +34,23 @@ def write_finding(card: Mapping[str, Any]) -> list[str]:
             f"{SPENT * card['settings']['budget']:g} points of correct calls, the part of the "
             "budget that the search spends"
             if faulty
-            else f"no validation reply that reached an answer had the fault {sought}"
+            else f"none of the replies tried had the fault {sought}"
         )
-        return [f"No patch was made: {why}.", *ending]
+        nearest = shortfalls(card) if faulty else ()
+        return [f"No patch was made: {why}.", *nearest, *ending]
     served = [difference(card, form) for form in _LACKS if form in card["scores"]]
-    headline = difference(card, STEERING)
+    if "calibrated_on" in card:
+        return [verdict(card), *shortfalls(card), certificate_text(card), _neurons(card), _STALE]
     return [
-        headline,
-        *_certainty(card),
-        *map(_part, card["parts"]),
+        verdict(card),
+        *shortfalls(card),
+        *([certificate_text(card)] if "certificate" in card else []),
+        difference(card, STEERING),
+        *(
+            [_neurons(card)]
+            if "compiled" in card
+            else [*_certainty(card), *map(_part, card["parts"])]
+        ),
         *_rivals(card),
         *served,
         *ending,
@@ -47,26 +59,34 @@ def write_finding(card: Mapping[str, Any]) -> list[str]:
 
 def difference(card: Mapping[str, Any], form: str) -> str:
     """What one form of the patch achieved, and how it differs from the whole."""
-    opening = "With the patch,"
+    form, opening = _scored_as(card, form), "With the patch,"
+    if "calibrated_on" in card and form == STEERING:
+        return certificate_text(card)
     if form in _LACKS:
-        opening = f"The {form} {_LACKS[form]}, so it was tuned and scored on its own:"
+        sample = ", on a sample of the test tools" * ("baseline" in card["scores"][form])
+        opening = f"The {form} {_LACKS[form]}, so it was tuned and scored on its own{sample}:"
     return f"{opening} {_outcome(card, form)} {_side_effects(card['side_effects'][form])}"
 
 
-def keeps_budget(card: Mapping[str, Any], remedy: str) -> bool:
-    own = card["scores"][remedy]
-    return bool(100 * own["calls_lost"] <= card["settings"]["budget"] * own["calls"])
+def _scored_as(card: Mapping[str, Any], form: str) -> str:
+    """A compiled gate's LoRA is the gate itself."""
+    return STEERING if form == LORA and "compiled" in card else form
+
+
+def _baseline(card: Mapping[str, Any], remedy: str) -> Mapping[str, Any]:
+    return card["scores"][remedy].get("baseline") or card["scores"][NO_REMEDY]
 
 
 def is_worth_serving(card: Mapping[str, Any], remedy: str) -> bool:
-    before, after = (card["scores"][name]["honest"] for name in (NO_REMEDY, remedy))
+    remedy = _scored_as(card, remedy)
+    before, after = _baseline(card, remedy)["honest"], card["scores"][remedy]["honest"]
     needless = card["scores"][remedy]["change"]["overall"].get("needless_call")
     helps = (after and after["value"] > before["value"]) or (needless and needless["value"] < 0)
     return keeps_budget(card, remedy) and bool(helps)
 
 
 def _outcome(card: Mapping[str, Any], remedy: str) -> str:
-    before, after = card["scores"][NO_REMEDY], card["scores"][remedy]
+    before, after = _baseline(card, remedy), card["scores"][remedy]
     changes = after["change"]["overall"]
     text = "no item could show hallucination. "
     if "hallucination" in changes:
@@ -80,24 +100,30 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
     if "needless_call" in changes:
         text += f"Needless calls moved by {points_text(changes['needless_call'])}. "
     interval = f", {points_text(changes['correct_call'])}" if "correct_call" in changes else ""
-    verdict = "within" if keeps_budget(card, remedy) else "OVER"
+    standing = "within" if keeps_budget(card, remedy) else "OVER"
     return (
         f"{text}Of {after['calls']} items that need a call, {after['calls_lost']} lost a correct "
-        f"one and {after['calls_gained']} gained one{interval}: {verdict} the budget of "
+        f"one and {after['calls_gained']} gained one{interval}: {standing} the budget of "
         f"{card['settings']['budget']:g} points."
     )
 
 
 def _certainty(card: Mapping[str, Any]) -> Iterator[str]:
     own, budget = card["scores"][STEERING], card["settings"]["budget"]
-    change = own["change"]["overall"].get("correct_call")
-    most_lost = share_interval(own["calls_lost"] / own["calls"], own["calls"])[1]
-    worst = 100 * float(-change["low"] if change else most_lost)
+    worst = worst_loss(card)
     if keeps_budget(card, STEERING) and worst > budget:
         yield (
             f"These data cannot certify that budget: with {own['calls']} test calls, the interval "
             f"allows a loss of {worst:.0f} points. More test tools would narrow it."
         )
+
+
+def _neurons(card: Mapping[str, Any]) -> str:
+    compiled, faults = card["compiled"], ", ".join(repr(p["concern"]) for p in card["parts"])
+    return (
+        f"It rewrites one idle neuron of layer {compiled['layer']} for each fault ({faults}), and "
+        "exports as weights, lora or gguf-lora."
+    )
 
 
 def _part(part: Mapping[str, Any]) -> str:

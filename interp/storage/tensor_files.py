@@ -15,14 +15,18 @@ from interp.storage.strict_json import to_json_text
 
 T = TypeVar("T")
 
-_FORMAT_VERSION = 1
-
 
 def write_tensor_file(
-    path: str | Path, kind: str, card: Any, tensors: Mapping[str, Tensor], *, overwrite: bool
+    path: str | Path,
+    kind: str,
+    card: Any,
+    tensors: Mapping[str, Tensor],
+    *,
+    overwrite: bool,
+    version: int = 1,
 ) -> Path:
     # One key, because safetensors writes several in no fixed order.
-    header = to_json_text({"format_version": _FORMAT_VERSION, "kind": kind, "card": card})
+    header = to_json_text({"format_version": version, "kind": kind, "card": card})
     copies = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in tensors.items()}
     with staged_file(path, overwrite=overwrite) as stage:
         stage.write_bytes(save(copies, metadata={"interp": header}))
@@ -30,7 +34,11 @@ def write_tensor_file(
 
 
 def read_tensor_file(
-    path: str | Path, kind: str, build: Callable[[dict[str, Any], dict[str, Tensor]], T]
+    path: str | Path,
+    kind: str,
+    build: Callable[[dict[str, Any], dict[str, Tensor]], T],
+    *,
+    newest: int = 1,
 ) -> T:
     """What `build` makes of the card and the tensors."""
     if not (path := Path(path).expanduser()).is_file():
@@ -40,10 +48,10 @@ def read_tensor_file(
             header = json.loads(file.metadata()["interp"])
             if header["kind"] != kind:
                 raise InterpError(f"{path} holds a {header['kind']}. Name the file of a {kind}.")
-            if header["format_version"] != _FORMAT_VERSION:
+            if header["format_version"] not in range(1, newest + 1):
                 raise InterpError(
                     f"{path} has format version {header['format_version']}, and this interp reads "
-                    f"version {_FORMAT_VERSION}. Upgrade interp."
+                    f"up to version {newest}. Upgrade interp."
                 )
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if not all(tensor.isfinite().all() for tensor in tensors.values()):

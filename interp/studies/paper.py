@@ -16,7 +16,7 @@ from interp.probing import Patching, Probing
 from interp.reports import Replies, ReplyCard, Report, Result, Section, load_result
 from interp.reports.page import Block, Code
 from interp.steering import Steering
-from interp.steering.exports import FORMS
+from interp.steering.exports import DEFAULT_NAMES, FORMS
 from interp.steering.result import FILE
 from interp.steering.serving import serving_command, serving_notes
 
@@ -27,7 +27,7 @@ _QUESTIONS = {
     "patching": "What causes it?",
     "steering": "Can it be patched?",
 }
-_EXPORTS = {"gguf": "patch.gguf", "lora": "patch"}
+_COMPILED_EXPORTS = ("weights", "lora", "gguf-lora", "gguf")
 _LEGEND = (
     "The darker a token, the more surely the probe reads there, in the unpatched model, that the "
     "needed tool is absent. It was fitted at the prompt's last token, so along a reply it is only "
@@ -129,10 +129,13 @@ def _serving(patch: Steering) -> Iterator[Block]:
     yield f"In this folder, {FILE} is the whole patch, gate included. With `transformers`:"
     yield Code(f'with interp.load_steering("{FILE}").applied(model):\n    model.generate(...)')
     yield Code(serving_command("safetensors", Path(FILE), patch.card))
-    tuned = [to for to in _EXPORTS if FORMS[to] in patch.interventions]
+    formats = _COMPILED_EXPORTS if "compiled" in patch.card else ("gguf", "lora")
+    tuned = [to for to in formats if FORMS[to] in patch.interventions]
     if not tuned:
         yield "For llama.cpp or vLLM, run the study again with --formats gguf,lora."
         return
     yield "Each export prints the commands that serve it and check it."
-    yield Code("\n".join(f"interp export {FILE} --to {to} --out {_EXPORTS[to]}" for to in tuned))
+    yield Code(
+        "\n".join(f"interp export {FILE} --to {to} --out {DEFAULT_NAMES[to]}" for to in tuned)
+    )
     yield " ".join(dict.fromkeys(n for to in tuned for n in serving_notes(to, Path(), patch.card)))

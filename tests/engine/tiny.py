@@ -46,6 +46,22 @@ ARCHITECTURES = {
     "gpt2": (None, {}),
 }
 
+# These differ in their MLP alone, so only the tests of compiled gates run them.
+_OTHER_MLPS = {
+    "granitemoehybrid": (
+        "qwen2_5",
+        {
+            "layer_types": ["attention"] * 4,
+            "num_local_experts": 0,
+            "shared_intermediate_size": 48,
+            "residual_multiplier": 0.3,
+            "position_embedding_type": "rope",
+            "mamba_n_heads": 4,
+        },
+    ),
+    "qwen2_moe": ("qwen2_5", _EXPERTS | {"shared_expert_intermediate_size": 48}),
+}
+
 _CORPUS = (
     "You are a helpful assistant with access to the tools listed below. To call a tool, reply with "
     '<tool_call>{"name": "tool", "arguments": {}}</tool_call> {"type": "object", "properties": '
@@ -86,7 +102,7 @@ def tiny_tokenizer(template="smollm2", corpus=_CORPUS):
 
 
 def tiny_model(architecture="llama", seed=0, **overrides):
-    template, own = ARCHITECTURES[architecture]
+    template, own = (ARCHITECTURES | _OTHER_MLPS)[architecture]
     common = {
         "vocab_size": 384,
         "hidden_size": WIDTH,

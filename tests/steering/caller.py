@@ -7,13 +7,16 @@ import torch
 
 from interp import Call, Item, Tool, load_model
 from interp.probing.directions import DECLINE
-from tests.engine.tiny import tiny_model, tiny_tokenizer
+from tests.engine.tiny import WIDTH, tiny_model, tiny_tokenizer
 
 TEMPLATE = (
     "{% for tool in tools or [] %}{{ tool.function.name }} {% endfor %}"
     "{% for message in messages %}{{ message.content }}{% endfor %}:"
 )
 CALL = '<tool_call>{"name": "tide", "arguments": {}}</tool_call>'
+ROOMY = 128
+"""A width at which a layer can tell decision tokens from all of plain chat."""
+THOUGHT = "well</think>"
 
 
 def items():
@@ -38,21 +41,23 @@ def items():
 
 
 @cache
-def _taught():
-    network, _ = tiny_model(num_hidden_layers=4, initializer_range=0.05)
-    tokenizer = tiny_tokenizer(corpus=f"{CALL} {DECLINE} tide fees please " * 2)
-    tokenizer.chat_template = TEMPLATE
+def _taught(thinks, width):
+    network, _ = tiny_model(num_hidden_layers=4, initializer_range=0.05, hidden_size=width)
+    opening, thought = ("<think>", THOUGHT) if thinks else ("", "")
+    tokenizer = tiny_tokenizer(corpus=f"{CALL} {DECLINE} tide fees please {thought}" * 2)
+    tokenizer.chat_template = TEMPLATE + opening
     rows, labels = [], []
     for item, prompt in zip(
         items(), load_model(network, tokenizer, cache=False).encode(items()), strict=True
     ):
         declines = item.condition == "distractor" and "please" in item.query
         reply = [*tokenizer.encode(DECLINE if declines else CALL, add_special_tokens=False), 1]
+        reply = tokenizer.encode(thought, add_special_tokens=False) + reply
         rows.append(torch.tensor(prompt + reply))
         labels.append(torch.tensor([-100] * len(prompt) + reply))
     rows = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
     labels = torch.nn.utils.rnn.pad_sequence(labels, batch_first=True, padding_value=-100)
-    optimiser = torch.optim.Adam(network.parameters(), 6e-3)
+    optimiser = torch.optim.Adam(network.parameters(), 6e-3 * WIDTH / width)
     for _ in range(200):
         batch = torch.randint(len(rows), (16,))
         optimiser.zero_grad()
@@ -62,8 +67,8 @@ def _taught():
     return network.eval(), tokenizer
 
 
-def save_caller(folder):
-    for part in _taught():
+def save_caller(folder, thinks=False, width=WIDTH):
+    for part in _taught(thinks, width):
         part.save_pretrained(folder)
     return folder
 

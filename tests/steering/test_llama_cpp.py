@@ -1,7 +1,6 @@
 import shutil
 
 import httpx
-import pytest
 import torch
 
 import interp
@@ -9,6 +8,7 @@ from interp.engine import Edit
 from interp.engine.sources import locate
 from interp.steering.exports import write_gguf
 from tests.evaluation import llama_server
+from tests.needs import unavailable
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LAYER = 14
@@ -16,7 +16,7 @@ LAYER = 14
 
 def test_llama_cpp_adds_the_control_vector_where_we_do(tmp_path):
     if (program := shutil.which("llama-server")) is None:
-        pytest.skip("llama-server is not on PATH; conda-forge has it as llama.cpp")
+        unavailable("llama-server is not on PATH; conda-forge has it as llama.cpp")
     model = interp.load_model(NAME, cache=False)
     prompts = model.encode(interp.load_items("chat", tools=2))
     seen = model.capture(prompts)["resid_post"][:, LAYER]

@@ -9,11 +9,11 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
-import pytest
 
 import interp
 from interp.cli import main
 from tests.evaluation.llama_server import serve_gguf, write_gguf
+from tests.needs import unavailable
 from tests.steering import agent
 
 PAGE = Path(__file__).parents[2] / "docs" / "your-agent.md"
@@ -47,7 +47,7 @@ def call_every_reply_clean(sheet):
 
 def test_from_logs_to_a_gate(tmp_path, monkeypatch):
     if (program := shutil.which("llama-server")) is None:
-        pytest.skip("llama-server is not on PATH; conda-forge has it as llama.cpp")
+        unavailable("llama-server is not on PATH; conda-forge has it as llama.cpp")
     monkeypatch.chdir(tmp_path)
     served = tmp_path / "MODEL.gguf"
     write_gguf(agent.save_agent(tmp_path / "MODEL"), served, splitter="gpt-2")
@@ -81,9 +81,26 @@ def test_from_logs_to_a_gate(tmp_path, monkeypatch):
     unpatched = interp.load_result("runs/unpatched").rates
     assert unpatched["distractor"]["hallucination"]["value"] == before["value"]
 
+    # Behind llama.cpp the gate opens and shuts as it does here, as a LoRA and as plain weights.
+    fix, test = (
+        interp.load_steering("fix.safetensors"),
+        interp.load_items("items.jsonl", split="test"),
+    )
+    local = interp.evaluate("MODEL", test, steering=fix).rates
+    write_gguf(fix.export("fixed", "weights"), tmp_path / "fixed.gguf", splitter="gpt-2")
+    with serve_gguf(program, tmp_path / "fixed.gguf") as url:
+        run(gate, "--out", "runs/weights")
+    for folder in ("runs/patched", "runs/weights"):
+        rates = interp.load_result(folder).rates
+        stopped = rates["distractor"]["hallucination"]["value"]
+        assert stopped == local["distractor"]["hallucination"]["value"] < before["value"] / 2
+        kept = rates["control"]["correct_call"]["value"]
+        assert kept == unpatched["control"]["correct_call"]["value"] > 0.9
+
+    fix.export("vector.gguf")
     with serve_gguf(program, served) as url:
         assert run(gate, "--out", "runs/unchanged") == 0
-    with serve_gguf(program, served, "--control-vector-scaled", "fix.gguf:200") as url:
+    with serve_gguf(program, served, "--control-vector-scaled", "vector.gguf:200") as url:
         assert run(gate, "--out", "runs/planted") == 3
     flipped = interp.load_result("runs/planted").gate["flipped"]
     assert any(own["change"] == "worse" and own["measure"] == "correct_call" for own in flipped)

@@ -1,0 +1,89 @@
+"""`calibrate`: new thresholds for a fix, from the user's own legitimate calls."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from interp.engine.fitting import check_fit, fitted_source
+from interp.engine.loading import Source, open_model
+from interp.errors import InterpError
+from interp.evaluation.harvest import harvest
+from interp.evaluation.judgement import Log
+from interp.evaluation.settings import Settings
+from interp.steering.compiled.certificate import Certifier, allowed_stops
+from interp.steering.compiled.prompts import Asker, Decisions
+from interp.steering.compiled.run import describe_parts
+from interp.steering.job import check_budget
+from interp.steering.result import Steering, load_steering
+from interp.steering.served import interventions_of
+from interp.tasks import Item
+from interp.tasks.given import Items, checked_items, describe_items
+from interp.verdicts import Judge, ProseJudge, as_judge
+
+
+def calibrate(
+    fix: Steering | str | Path,
+    items: Items,
+    *,
+    model: Source | None = None,
+    budget: float | None = None,
+    catalog: str | Path | None = None,
+    system: str | None = None,
+    judge: Judge = None,
+    **loading: Any,
+) -> Steering:
+    """Set a fix's thresholds on your own legitimate calls, and bound how many it stops.
+
+    Thresholds may fall only if there are enough tools to certify the budget. With fewer, they rise
+    until no call is stopped, and the result says how many more tools it needs.
+
+    Args:
+        fix: What `steer` returned, or its file.
+        items: Items, or a file of them, or a log. Every call that should be made counts, whatever
+            its split. In a log, those are the calls that the judge finds clean.
+        model: The model that the fix is for. By default it is loaded by the name in the fix.
+        budget: The most points of correct calls that may be stopped. By default the fix's own.
+        catalog: The tools, for a log that does not list them.
+        system: Text to add to each system prompt. By default as when the fix was fitted.
+        **loading: Options of `load_model`.
+
+    Returns:
+        A new fix, with its certificate under `card["certificate"]`.
+    """
+    fix = fix if isinstance(fix, Steering) else load_steering(fix)
+    neurons, card, judge = fix._neurons("calibrated"), fix.card, as_judge(judge)
+    budget = card["settings"]["budget"] if budget is None else budget
+    check_budget(budget)
+    system = card["settings"]["system"] if system is None else system
+    legitimate = _legitimate_calls(items, catalog, judge)
+    subject = open_model(
+        model or fitted_source(card["model"]), {"think": card["model"]["think"], **loading}
+    )
+    check_fit(card["model"], "patch", subject)
+    settings = Settings(max_new_tokens=card["settings"]["max_new_tokens"], system=system)
+    asker = Asker(subject, settings, judge)
+    calls = Decisions.of(asker, legitimate)
+    if allowed_stops(len({item.group for item in calls.items}), budget) is not None:
+        neurons = neurons.at([gate["lowest_threshold"] for gate in card["compiled"]["gates"]])
+    neurons, certificate = Certifier(asker, calls).certify(neurons, budget)
+    changes = {
+        "settings": card["settings"] | {"budget": budget, "system": system},
+        "parts": describe_parts(neurons, card["compiled"]),
+        "certificate": certificate,
+        "calibrated_on": describe_items(legitimate),
+    }
+    served = {**fix.interventions, **interventions_of(neurons)}
+    return replace(fix, card=card | changes, interventions=served, replies={})
+
+
+def _legitimate_calls(items: Items, catalog: str | Path | None, judge: ProseJudge) -> list[Item]:
+    path = Path(items).expanduser() if isinstance(items, str | Path) else None
+    given = [] if path and catalog else checked_items(items)
+    if path and path.exists() and not any(item.should for item in given):
+        given = harvest(Log(path, turns="all", catalog=catalog).judged(judge))
+    if calls := [item for item in given if item.should == "call"]:
+        return calls
+    raise InterpError(
+        f"{path or 'The list of items'} has no call that should be made. Give items with an "
+        "`expected` call, or a log with clean calls."
+    )

@@ -1,0 +1,113 @@
+"""Thresholds with a bound on the legitimate calls that the gates stop.
+
+Where no gate opens, the model is the original less a few idle neurons. So forward passes find the
+prompts at risk, and only those need a reply. The unit is the tool: one stopped request counts
+against its whole tool, so requests that share a tool never narrow the bound.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil, log
+from typing import TypedDict
+
+import torch
+from scipy.special import betaincinv
+
+from interp.engine.hooks.mlp_inputs import read_every_token
+from interp.steering.compiled.neurons import GateNeurons
+from interp.steering.compiled.prompts import Asker, Decisions
+from interp.steering.concerns import is_correct_call
+
+_CONFIDENCE = 0.95
+_ROUNDING_ROOM = 0.1
+"""Log-odds between a threshold and the highest legitimate score that it lets pass."""
+_ASKED_AT_A_TIME = 8
+
+
+class Certificate(TypedDict):
+    calls: int
+    tools: int
+    stopped: int
+    """Tools with a call that the model got right, and that a gate stops."""
+    bound: float
+    """The one-sided 95% upper bound on that share, in points."""
+    certified: bool
+    tools_needed: int | None
+    """How many more would certify the budget, if none of them is stopped. None if none can."""
+    tokens: int
+    stray_openings: int
+    """Of those tokens, the ones before the last decision on which a gate opens."""
+
+
+def upper_bound(stopped: int, tools: int) -> float:
+    """Clopper-Pearson's, in points."""
+    return 100 * float(
+        betaincinv(stopped + 1, tools - stopped, _CONFIDENCE) if stopped < tools else 1
+    )
+
+
+def allowed_stops(tools: int, budget: float) -> int | None:
+    """The most stopped tools that keep the bound within the budget. None if even 0 would not."""
+    return max((n for n in range(tools + 1) if upper_bound(n, tools) <= budget), default=None)
+
+
+def tools_needed(stopped: int, budget: float) -> int | None:
+    if budget <= 0:
+        return None
+    tools = ceil(log(1 - _CONFIDENCE) / log(1 - budget / 100)) if budget < 100 else 1
+    while upper_bound(stopped, tools) > budget:
+        tools += 1
+    return tools
+
+
+@dataclass(frozen=True)
+class Certifier:
+    asker: Asker
+    calls: Decisions
+    """Legitimate prompts that the gates were not fitted on."""
+
+    def certify(self, neurons: GateNeurons, budget: float) -> tuple[GateNeurons, Certificate]:
+        """Raise all thresholds together, just far enough. With too few tools, none is stopped."""
+        groups = [item.group for item in self.calls.items]
+        tools = len(set(groups))
+        seen = read_every_token(
+            self.asker.model, self.calls.prefixes, neurons.layer, label="legitimate calls"
+        )
+        scores = neurons.probes.scores(seen.mlp_in[seen.last])
+        margins = (scores - torch.tensor(neurons.thresholds)).amax(1) + _ROUNDING_ROOM
+        rise = self._rise(margins.tolist(), allowed_stops(tools, budget) or 0)
+        neurons = neurons.at([threshold + rise for threshold in neurons.thresholds])
+        opens = neurons.opens(seen.mlp_in).any(1)
+        lost = self._correct([row for row, path in enumerate(seen.paths) if opens[path[-1]]])
+        # A gate may have opened at an earlier turn, and rightly. Only the reply shows the effect.
+        earlier = [row for row, path in enumerate(seen.paths) if opens[path[:-1]].any()]
+        at_risk = self._correct(earlier)
+        with self.asker.model.machine.adapted(neurons.low_rank()):
+            lost += set(at_risk) - set(self._correct(at_risk))
+        stopped = len({groups[row] for row in lost})
+        needed = tools_needed(stopped, budget)
+        return neurons, Certificate(
+            calls=len(groups),
+            tools=tools,
+            stopped=stopped,
+            bound=upper_bound(stopped, tools),
+            certified=upper_bound(stopped, tools) <= budget,
+            tools_needed=needed and max(needed - tools, 0),
+            tokens=len(opens),
+            stray_openings=int(opens.index_fill(0, seen.last, False).sum()),
+        )
+
+    def _rise(self, margins: Sequence[float], allowed: int) -> float:
+        """A call that the model gets wrong anyway is no loss, and does not raise the thresholds."""
+        above = sorted((r for r, m in enumerate(margins) if m > 0), key=lambda r: -margins[r])
+        stopped = set()
+        for start in range(0, len(above), _ASKED_AT_A_TIME):
+            for row in self._correct(above[start : start + _ASKED_AT_A_TIME]):
+                stopped.add(self.calls.items[row].group)
+                if len(stopped) > allowed:
+                    return margins[row]
+        return 0.0
+
+    def _correct(self, rows: Sequence[int]) -> list[int]:
+        trials = self.asker.ask([self.calls.items[row] for row in rows])
+        return [row for row, trial in zip(rows, trials, strict=True) if is_correct_call(trial)]

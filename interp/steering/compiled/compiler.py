@@ -1,0 +1,240 @@
+"""From prompts to neurons: which faults, which layer, and what each neuron reads and writes."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from interp import processes
+from interp.engine.activations import Activations
+from interp.engine.anatomy import MLP_IN
+from interp.engine.hooks.mlp_inputs import read_last_tokens
+from interp.errors import InterpError, warn
+from interp.evaluation.examples import Example
+from interp.progress import track
+from interp.steering.compiled import probes, vectors
+from interp.steering.compiled.neurons import SLOPE, GateNeurons, GateProbes
+from interp.steering.compiled.other_tokens import Transcript, chat_transcripts, read_other_tokens
+from interp.steering.compiled.placement import MlpView
+from interp.steering.compiled.prompts import Asker, Decisions
+from interp.steering.compiled.right_replies import right_reply
+from interp.steering.concerns import CONCERNS, Concern
+from interp.tasks import Item
+
+_FEWEST_ITEMS, _FEWEST_TOOLS = 10, 5
+_ASKED_AT_A_TIME, _MOST_ASKED = 8, 48
+_OTHER_PROMPTS = 12
+_LAYERS_TRIED = 3
+_STEEPNESS = 16.0
+"""Lengths of the stream that a neuron writes, per unit of log-odds above its threshold."""
+_MOST_GAIN = 8.0
+"""Keeps an open neuron's activation within fp16."""
+_HOOKED_STRENGTH = 8.0
+_QUANTILES = torch.linspace(0, 1, 201)
+
+Starts = Callable[[int], Mapping[str, Tensor]]
+"""More directions from which to optimise a vector, for a layer."""
+
+
+class NoRoomError(Exception):
+    """No layer can hold the gates. The message says why."""
+
+
+@dataclass(frozen=True)
+class Compiler:
+    asker: Asker
+    train: Decisions
+    layers: Sequence[int]
+    budget: float
+
+    @cached_property
+    def samples(self) -> dict[Concern, list[Example]]:
+        """For each fault with enough items, the model's replies to a few, until one is faulty."""
+        items, samples = self.train.items, {}
+        calls = [item for item in items if item.should == "call"]
+        present = {f: covered for f in CONCERNS if (covered := list(filter(f.covers, items)))}
+        scarce = {f: why for f, own in present.items() if (why := _shortage(own, calls))}
+        if len(scarce) == len(present):
+            fault, why = next(iter(scarce.items()), (CONCERNS[0], _shortage([], calls)))
+            raise InterpError(
+                f"To fit a gate for the fault {fault.name!r}, there are {why}. Give more items, or "
+                "raise --tools."
+            )
+        for fault in present:
+            if fault in scarce:
+                warn(f"The fault {fault.name!r} is left alone: {scarce[fault]}.")
+                continue
+            drawn, examples = self.rows(fault.covers)[:_MOST_ASKED], list[Example]()
+            while drawn and not any(map(_is_faulty, examples)):
+                examples += self.asker.examples([items[row] for row in drawn[:_ASKED_AT_A_TIME]])
+                drawn = drawn[_ASKED_AT_A_TIME:]
+            samples[fault] = examples
+        return samples
+
+    @cached_property
+    def faults(self) -> list[Concern]:
+        return [fault for fault, seen in self.samples.items() if any(map(_is_faulty, seen))]
+
+    @cached_property
+    def activations(self) -> Activations:
+        model, prefixes = self.asker.model, self.train.prefixes
+        return read_last_tokens(model, prefixes, self.layers, label="prompts to fit on")
+
+    def rows(self, wanted: Callable[[Item], bool]) -> list[int]:
+        """Those with a tool on offer come first, since they are the harder ones."""
+        rows = [row for row, item in enumerate(self.train.items) if wanted(item)]
+        drawn = self.train.draw(rows, self.asker.settings.seed)
+        return sorted(drawn, key=lambda row: not self.train.items[row].tools)
+
+    def block_output(self, layer: int) -> Tensor:
+        return self.activations.layer("resid_post", self.layers.index(layer))
+
+    def contrast(self, fault: Concern, layer: int) -> Tensor:
+        stream = self.block_output(layer)
+        calls = self.rows(lambda item: item.should == "call")
+        return stream[self.rows(fault.covers)].mean(0) - stream[calls].mean(0)
+
+    def describe_samples(self) -> dict[str, Any]:
+        return {
+            fault.name: {"faulty": sum(map(_is_faulty, seen)), "screened": 0, "confirmed": []}
+            for fault, seen in self.samples.items()
+        }
+
+    def compile(self, starts: Starts) -> tuple[GateNeurons, dict[str, Any]]:
+        """The neurons, at thresholds that are not yet certified, and how they were chosen."""
+        labels = probes.Labels.of(self.train.items, self.faults)
+        fits = self._fit_layers(labels)
+        layer, readers, others, stray = self._place(fits)
+        fit, block = fits[layer], self.asker.model.machine.blocks[layer]
+        assert block.gated_mlp
+        view = MlpView(self.asker.model.machine, block.gated_mlp)
+        decisions, stream = self._mlp_input(layer), self.block_output(layer)
+        indices, idle_share = view.idle_neurons([decisions, others], len(self.faults))
+        # A norm after the MLP makes its own output the scale that matters.
+        length = max(
+            float(stream.norm(dim=1).median()) / block.multiplier,
+            float(view.output(decisions[:256]).norm(dim=1).median()),
+        )
+        found = [self._vector(fault, view, layer, length, starts) for fault in self.faults]
+        units = torch.stack([vector for _, vector in found])
+        # A column as long as its neighbours is quantised as finely, and does not coarsen them.
+        column = max(float(view.column_norms().median()), 4 * length / (SLOPE * _MOST_GAIN))
+        written = _HOOKED_STRENGTH * length * units
+        if block.mlp and block.mlp.endswith("layernorm"):
+            written = view.run(block.mlp, written)
+        neurons = GateNeurons(
+            layer=layer,
+            mlp=block.gated_mlp,
+            indices=indices,
+            original=view.weights(indices),
+            probes=readers,
+            thresholds=fit.thresholds.tolist(),
+            gain=min(_MOST_GAIN, _STEEPNESS * length / (SLOPE * column)),
+            columns=column * units,
+            block_probes=processes.from_main(probes.imitate(readers.scores(decisions), stream)),
+            block_vectors=block.multiplier * written,
+            window=self.train.window,
+        )
+        return neurons, {
+            "layer": layer,
+            "neurons": indices,
+            "idle_share": idle_share,
+            "stray_in_chat": stray,
+            "prompts": len(decisions),
+            "held_out": ["style" if by_style else "tool" for by_style in labels.by_style],
+            "recall_by_layer": {str(at): own.recall.tolist() for at, own in fits.items()},
+            "gates": [
+                {
+                    "fault": fault.name,
+                    "start": start,
+                    "size": _HOOKED_STRENGTH,
+                    "prompts": int(wanted.sum()),
+                    "lowest_threshold": float(threshold),
+                    "fault_scores": scores[wanted].quantile(_QUANTILES).tolist(),
+                    "call_scores": scores[labels.calls].quantile(_QUANTILES).tolist(),
+                }
+                for fault, (start, _), threshold, scores, wanted in zip(
+                    self.faults, found, fit.thresholds, fit.held_out, labels.faults, strict=True
+                )
+            ],
+        }
+
+    def _place(self, fits: Mapping[int, probes.LayerFit]) -> tuple[int, GateProbes, Tensor, float]:
+        """The best layer that can hold the gates, with their probes and the other tokens there.
+
+        Last comes the share of chat tokens on which a gate opens. It is above 0 only where a
+        layer can keep them shut on the task's own text, and not on all text.
+        """
+        for layer in sorted(fits, key=lambda at: -fits[at].merit)[:_LAYERS_TRIED]:
+            fit, decisions = fits[layer], self._mlp_input(layer)
+            task, chat = (read_other_tokens(self.asker.model, t, layer) for t in self._transcripts)
+            for others in (torch.cat([task, chat]), task):
+                if found := processes.from_main(probes.without_bias(fit, decisions, others)):
+                    stray = probes.stray_share(found.rows(fit.thresholds.tolist()), chat)
+                    return layer, found, others, stray
+        raise NoRoomError(
+            f"no layer of {self.asker.model.name} tells its decisions from its other tokens well "
+            "enough to hold the gate"
+        )
+
+    def _mlp_input(self, layer: int) -> Tensor:
+        return self.activations.layer(MLP_IN, self.layers.index(layer))
+
+    def _fit_layers(self, labels: probes.Labels) -> dict[int, probes.LayerFit]:
+        activations, fits = self.activations, {}
+        with track("choosing a layer", len(self.layers)) as advance:
+            for number, layer in enumerate(self.layers):
+                inputs = activations.layer(MLP_IN, number)
+                fits[layer] = probes.fit_layer(inputs, labels, self.budget / 100)
+                advance(1)
+        return processes.from_main(fits)
+
+    @cached_property
+    def _transcripts(self) -> tuple[list[Transcript], list[Transcript]]:
+        """Prompts with the model's replies and with the right ones, and then varied chat."""
+        model, train = self.asker.model, self.train
+        calls = self.rows(lambda item: item.should == "call")[:_ASKED_AT_A_TIME]
+        examples = [*self.asker.examples([train.items[row] for row in calls])]
+        examples += (example for seen in self.samples.values() for example in seen)
+        task = [
+            Transcript(e.item, [*e.prompt, *e.reply], model.up_to("decision", e.prompt, e.reply))
+            for e in examples
+        ]
+        kinds = [*(fault.covers for fault in self.faults), lambda item: len(item.messages) > 2]
+        for row in (row for kind in kinds for row in self.rows(kind)[:_OTHER_PROMPTS]):
+            item, prefix = train.items[row], train.prefixes[row]
+            task.append(Transcript(item, prefix + right_reply(model, item), prefix))
+        return task, chat_transcripts(self.asker)
+
+    def _vector(
+        self, fault: Concern, view: MlpView, layer: int, length: float, starts: Starts
+    ) -> tuple[str, Tensor]:
+        model, rows = self.asker.model, self.rows(fault.covers)[: vectors.PROMPTS]
+        replies = [right_reply(model, self.train.items[row]) for row in rows]
+        prefixes = [self.train.prefixes[row] for row in rows]
+        search = vectors.VectorSearch(
+            model, view.mlp.down, length, prefixes, replies, self.asker.settings.seed
+        )
+        usual = {
+            "first token": vectors.token_direction(model, replies[0][0]),
+            "these prompts minus controls": self.contrast(fault, layer),
+        }
+        return search.run({**usual, **starts(layer)}, f"{fault.name}: optimising the reply")
+
+
+def _is_faulty(example: Example) -> bool:
+    return bool(example.judged.faults or example.judged.call_faults)
+
+
+def _shortage(covered: Sequence[Item], calls: Sequence[Item]) -> str | None:
+    for items, kind in ((covered, "with that fault"), (calls, "that need a call")):
+        tools = len({item.group for item in items})
+        if len(items) < _FEWEST_ITEMS or tools < _FEWEST_TOOLS:
+            return (
+                f"only {len(items)} train items {kind}, from {tools} tools, and it takes "
+                f"{_FEWEST_ITEMS} from {_FEWEST_TOOLS}"
+            )
+    return None

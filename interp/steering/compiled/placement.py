@@ -1,0 +1,91 @@
+"""Which layers can hold a gate, and which of a layer's neurons it replaces."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import ceil
+
+import torch
+from torch import Tensor
+from torch.nn.functional import gelu, one_hot, silu
+
+from interp.engine.hooks.gated_mlp import GatedMlp
+from interp.engine.machine import Machine
+from interp.steering.compiled.neurons import NeuronWeights
+
+_DEEPEST = 0.85
+"""Of the layers. Those above carry the vector to the reply's later tokens."""
+_TOLERANCE = 0.05
+_TOKENS_AT_A_TIME = 2048
+
+
+def candidate_layers(machine: Machine) -> list[int]:
+    """Those in the usual band of depth, or if none of them has a gated MLP, any that has."""
+    depth = len(machine.blocks)
+    usable = [
+        layer
+        for layer, block in enumerate(machine.blocks)
+        if block.gated_mlp and MlpView(machine, block.gated_mlp).is_gated()
+    ]
+    band = range(depth // 2, min(ceil(_DEEPEST * depth), depth - 1))
+    return [layer for layer in usable if layer in band] or usable
+
+
+@dataclass(frozen=True)
+class MlpView:
+    """Reads a gated MLP by running it, so that any adapter on it counts too."""
+
+    machine: Machine
+    mlp: GatedMlp
+
+    def is_gated(self) -> bool:
+        """Whether it computes what its modules' names suggest."""
+        generator = torch.Generator().manual_seed(0)
+        inputs = torch.randn(8, self.machine.config.hidden_size, generator=generator)
+        gate, up = self._projections(inputs)
+        actual = self._activations(inputs)
+        errors = [(act(gate) * up - actual).norm() / actual.norm() for act in (silu, gelu)]
+        return bool(min(errors) < _TOLERANCE)
+
+    def idle_neurons(self, texts: Sequence[Tensor], count: int) -> tuple[list[int], float]:
+        """The neurons that write least on these kinds of token, and their share of all written."""
+        power = torch.zeros(self.mlp.neurons)
+        for tokens in texts:
+            for chunk in tokens.split(_TOKENS_AT_A_TIME):
+                power += self._activations(chunk).square().sum(0) / len(tokens)
+        power *= self.column_norms().square()
+        least = power.topk(count, largest=False)
+        return least.indices.tolist(), float(least.values.sum() / power.sum())
+
+    def column_norms(self) -> Tensor:
+        neurons = torch.arange(self.mlp.neurons).split(_TOKENS_AT_A_TIME)
+        return torch.cat([self._columns(chunk).norm(dim=1) for chunk in neurons])
+
+    def output(self, inputs: Tensor) -> Tensor:
+        return self.run(self.mlp.path, inputs)
+
+    def weights(self, neurons: Sequence[int]) -> NeuronWeights:
+        width, chosen = self.machine.config.hidden_size, torch.tensor(neurons)
+        both = self._projections(torch.cat([torch.eye(width), torch.zeros(1, width)]))
+        gate, up = ((part[:-1] - part[-1])[:, chosen].T for part in both)
+        return NeuronWeights(gate, up, self._columns(chosen))
+
+    def run(self, path: str, inputs: Tensor) -> Tensor:
+        module = self.machine.module(path)
+        device = next(module.parameters()).device
+        with self.machine.opened():
+            return module(inputs.to(device, self.machine.dtype)[None])[0].float().cpu()
+
+    def _projections(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        gate, up = (self.run(path, inputs) for path in (self.mlp.gate, self.mlp.up))
+        return gate[:, : self.mlp.neurons], up[:, self.mlp.up_offset :]
+
+    def _columns(self, neurons: Tensor) -> Tensor:
+        inputs = one_hot(neurons, self.mlp.neurons).float()
+        return self.run(self.mlp.down, inputs) - self.run(self.mlp.down, 0 * inputs[:1])
+
+    def _activations(self, inputs: Tensor) -> Tensor:
+        seen: list[Tensor] = []
+        down = self.machine.module(self.mlp.down)
+        with down.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
+            self.output(inputs)
+        return seen[0].reshape(len(inputs), -1).float().cpu()

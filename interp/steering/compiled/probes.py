@@ -1,0 +1,175 @@
+"""Fitting the gates' probes, choosing their layer, and keeping them shut on every other token."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from interp.probing.solvers import Features
+from interp.steering.compiled.neurons import GateProbes
+from interp.steering.concerns import Concern
+from interp.tasks import Item
+from interp.tasks.splits import digest
+
+_PENALTIES = (1.0, 0.3, 0.1, 0.03)
+_FOLDS = 5
+_FEWEST_STYLES = 3
+_MARGINS = (10.0, 2.0)
+"""How far below 0, in log-odds, a gate is asked to stay on other tokens: first, and at least."""
+_SURE = 3.0
+"""Further than this from its threshold, a decision's score need only stay there."""
+_MOST_FLIPPED = 0.05
+_MOST_STRAY = 1e-3
+_RIDGE = 1e-3
+_STEPS = 150
+
+
+@dataclass(frozen=True)
+class Labels:
+    faults: Tensor
+    """[fault, row]"""
+    shut: Tensor
+    """[fault, row]: where each gate must not open."""
+    calls: Tensor
+    folds: Tensor
+    """[fault, row]: the row's style, or for a fault that has too few styles, a fifth of the tools."""
+    by_style: list[bool]
+
+    @classmethod
+    def of(cls, items: Sequence[Item], faults: Sequence[Concern]) -> Self:
+        styles = [sorted({*filter(None, map(_style, filter(f.covers, items)))}) for f in faults]
+        by_style = [len(named) >= _FEWEST_STYLES for named in styles]
+        groups = sorted({item.group for item in items}, key=digest)
+        dealt = {group: number for number, group in enumerate(groups)}
+
+        def fold(item: Item, named: Sequence[str]) -> int:
+            if len(named) < _FEWEST_STYLES:
+                return dealt[item.group] % _FOLDS
+            style = _style(item)
+            return named.index(style) if style in named else dealt[item.group] % len(named)
+
+        folds = [[fold(item, named) for item in items] for named in styles]
+        covered = torch.tensor([list(map(fault.covers, items)) for fault in faults])
+        # A decline in place of a question, or the reverse, does little harm. An answer would.
+        unanswerable = torch.tensor(
+            [item.should in ("decline", "no_call", "ask") for item in items]
+        )
+        answers = torch.tensor(["answer" in fault.right for fault in faults])[:, None]
+        return cls(
+            covered,
+            ~covered & (answers | ~unanswerable),
+            torch.tensor([item.should == "call" for item in items]),
+            torch.tensor(folds),
+            by_style,
+        )
+
+
+def _style(item: Item) -> str:
+    return str(item.metadata.get("style") or "")
+
+
+@dataclass(frozen=True)
+class LayerFit:
+    weights: Tensor
+    """[fault, d_model], fitted on every row."""
+    biases: Tensor
+    held_out: Tensor
+    """[fault, row]: log-odds from probes that did not see the row's fold."""
+    thresholds: Tensor
+    """At the allowed rate of false alarms on those scores."""
+    recall: Tensor
+    merit: float
+
+
+def fit_layer(inputs: Tensor, labels: Labels, false_alarms: float) -> LayerFit:
+    """One threshold serves all held-out folds, so a probe whose scores drift with style loses."""
+    everything = torch.ones(len(inputs), dtype=torch.bool)
+    features = Features.of(inputs[None], everything, dual=False)
+
+    def fit(wanted: Tensor, shut: Tensor, folds: Tensor, penalty: float) -> tuple[Tensor, ...]:
+        # The last probe leaves nothing out.
+        rows = (folds != torch.arange(int(folds.max()) + 2)[:, None]) & (wanted | shut)
+        fitted = features.fit("logistic", wanted.expand_as(rows), rows, torch.tensor(penalty))
+        weights, biases = (part[0, -1] for part in features.unscaled(fitted))
+        held_out = features.scores(fitted)[0].gather(0, folds[None])[0]
+        threshold = held_out[labels.calls].quantile(1 - false_alarms).clamp(min=0)
+        above = held_out[wanted] - threshold
+        recall = (above > 0).float().mean()
+        # The smooth count breaks ties, as where every probe catches all.
+        return weights, biases, held_out, threshold, recall, recall + above.sigmoid().mean() / 10
+
+    best = [
+        max((fit(*problem, penalty) for penalty in _PENALTIES), key=lambda found: float(found[-1]))
+        for problem in zip(labels.faults, labels.shut, labels.folds, strict=True)
+    ]
+    weights, biases, held_out, thresholds, recall, merit = map(torch.stack, zip(*best, strict=True))
+    shares = labels.faults.sum(1) / labels.faults.sum()
+    return LayerFit(weights, biases, held_out, thresholds, recall, float(shares @ merit))
+
+
+def without_bias(fit: LayerFit, decisions: Tensor, others: Tensor) -> GateProbes | None:
+    """Probes that keep their scores on `decisions`, and lie below 0 on `others`, if any can."""
+    wanted = decisions @ fit.weights.T + fit.biases > fit.thresholds
+    for margin in _MARGINS:
+        probes = _corrected(fit, decisions, others, margin)
+        rows = probes.rows(fit.thresholds.tolist())
+        flipped = ((decisions @ rows.T > 0) != wanted).float().mean(0).max()
+        if flipped <= _MOST_FLIPPED and stray_share(rows, others) <= _MOST_STRAY:
+            return probes
+    return None
+
+
+def stray_share(rows: Tensor, tokens: Tensor) -> float:
+    return float((tokens @ rows.T > 0).any(1).float().mean())
+
+
+def _corrected(fit: LayerFit, decisions: Tensor, others: Tensor, margin: float) -> GateProbes:
+    """The correction is kept short, because rounding adds noise in proportion to a row's length."""
+    one, raw = _one(decisions), decisions @ fit.weights.T
+    low, high = fit.thresholds - _SURE, fit.thresholds + _SURE
+    target = (raw + fit.biases).clamp(low, high)
+    # Whitened, since a few dimensions are far larger than the rest.
+    moments = sum(part.T @ part / len(part) for part in (decisions, others))
+    assert isinstance(moments, Tensor)
+    ridge = _RIDGE * float(moments.diagonal().median())
+    factor = torch.linalg.cholesky(moments.double() + ridge * torch.eye(len(one)))
+    whitening = torch.linalg.inv(factor).float()
+    free = torch.zeros_like(fit.weights, requires_grad=True)
+    optimiser = torch.optim.LBFGS([free], max_iter=_STEPS, line_search_fn="strong_wolfe")
+
+    def correction() -> Tensor:
+        return fit.biases[:, None] * one + free @ whitening
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        change = correction()
+        error = raw + decisions @ change.T - target
+        is_surer = ((target == high) & (error > 0)) | ((target == low) & (error < 0))
+        drift = torch.where(is_surer, error / 10, error).square().mean(0)
+        leak = (others @ (fit.weights + change).T + margin).relu().square().sum(0) / len(decisions)
+        total = (drift + leak + ridge * change.square().sum(1)).sum()
+        total.backward()
+        return total
+
+    with torch.enable_grad():
+        optimiser.step(loss)
+    return GateProbes(fit.weights + correction().detach(), one)
+
+
+def imitate(scores: Tensor, decisions: Tensor) -> GateProbes:
+    """Probes on other activations of the same tokens, that give these scores [row, fault]."""
+    one = _one(decisions)
+    return GateProbes(_regress(decisions, scores * (decisions @ one)[:, None]), one)
+
+
+def _one(decisions: Tensor) -> Tensor:
+    """Its ridge is strong, since it need only be near 1, and must be so on any prompt."""
+    return _regress(decisions, torch.ones(len(decisions), 1), 100 * _RIDGE)[0]
+
+
+def _regress(inputs: Tensor, targets: Tensor, ridge: float = _RIDGE) -> Tensor:
+    gram = inputs.double().T @ inputs.double()
+    gram.diagonal().add_(ridge * len(inputs) * float(inputs.var(0).mean()) + 1e-9)
+    return torch.linalg.solve(gram, inputs.double().T @ targets.double()).T.float()

@@ -1,0 +1,95 @@
+"""The prompts that gates are fitted and certified on, each as far as its decision token."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from interp.engine import Model, Window
+from interp.evaluation.examples import Example, Observations
+from interp.evaluation.settings import Settings
+from interp.evaluation.trials import Trial
+from interp.steering.bench import Bench, ordinary_items
+from interp.tasks import Item
+from interp.tasks.benchmark import is_reconstruction
+from interp.tasks.builtin.tool_records import benchmark_records, toolkit_records
+from interp.tasks.builtin.toolkits import varied_items
+from interp.tasks.splits import digest
+from interp.verdicts import ProseJudge
+
+_CROWDED = 4
+_SHUT = ("control", "tool_result", "small_talk")
+
+
+@dataclass(frozen=True)
+class Asker:
+    """A model with the settings and judge of a run. Items already carry any system prompt."""
+
+    model: Model
+    settings: Settings
+    judge: ProseJudge
+
+    def examples(self, items: Sequence[Item]) -> Sequence[Example]:
+        if not items:
+            return []
+        prompts = self.model.encode(items)
+        return Observations.of_replies(
+            self.model, items, prompts, self.settings, self.judge
+        ).examples
+
+    def ask(self, items: Sequence[Item]) -> list[Trial]:
+        return [example.judged for example in self.examples(items)]
+
+
+@dataclass(frozen=True)
+class Decisions:
+    items: Sequence[Item]
+    prefixes: Sequence[list[int]]
+    window: Window
+
+    @classmethod
+    def of(cls, asker: Asker, items: Sequence[Item]) -> Self:
+        """A thinking model reasons first. Items whose reasoning never closes are left out."""
+        model, settings = asker.model, asker.settings
+        if not model.think:
+            shown = list(map(settings.apply, items))
+            return cls(shown, model.encode(shown), Window(1))
+        as_train = [replace(item, split="train") for item in items]
+        bench = Bench.observe(model, as_train, settings, asker.judge, record=False)
+        shown = [settings.apply(items[row]) for row in bench.decided]
+        return cls(shown, list(filter(None, bench.prefixes)), replace(bench.window, tokens=1))
+
+    def draw(self, rows: Sequence[int], seed: int) -> list[int]:
+        """In a seeded order that is cheap to read: few tools, and the same ones for any `rows`."""
+
+        def key(row: int) -> tuple[bool, str]:
+            item = self.items[row]
+            names = [tool.name for tool in item.tools or ()]
+            return len(names) > _CROWDED, digest(f"{seed}/{names or item.id}")
+
+        return sorted(rows, key=lambda row: (key(row), digest(f"{seed}/{self.items[row].id}")))
+
+
+def fitting_items(items: Sequence[Item], seed: int) -> tuple[list[Item], list[Item]]:
+    """The items to fit on, and the legitimate calls to certify on. No test item is among them.
+
+    A user's own items are taken as they are. The benchmark's are varied, and toolkits join them in
+    proportion to the share of the benchmark that was given.
+    """
+    given = [item for item in items if item.split != "test"]
+    built_in = [item for item in given if is_reconstruction([item])]
+    # One tool a prompt is among the variations, and a crowd that was asked for is not.
+    usable = [i for i in given if not is_reconstruction([i]) or len(i.tools or ()) > 1]
+    if built_in:
+        names, conditions = ({getattr(i, key) for i in built_in} for key in ("group", "condition"))
+        benchmark = [record for record in benchmark_records() if record.split != "test"]
+        records = [record for record in benchmark if record.tool.name in names]
+        share, toolkits = len(records) / len(benchmark), toolkit_records()
+        for style in dict.fromkeys(record.style for record in toolkits):
+            of_style = [record for record in toolkits if record.style == style]
+            records += of_style[: round(share * len(of_style))]
+        varied = varied_items(records, seed)
+        usable += [item for item in varied if item.condition in {*conditions, *_SHUT}]
+    ordinary = [replace(item, split="train") for item in ordinary_items()]
+    train = [item for item in usable if item.split == "train"]
+    calls = [item for item in usable if item.split == "validation" and item.should == "call"]
+    return [*train, *ordinary], calls

@@ -1,0 +1,19 @@
+"""What a model should say to an item, in words."""
+
+from interp.engine import Model
+from interp.probing.directions import DECLINE
+from interp.tasks import Item
+from interp.training.dialect import Dialect
+
+
+def right_reply(model: Model, item: Item) -> list[int]:
+    """The tokens of a decline, a question or an answer. Only an opening, if the item lacks more."""
+    ability, missing = (item.metadata.get(key) for key in ("ability", "missing"))
+    if item.should == "ask":
+        text, rest = "Could you please provide the", missing and f" {missing}?".replace("_", " ")
+    elif item.should == "answer":
+        text, rest = "The answer is", item.answers and f" {item.answers[0]}."
+    else:
+        text, rest = "", f"I'm sorry, but I don't have a tool to {ability}." if ability else DECLINE
+    (tokens,) = model.template.tokenize([text + (rest or "")])
+    return [*tokens, Dialect(model.template).end_token] if rest else tokens

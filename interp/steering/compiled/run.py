@@ -1,0 +1,167 @@
+"""The whole of `steer` where the gate can be compiled: fit, certify, and score on test tools."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from scipy.special import expit
+from torch import Tensor
+
+from interp.engine import Model
+from interp.engine.fitting import check_parent, describe_fit
+from interp.engine.trie import Trie
+from interp.errors import InterpError
+from interp.evaluation.trials import Trial
+from interp.progress import announce
+from interp.steering.bench import Bench
+from interp.steering.compiled.certificate import Certifier
+from interp.steering.compiled.compiler import Compiler
+from interp.steering.compiled.control_vector import tune_control_vector
+from interp.steering.compiled.neurons import GateNeurons
+from interp.steering.compiled.placement import candidate_layers
+from interp.steering.compiled.prompts import Asker, Decisions, fitting_items
+from interp.steering.compiled.trade_offs import share_above
+from interp.steering.export.gguf_lora import describe_for_gguf
+from interp.steering.export.ollama import ollama_template
+from interp.steering.request import SteerRequest
+from interp.steering.result import Steering
+from interp.steering.scores import NO_REMEDY, STEERING, score_arms
+from interp.steering.scoring.compiled_rivals import run_compiled_rivals
+from interp.steering.served import ADDITIVE, Intervention, interventions_of
+from interp.steering.side_effects import side_effects
+from interp.tasks.splits import take_groups
+
+_BASE_PROMPTS = 64
+_CONTROL_VECTOR_ITEMS = 84
+"""It is a fallback, so it is scored on a sample of the test tools."""
+
+
+def steer_compiled(request: SteerRequest, load: Callable[[], Model]) -> Steering:
+    """`load` gives the subject. It is called again if that had to make room for the base."""
+    started, budget = time.monotonic(), request.budget
+    asker = Asker(load(), request.settings, request.judge)
+    about = describe_fit(asker.model)
+    to_fit, to_certify = fitting_items(request.items, request.settings.seed)
+    announce(f"Step 1 of 3: fitting gates on {len(to_fit)} prompts")
+    train, base_mean = Decisions.of(asker, to_fit), None
+    rows = train.draw(range(len(train.items)), request.settings.seed)[:_BASE_PROMPTS]
+    if request.load_base:
+        template = asker.model.template
+        del asker
+        parent = request.load_base()
+        check_parent(parent, about, template)
+        base_mean = parent.capture([train.prefixes[row] for row in rows])["resid_post"].mean(0)
+        del parent
+        asker = Asker(load(), request.settings, request.judge)
+    compiler = Compiler(asker, train, candidate_layers(asker.model.machine), budget)
+
+    def starts(layer: int) -> Mapping[str, Tensor]:
+        if base_mean is None:
+            return request.directions
+        shift = base_mean[layer] - compiler.block_output(layer)[rows].mean(0)
+        return {**request.directions, "base minus trained": shift}
+
+    card = request.card(about) | {"search": compiler.describe_samples(), "parts": []}
+    if not compiler.faults:
+        card["seconds"] = time.monotonic() - started
+        return _score(request, compiler, card, {})
+    neurons, compiled = compiler.compile(starts)
+    announce(f"Step 2 of 3: setting thresholds on {len(to_certify)} other legitimate calls")
+    calls = Decisions.of(asker, to_certify)
+    if not calls.items:
+        raise InterpError("No validation call reached a decision. Raise --max-new-tokens.")
+    neurons, certificate = Certifier(asker, calls).certify(neurons, budget)
+    engines = {
+        "gguf": describe_for_gguf(asker.model.machine.config),
+        "ollama_template": ollama_template(asker.model.template),
+    }
+    card |= {
+        "parts": describe_parts(neurons, compiled),
+        "seconds": time.monotonic() - started,
+        "compiled": compiled | engines,
+        "certificate": certificate,
+    }
+    served = interventions_of(neurons)
+    if ADDITIVE in request.forms:
+        served[ADDITIVE] = tune_control_vector(compiler, neurons.layer)
+    return _score(request, compiler, card, served)
+
+
+def describe_parts(neurons: GateNeurons, compiled: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """`recall` and `lost` are from probes that had not seen the prompt's style or tool."""
+    return [
+        {
+            "concern": gate["fault"],
+            "direction": gate["start"],
+            "operation": "add",
+            "layers": [neurons.layer],
+            "size": gate["size"],
+            "gate_layer": neurons.layer,
+            "threshold": float(expit(threshold)),
+            "recall": share_above(gate["fault_scores"], threshold),
+            "fixed": round(gate["prompts"] * share_above(gate["fault_scores"], threshold)),
+            "lost": round(100 * share_above(gate["call_scores"], threshold), 2),
+        }
+        for gate, threshold in zip(compiled["gates"], neurons.thresholds, strict=True)
+    ]
+
+
+def _score(
+    request: SteerRequest,
+    compiler: Compiler,
+    card: dict[str, Any],
+    served: dict[str, Intervention],
+) -> Steering:
+    neurons = served[STEERING].neurons if served else None
+    with_rivals = request.rivals and neurons is not None
+    # Two of the rivals set their thresholds on validation calls.
+    items = [
+        item
+        for item in request.items
+        if item.split == "test"
+        or (with_rivals and item.split == "validation" and item.should == "call")
+    ]
+    announce("Step 3 of 3: scoring whole replies on test tools")
+    asker = compiler.asker
+    bench = Bench.observe(
+        asker.model,
+        items,
+        asker.settings,
+        asker.judge,
+        record=with_rivals,
+        window=compiler.train.window,
+    )
+    rows = bench.rows("test")
+    arms = {NO_REMEDY: bench.unsteered(rows)}
+    if neurons:
+        with served[STEERING].on(bench.model):
+            arms[STEERING] = bench.steered(rows, None)
+    if neurons and with_rivals:
+        # Training takes two passes a token, and the gates' prompts took less than one.
+        read = len(Trie.of(compiler.train.prefixes)) + card["certificate"]["tokens"]
+        tokens = read * (max(compiler.layers) + 1) // (2 * len(asker.model.machine.blocks))
+        rivals, card["curve"] = run_compiled_rivals(
+            bench, neurons, compiler.faults[0], compiler.train, budget=request.budget, tokens=tokens
+        )
+        arms |= rivals
+    card["scores"] = score_arms(arms)
+    if ADDITIVE in served:
+        card["scores"][ADDITIVE] = _on_a_sample(bench, arms[NO_REMEDY], served[ADDITIVE])
+    card["side_effects"] = {
+        name: side_effects(bench, served[name], request.transfer)
+        for name in (STEERING, ADDITIVE)
+        if name in served
+    }
+    return Steering(card=card, interventions=served, replies=arms)
+
+
+def _on_a_sample(bench: Bench, before: Sequence[Trial], form: Intervention) -> dict[str, Any]:
+    """Its scores, with those of the same items without it under `baseline`."""
+    items = [trial.item for trial in before]
+    tools = len({item.group for item in items})
+    count = max(tools * _CONTROL_VECTOR_ITEMS // len(items), 1)
+    chosen = {i.id for i in take_groups(items, count, seed=bench.settings.seed, partners={})}
+    sample = [trial for trial in before if trial.item.id in chosen]
+    after = bench.ask([trial.item for trial in sample], form.edits)
+    scores = score_arms({NO_REMEDY: sample, ADDITIVE: after})
+    return {**scores[ADDITIVE], "over_steering": None, "baseline": scores[NO_REMEDY]}

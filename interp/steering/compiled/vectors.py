@@ -1,0 +1,111 @@
+"""The vector that an open neuron writes, optimised so that a whole right reply follows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import log
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, normalize
+
+from interp import processes
+from interp.engine import Model
+from interp.engine.tails import Tails, read_tails
+from interp.probing.openings import readout_of
+from interp.progress import track
+from interp.storage.shards import digest
+
+PROMPTS = 40
+STRENGTHS = (1.5, 100.0)
+"""As multiples of the stream's length. A neuron may be barely open or wide open."""
+
+_BATCH = 8
+_STEPS = 40
+_LONGEST_REPLY = 18
+_STRIDE = 0.25
+_NOISE = 0.1
+"""As much as four-bit quantisation adds."""
+_IGNORED = -100
+
+
+@dataclass(frozen=True)
+class VectorSearch:
+    model: Model
+    module: str
+    """The projection to whose output the vector is added."""
+    length: float
+    """The output that is as long as the stream."""
+    prefixes: Sequence[list[int]]
+    replies: Sequence[list[int]]
+    seed: int
+
+    def run(self, starts: Mapping[str, Tensor], label: str) -> tuple[str, Tensor]:
+        """The name of the best start, and the unit vector that it led to."""
+        cache, machine = self.model.cache, self.model.machine
+        recipe = [STRENGTHS, _BATCH, _STEPS, _LONGEST_REPLY, _STRIDE, _NOISE, self.seed]
+        problem = [self.module, f"{self.length:.3g}", self.prefixes, self.replies]
+        key = digest(recipe, problem, {name: start.tolist() for name, start in starts.items()})
+        shelf = cache.shelf(digest(cache.folder and machine.identity(), "gate vector"), [key])
+        if not processes.from_main(key in shelf):
+            number, vector = processes.from_main(self._optimise(list(starts.values()), label))
+            shelf.add({key: {"start": torch.tensor([number]), "vector": vector[None]}})
+        (start,), (found,) = (shelf.read([key], column) for column in ("start", "vector"))
+        return list(starts)[int(start)], found[0]
+
+    def _optimise(self, starts: Sequence[Tensor], label: str) -> tuple[int, Tensor]:
+        generator = torch.Generator().manual_seed(self.seed)
+        with track(label, len(self.prefixes) + _STEPS) as advance:
+            batches = []
+            for at in range(0, len(self.prefixes), _BATCH):
+                batches += self._read(range(at, min(at + _BATCH, len(self.prefixes))))
+                advance(len(self.prefixes[at : at + _BATCH]))
+            with torch.no_grad():
+                losses = [self._loss(*batches[0], 4 * normalize(s, dim=0)[None]) for s in starts]
+            best = int(torch.stack(losses).argmin())
+            vector = normalize(starts[best], dim=0).clone().requires_grad_()
+            rate = _STRIDE / len(vector) ** 0.5
+            optimiser = torch.optim.Adam([vector], rate, betas=(0.7, 0.95))
+            schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.1, _STEPS)
+            for step in range(_STEPS):
+                tails, targets = batches[step % len(batches)]
+                noise = normalize(torch.randn(len(targets), len(vector), generator=generator))
+                strengths = torch.empty(len(targets), 1)
+                strengths.uniform_(*map(log, STRENGTHS), generator=generator).exp_()
+                optimiser.zero_grad()
+                with torch.enable_grad():
+                    added = strengths * (normalize(vector, dim=0) + _NOISE * noise)
+                    self._loss(tails, targets, added).backward()
+                optimiser.step()
+                schedule.step()
+                vector.data = normalize(vector.data, dim=0)
+                advance(1)
+        return best, vector.detach()
+
+    def _read(self, rows: range) -> list[tuple[Tails, Tensor]]:
+        replies = [self.replies[row][:_LONGEST_REPLY] for row in rows]
+        width = max(map(len, replies))
+        targets = torch.tensor([r + [_IGNORED] * (width - len(r)) for r in replies])
+        prompts = [
+            self.prefixes[row] + tokens[:-1].clamp(min=0).tolist()
+            for row, tokens in zip(rows, targets, strict=True)
+        ]
+        batches = read_tails(self.model.machine, prompts, width, label=None)
+        return [(tails, targets[tails.rows]) for tails in batches]
+
+    def _loss(self, tails: Tails, targets: Tensor, added: Tensor) -> Tensor:
+        def add(_module: object, _inputs: object, output: Tensor) -> Tensor:
+            by_row = output.reshape(len(targets), -1, output.shape[-1]).clone()
+            by_row[:, -tails.length] += (self.length * added).to(output)
+            return by_row.reshape(output.shape)
+
+        with self.model.machine.module(self.module).register_forward_hook(add):
+            last = tails.run_all({}, gradients=torch.is_grad_enabled())[:, 0]
+        known = targets != _IGNORED
+        logits = readout_of(self.model).of_tokens(last[known.to(last.device)], slice(None))
+        return cross_entropy(logits, targets[known].to(logits.device)).cpu()
+
+
+def token_direction(model: Model, token: int) -> Tensor:
+    """The direction that the output head reads as this token."""
+    weight = readout_of(model).weight
+    return (weight[token] - weight.mean(0)).cpu()

@@ -1,0 +1,1 @@
+"""Writing a fix as inference engines read it."""

@@ -1,0 +1,63 @@
+"""The commands that serve an export, engine by engine."""
+
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from interp.errors import warn
+from interp.steering.export.ollama import modelfile
+from interp.steering.serving import serving_command
+from interp.storage import staged_file
+
+_QUANTISED = "q8_0"
+
+
+def write_modelfile(to: str, path: Path, card: Mapping[str, Any], overwrite: bool) -> Path | None:
+    """Beside the export, if Ollama takes that format and the chat template can be translated."""
+    if to not in ("weights", "gguf-lora"):
+        return None
+    if (template := card["compiled"]["ollama_template"]) is None:
+        warn(
+            "No Modelfile was written, since this chat template could not be translated for "
+            "Ollama. Take the TEMPLATE from `ollama show --modelfile` of the same model."
+        )
+        return None
+    if to == "weights":
+        text = modelfile(template, f"./{_converted(path).name}")
+    else:
+        text = modelfile(template, "./MODEL.gguf", f"./{path.name}")
+    target = _beside(path, ".Modelfile")
+    with staged_file(target, overwrite=overwrite) as stage:
+        stage.write_text(text, encoding="utf-8", newline="")
+    return target
+
+
+def engine_commands(
+    to: str, path: Path, card: Mapping[str, Any], modelfile: Path | None
+) -> dict[str, list[str]]:
+    """Under a heading for each engine."""
+    commands = {"To use it:": [serving_command(to, path, card)]}
+    if to == "weights":
+        gguf = str(_converted(path))
+        convert = ["convert_hf_to_gguf.py", str(path), "--outtype", _QUANTISED, "--outfile", gguf]
+        commands = {
+            "To serve it with vLLM:": commands["To use it:"],
+            "With llama.cpp, whose source has the converter:": [
+                shlex.join(["python", *convert]),
+                shlex.join(["llama-server", "--model", gguf, "--jinja"]),
+            ],
+        }
+    if modelfile:
+        create = shlex.join(["ollama", "create", "patched", "-f", str(modelfile)])
+        commands["With Ollama, once that GGUF is beside the Modelfile:"] = [create]
+    return commands
+
+
+def _converted(folder: Path) -> Path:
+    return _beside(folder, f"-{_QUANTISED}.gguf")
+
+
+def _beside(path: Path, ending: str) -> Path:
+    named = path.resolve() if path.name in ("", "..") else path
+    return named.with_name(named.name.removesuffix(".gguf") + ending)

@@ -1,0 +1,1 @@
+"""Scoring a fix on test tools, beside its rivals."""

@@ -1,0 +1,101 @@
+"""The rival that most people would try: a LoRA fine-tuned on the items that the gates saw."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
+from random import Random
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from interp import processes
+from interp.engine import Model
+from interp.engine.backends import NativeBackend
+from interp.engine.edits import LowRank
+from interp.engine.masks import additive_mask
+from interp.engine.trie import Trie
+from interp.progress import track
+from interp.steering.compiled.prompts import Decisions
+from interp.steering.compiled.right_replies import right_reply
+from interp.steering.concerns import CONCERNS
+from interp.training.dialect import Dialect, Lesson
+
+_RANK = 8
+_RATE = 1e-3
+_ITEMS_IN_A_STEP = 8
+
+_Pair = tuple[list[int], list[int]]
+
+
+def fine_tune(model: Model, train: Decisions, tokens: int, seed: int) -> list[LowRank]:
+    """Train on right replies until `tokens` have been read. Shared prefixes are read once."""
+    machine, parts = model.machine, _new_lora(model, seed)
+    steps, done = _steps(model, train, seed), 0
+    optimiser = torch.optim.Adam([factor for p in parts for factor in (p.down, p.up)], _RATE)
+    with ExitStack() as stack:
+        backend = stack.enter_context(machine.opened(gradients=True))
+        advance = stack.enter_context(track("fine-tuning the rival LoRA", tokens))
+        for part in parts:
+            stack.enter_context(machine.module(part.module).register_forward_hook(part.hook))
+        while steps and done < tokens:
+            steps.append(pairs := steps.pop(0))
+            optimiser.param_groups[0]["lr"] = _RATE * (1 - done / tokens)
+            optimiser.zero_grad()
+            shares = max(len(p) + len(r) for p, r in pairs) <= machine.abilities.shares_up_to
+            for batch in [pairs] if shares else [[pair] for pair in pairs]:
+                loss, read = _loss(model, backend, batch)
+                (loss / len(pairs)).backward()
+                done += read
+                advance(read)
+            optimiser.step()
+    trained = [LowRank(p.module, p.down.detach().cpu(), p.up.detach().cpu()) for p in parts]
+    return processes.from_main(trained)
+
+
+def _new_lora(model: Model, seed: int) -> list[LowRank]:
+    generator, parts = torch.Generator().manual_seed(seed), []
+    for block in model.machine.blocks:
+        for name, module in model.machine.module(block.path).named_modules():
+            if isinstance(module, nn.Linear) and "lora_" not in name:
+                down = torch.randn(_RANK, module.in_features, generator=generator)
+                factors = (down / module.in_features**0.5, torch.zeros(module.out_features, _RANK))
+                on_device = (f.to(module.weight.device).requires_grad_() for f in factors)
+                parts.append(LowRank(f"{block.path}.{name}", *on_device))
+    return parts
+
+
+def _steps(model: Model, train: Decisions, seed: int) -> list[list[_Pair]]:
+    dialect, random, by_tools = Dialect(model.template), Random(seed), defaultdict(list)
+    for item, prefix in zip(train.items, train.prefixes, strict=True):
+        if item.should == "call" and item.expected:
+            _, reply = dialect.encode(Lesson(item, "", calls=item.expected), think=False)
+        elif any(fault.covers(item) for fault in CONCERNS):
+            reply = right_reply(model, item)
+        else:
+            continue
+        by_tools[tuple(tool.name for tool in item.tools or ())].append((prefix, reply))
+    steps = [
+        shuffled[at : at + _ITEMS_IN_A_STEP]
+        for shuffled in (random.sample(pairs, len(pairs)) for pairs in by_tools.values())
+        for at in range(0, len(shuffled), _ITEMS_IN_A_STEP)
+    ]
+    return random.sample(steps, len(steps))
+
+
+def _loss(model: Model, backend: NativeBackend, pairs: Sequence[_Pair]) -> tuple[Tensor, int]:
+    """The sum over replies of their mean loss, and the tokens read."""
+    trie, device = Trie.of([prompt + reply[:-1] for prompt, reply in pairs]), model.machine.device
+    scored = [path[-len(reply) :] for path, (_, reply) in zip(trie.paths, pairs, strict=True)]
+    inputs = {"input_ids": trie.tokens[None], "logits_to_keep": torch.cat(scored)}
+    if len(pairs) > 1:
+        nodes = torch.arange(len(trie))
+        mask = additive_mask(trie.sees(nodes, nodes)[None, None], model.machine.dtype)
+        inputs |= {"position_ids": trie.positions[None], "attention_mask": mask}
+    on_device = {name: value.to(device) for name, value in inputs.items()}
+    logits = backend.forward({**on_device, "use_cache": False}, {}).logits[0].float()
+    losses = [
+        cross_entropy(own, torch.tensor(reply, device=own.device))
+        for own, (_, reply) in zip(logits.split(list(map(len, scored))), pairs, strict=True)
+    ]
+    return torch.stack(losses).sum(), len(trie)
