@@ -6,7 +6,7 @@ from typing import Any
 
 from interp.engine.fitting import check_fit, fitted_source
 from interp.engine.loading import Source, open_model
-from interp.errors import InterpError
+from interp.errors import InterpError, warn
 from interp.evaluation.harvest import harvest
 from interp.evaluation.judgement import Log
 from interp.evaluation.settings import Settings
@@ -62,7 +62,7 @@ def calibrate(
     check_fit(card["model"], "patch", subject)
     settings = Settings(max_new_tokens=card["settings"]["max_new_tokens"], system=system)
     asker = Asker(subject, settings, judge)
-    calls = Decisions.of(asker, legitimate)
+    calls = _unseen(Decisions.of(asker, legitimate), card["compiled"]["fitted_calls"])
     if allowed_stops(len({item.group for item in calls.items}), budget) is not None:
         neurons = neurons.at([gate["lowest_threshold"] for gate in card["compiled"]["gates"]])
     neurons, certificate = Certifier(asker, calls).certify(neurons, budget)
@@ -74,6 +74,19 @@ def calibrate(
     }
     served = {**fix.interventions, **interventions_of(neurons)}
     return replace(fix, card=card | changes, interventions=served, replies={})
+
+
+def _unseen(calls: Decisions, fitted: list[str]) -> Decisions:
+    """A gate is shut on the calls that it was fitted on, so those would flatter the bound."""
+    unseen = calls.without(set(fitted))
+    if not unseen.items:
+        raise InterpError(
+            "Each of these calls either was used to fit the gate or reached no decision. Give "
+            "other calls, such as those of a later log."
+        )
+    if left_out := len(calls.items) - len(unseen.items):
+        warn(f"{left_out} calls are left out of the certificate, since the gate was fitted on them.")
+    return unseen
 
 
 def _legitimate_calls(items: Items, catalog: str | Path | None, judge: ProseJudge) -> list[Item]:

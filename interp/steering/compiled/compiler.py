@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import torch
@@ -144,6 +145,7 @@ class Compiler:
             "idle_share": idle_share,
             "stray_in_chat": stray,
             "prompts": len(decisions),
+            "fitted_calls": sorted(compress(self.train.fingerprints(), labels.calls.tolist())),
             "held_out": ["style" if by_style else "tool" for by_style in labels.by_style],
             "recall_by_layer": {str(at): own.recall.tolist() for at, own in fits.items()},
             "gates": [

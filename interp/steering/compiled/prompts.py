@@ -1,6 +1,6 @@
 """The prompts that gates are fitted and certified on, each as far as its decision token."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -17,6 +17,7 @@ from interp.tasks.splits import digest
 from interp.verdicts import ProseJudge
 
 _CROWDED = 4
+_FINGERPRINT = 10
 _SHUT = ("control", "tool_result", "small_talk")
 
 
@@ -57,6 +58,15 @@ class Decisions:
         bench = Bench.observe(model, as_train, settings, asker.judge, record=False)
         shown = [settings.apply(items[row]) for row in bench.decided]
         return cls(shown, list(filter(None, bench.prefixes)), replace(bench.window, tokens=1))
+
+    def fingerprints(self) -> list[str]:
+        """Short enough to keep in a steering file, which holds no prompt."""
+        return [digest(str(prefix))[:_FINGERPRINT] for prefix in self.prefixes]
+
+    def without(self, fingerprints: Collection[str]) -> Self:
+        rows = [row for row, own in enumerate(self.fingerprints()) if own not in fingerprints]
+        items, prefixes = [self.items[r] for r in rows], [self.prefixes[r] for r in rows]
+        return replace(self, items=items, prefixes=prefixes)
 
     def draw(self, rows: Sequence[int], seed: int) -> list[int]:
         """In a seeded order that is cheap to read: few tools, and the same ones for any `rows`."""

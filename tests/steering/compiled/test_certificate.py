@@ -7,6 +7,7 @@ from scipy.stats import binom
 import interp
 from interp import InterpError
 from interp.cli import main
+from interp.errors import InterpWarning
 from interp.steering.compiled.certificate import allowed_stops, tools_needed, upper_bound
 from interp.steering.compiled.prompts import fitting_items
 from interp.steering.verdict import shortfalls, verdict
@@ -28,7 +29,7 @@ def fix(model):
 
 
 def calls(count, tools):
-    query = lambda n: ({"role": "user", "content": f"tide {n}"},)  # noqa: E731
+    query = lambda n: ({"role": "user", "content": f"tide {1000 + n}"},)  # noqa: E731
     return [
         replace(ITEMS[0], id=str(n), group=str(n % tools), messages=query(n)) for n in range(count)
     ]
@@ -85,6 +86,14 @@ def test_many_requests_to_few_tools_certify_nothing_and_lower_no_threshold(fix, 
     assert new.card["certificate"]["tools_needed"] == 145
     assert new.interventions["steering"].neurons.thresholds == [50.0]
     assert new.report().finding[0].startswith("Do not ship this fix: at thresholds")
+
+
+def test_calls_that_the_gate_was_fitted_on_certify_nothing(fix, model):
+    with pytest.warns(InterpWarning, match="20 calls are left out"):
+        new = interp.calibrate(fix, ITEMS, model=model, **OPTIONS)
+    assert new.card["certificate"]["tools"] == 40
+    with pytest.raises(InterpError, match="used to fit the gate"):
+        interp.calibrate(fix, [i for i in ITEMS if i.split == "train"], model=model, **OPTIONS)
 
 
 def test_the_command_writes_a_new_file_and_replaces_none(fix, tmp_path, capsys):
