@@ -1,0 +1,9 @@
+"""The exported weights on the 60 test tools, one to a prompt."""
+
+from figures import MODEL, ask, compare, exported, keep
+
+import interp
+
+items = interp.load_items("simpletoolhallu", split="test")
+arms = [ask(model, items) for model in (MODEL, exported())]
+keep("one-tool", compare(*arms), arms)

@@ -1,0 +1,22 @@
+"""The exported weights on BFCL's live sets and Seal-Tools, before and after `calibrate`.
+
+python artifacts/experiments/granite/outside.py DATA, a folder with bfcl/ and sealtools/ in it.
+"""
+
+import sys
+from pathlib import Path
+
+from figures import FIX, MODEL, WORK, ask, compare, exported, keep
+from outside_items import outside_items
+
+import interp
+
+scored, calls = outside_items(Path(sys.argv[1]))
+before, shipped = ask(MODEL, scored), ask(exported(), scored)
+found = {"as shipped": compare(before, shipped)}
+keep("outside", found, [before, shipped])
+
+fix = interp.calibrate(FIX, calls)
+calibrated = ask(exported(fix.export(WORK / "calibrated.safetensors", overwrite=True)), scored)
+found |= {"calibrated": compare(before, calibrated), "certificate": fix.card["certificate"]}
+keep("outside", found, [before, shipped, calibrated])
