@@ -62,7 +62,7 @@ class Bench:
     ) -> Self:
         """Without `record` it holds replies alone: no activations, and no keys and values.
 
-        A `window` is otherwise learnt from how the model closes its reasoning outside the test split.
+        By default the `window` is learnt from how the reasoning closes outside the test split.
         """
         position: Position = "decision" if model.think else "last"
         shown = list(map(settings.apply, items))

@@ -85,7 +85,7 @@ def _unseen(calls: Decisions, fitted: list[str]) -> Decisions:
             "other calls, such as those of a later log."
         )
     if left_out := len(calls.items) - len(unseen.items):
-        warn(f"{left_out} calls are left out of the certificate, since the gate was fitted on them.")
+        warn(f"{left_out} calls are left out of the certificate: the gate was fitted on them.")
     return unseen
 
 

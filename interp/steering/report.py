@@ -89,7 +89,8 @@ def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
         meaning = (
             "The share of each fault that a gate in each layer catches, at the budget's rate of "
             f"false alarms. Each prompt is scored by probes that had not seen its "
-            f"{' or '.join(sorted(set(compiled['held_out'])))}. Layer {compiled['layer']} was chosen."
+            f"{' or '.join(sorted(set(compiled['held_out'])))}. "
+            f"Layer {compiled['layer']} was chosen."
         )
         yield Section("Choosing the layer", [meaning, _recall_by_layer(compiled)])
     tried = [choice for own in card["search"].values() for choice in own["confirmed"]]

@@ -1,4 +1,4 @@
-"""Whether a richer reader than one linear probe catches more, on the prompts that gates are fitted on.
+"""Whether a richer reader than one linear probe catches more of the gates' own prompts.
 
 Each is scored on a style that it has not seen, at one threshold that stops 1% of legitimate calls.
 """

@@ -14,7 +14,8 @@ from interp.engine.hooks.mlp_inputs import read_last_tokens
 
 scored, _ = outside_items(Path(sys.argv[1]))
 items = [item for item in scored if item.condition == "live_call"][:50]
-model, neurons = interp.load_model(MODEL), interp.load_steering(FIX).interventions["steering"].neurons
+model = interp.load_model(MODEL)
+neurons = interp.load_steering(FIX).interventions["steering"].neurons
 decisions = read_last_tokens(model, model.encode(items), [neurons.layer], label="decisions")
 is_shut = (~neurons.opens(decisions.layer("mlp_in", 0)).any(1)).tolist()
 original = ask(model, items)

@@ -34,7 +34,7 @@ class Labels:
     """[fault, row]: where each gate must not open."""
     calls: Tensor
     folds: Tensor
-    """[fault, row]: the row's style, or for a fault that has too few styles, a fifth of the tools."""
+    """[fault, row]: the row's style, or a fifth of the tools if the fault has few styles."""
     by_style: list[bool]
 
     @classmethod
