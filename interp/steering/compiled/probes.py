@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
+from math import inf
 from typing import Self
 
 import torch
@@ -13,7 +15,11 @@ from interp.steering.concerns import Concern
 from interp.tasks import Item
 from interp.tasks.splits import digest
 
-_PENALTIES = (1.0, 0.3, 0.1, 0.03)
+_PENALTIES = (1.0, 0.3, 0.1)
+_WHITENED_DOWN_TO = (inf, 1.0, 0.2)
+"""Variances of standardised inputs. Style fills the leading directions, and can hide a fault."""
+_FAINT = 0.25
+"""Of the median spread. Quantisation would drown a dimension that varies less."""
 _FOLDS = 5
 _FEWEST_STYLES = 3
 _MARGINS = (10.0, 2.0)
@@ -86,27 +92,53 @@ class LayerFit:
 def fit_layer(inputs: Tensor, labels: Labels, false_alarms: float) -> LayerFit:
     """One threshold serves all held-out folds, so a probe whose scores drift with style loses."""
     everything = torch.ones(len(inputs), dtype=torch.bool)
-    features = Features.of(inputs[None], everything, dual=False)
+    bases = [(m, Features.of((inputs @ m)[None], everything, dual=False)) for m in _whiten(inputs)]
 
-    def fit(wanted: Tensor, shut: Tensor, folds: Tensor, penalty: float) -> tuple[Tensor, ...]:
+    def fit(
+        wanted: Tensor, shut: Tensor, folds: Tensor, basis: tuple[Tensor, Features], penalty: float
+    ) -> tuple[Tensor, ...]:
+        whitening, features = basis
         # The last probe leaves nothing out.
         rows = (folds != torch.arange(int(folds.max()) + 2)[:, None]) & (wanted | shut)
         fitted = features.fit("logistic", wanted.expand_as(rows), rows, torch.tensor(penalty))
         weights, biases = (part[0, -1] for part in features.unscaled(fitted))
         held_out = features.scores(fitted)[0].gather(0, folds[None])[0]
+        slope = _platt_slope(held_out, wanted, wanted | shut)
+        weights, biases, held_out = slope * weights, slope * biases, slope * held_out
         threshold = held_out[labels.calls].quantile(1 - false_alarms).clamp(min=0)
         above = held_out[wanted] - threshold
         recall = (above > 0).float().mean()
         # The smooth count breaks ties, as where every probe catches all.
-        return weights, biases, held_out, threshold, recall, recall + above.sigmoid().mean() / 10
+        merit = recall + above.sigmoid().mean() / 10
+        return whitening @ weights, biases, held_out, threshold, recall, merit
 
+    options = list(product(bases, _PENALTIES))
     best = [
-        max((fit(*problem, penalty) for penalty in _PENALTIES), key=lambda found: float(found[-1]))
+        max((fit(*problem, *option) for option in options), key=lambda found: float(found[-1]))
         for problem in zip(labels.faults, labels.shut, labels.folds, strict=True)
     ]
     weights, biases, held_out, thresholds, recall, merit = map(torch.stack, zip(*best, strict=True))
     shares = labels.faults.sum(1) / labels.faults.sum()
     return LayerFit(weights, biases, held_out, thresholds, recall, float(shares @ merit))
+
+
+def _whiten(inputs: Tensor) -> list[Tensor]:
+    """Matrices that standardise the inputs, and damp their leading directions more and more."""
+    spread = inputs.std(0)
+    usable = spread > _FAINT * spread.median()
+    scale = torch.where(usable, 1 / spread, 0)
+    variances, directions = torch.linalg.eigh((inputs * scale).T.cov())
+    return [
+        scale[:, None] * (directions * (variances / floor + 1).rsqrt()) @ directions.T * usable
+        for floor in _WHITENED_DOWN_TO
+    ]
+
+
+def _platt_slope(scores: Tensor, wanted: Tensor, rows: Tensor) -> Tensor:
+    """Undoes the penalty's shrinkage, so that one rise means the same for every gate."""
+    features = Features.of(scores[None, :, None], rows, dual=False)
+    fitted = features.fit("logistic", wanted[None], rows[None], torch.tensor(1.0))
+    return features.unscaled(fitted)[0].squeeze().clamp(min=1)
 
 
 def without_bias(fit: LayerFit, decisions: Tensor, others: Tensor) -> GateProbes | None:
