@@ -1,7 +1,12 @@
-"""The vector that an open neuron writes, optimised so that a whole right reply follows."""
+"""The vector that an open neuron writes, optimised so that a whole right reply follows.
+
+It is taught the words that all right replies begin with, and where they end. In between it is held
+to what the model would say after those words anyway. Taught the middles too, it mixes them up.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import log
 
 import torch
@@ -11,6 +16,7 @@ from torch.nn.functional import cross_entropy, normalize
 from interp import processes
 from interp.engine import Model
 from interp.engine.tails import Tails, read_tails
+from interp.engine.trie import shared_length
 from interp.probing.openings import readout_of
 from interp.progress import track
 from interp.storage.shards import digest
@@ -21,11 +27,22 @@ STRENGTHS = (1.5, 100.0)
 
 _BATCH = 8
 _STEPS = 40
-_LONGEST_REPLY = 18
+_LONGEST_REPLY = 22
 _STRIDE = 0.25
 _NOISE = 0.1
 """As much as four-bit quantisation adds."""
 _IGNORED = -100
+
+
+@dataclass(frozen=True)
+class _Batch:
+    tails: Tails
+    targets: Tensor
+    """[row, token]: the replies, padded with `_IGNORED`."""
+    taught: Tensor
+    """[row, token]: where the target is the token itself."""
+    unsteered: Tensor
+    """[row, token, d_model]: the last stream without the vector."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +62,7 @@ class VectorSearch:
         recipe = [STRENGTHS, _BATCH, _STEPS, _LONGEST_REPLY, _STRIDE, _NOISE, self.seed]
         problem = [self.module, f"{self.length:.3g}", self.prefixes, self.replies]
         key = digest(recipe, problem, {name: start.tolist() for name, start in starts.items()})
-        shelf = cache.shelf(digest(cache.folder and machine.identity(), "gate vector"), [key])
+        shelf = cache.shelf(digest(cache.folder and machine.identity(), "opening vector"), [key])
         if not processes.from_main(key in shelf):
             number, vector = processes.from_main(self._optimise(list(starts.values()), label))
             shelf.add({key: {"start": torch.tensor([number]), "vector": vector[None]}})
@@ -60,28 +77,32 @@ class VectorSearch:
                 batches += self._read(range(at, min(at + _BATCH, len(self.prefixes))))
                 advance(len(self.prefixes[at : at + _BATCH]))
             with torch.no_grad():
-                losses = [self._loss(*batches[0], 4 * normalize(s, dim=0)[None]) for s in starts]
+                losses = [self._loss(batches[0], 4 * normalize(s, dim=0)[None]) for s in starts]
             best = int(torch.stack(losses).argmin())
             vector = normalize(starts[best], dim=0).clone().requires_grad_()
             rate = _STRIDE / len(vector) ** 0.5
             optimiser = torch.optim.Adam([vector], rate, betas=(0.7, 0.95))
             schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.1, _STEPS)
             for step in range(_STEPS):
-                tails, targets = batches[step % len(batches)]
-                noise = normalize(torch.randn(len(targets), len(vector), generator=generator))
-                strengths = torch.empty(len(targets), 1)
+                batch = batches[step % len(batches)]
+                noise = normalize(torch.randn(len(batch.targets), len(vector), generator=generator))
+                strengths = torch.empty(len(batch.targets), 1)
                 strengths.uniform_(*map(log, STRENGTHS), generator=generator).exp_()
                 optimiser.zero_grad()
                 with torch.enable_grad():
                     added = strengths * (normalize(vector, dim=0) + _NOISE * noise)
-                    self._loss(tails, targets, added).backward()
+                    self._loss(batch, added).backward()
                 optimiser.step()
                 schedule.step()
                 vector.data = normalize(vector.data, dim=0)
                 advance(1)
         return best, vector.detach()
 
-    def _read(self, rows: range) -> list[tuple[Tails, Tensor]]:
+    @cached_property
+    def _opening(self) -> int:
+        return max(min(shared_length(self.replies[0], reply) for reply in self.replies), 1)
+
+    def _read(self, rows: range) -> list[_Batch]:
         replies = [self.replies[row][:_LONGEST_REPLY] for row in rows]
         width = max(map(len, replies))
         targets = torch.tensor([r + [_IGNORED] * (width - len(r)) for r in replies])
@@ -89,20 +110,31 @@ class VectorSearch:
             self.prefixes[row] + tokens[:-1].clamp(min=0).tolist()
             for row, tokens in zip(rows, targets, strict=True)
         ]
-        batches = read_tails(self.model.machine, prompts, width, label=None)
-        return [(tails, targets[tails.rows]) for tails in batches]
+        ends = torch.tensor([len(self.replies[row]) - 1 for row in rows])[:, None]
+        taught = (torch.arange(width) < self._opening) | (torch.arange(width) == ends)
+        return [
+            _Batch(tails, targets[tails.rows], taught[tails.rows], tails.run_all({})[:, 0])
+            for tails in read_tails(self.model.machine, prompts, width, label=None)
+        ]
 
-    def _loss(self, tails: Tails, targets: Tensor, added: Tensor) -> Tensor:
+    def _loss(self, batch: _Batch, added: Tensor) -> Tensor:
         def add(_module: object, _inputs: object, output: Tensor) -> Tensor:
-            by_row = output.reshape(len(targets), -1, output.shape[-1]).clone()
-            by_row[:, -tails.length] += (self.length * added).to(output)
+            by_row = output.reshape(len(batch.targets), -1, output.shape[-1]).clone()
+            by_row[:, -batch.tails.length] += (self.length * added).to(output)
             return by_row.reshape(output.shape)
 
+        def logits(stream: Tensor, where: Tensor) -> Tensor:
+            return readout_of(self.model).of_tokens(stream[where.to(stream.device)], slice(None))
+
         with self.model.machine.module(self.module).register_forward_hook(add):
-            last = tails.run_all({}, gradients=torch.is_grad_enabled())[:, 0]
-        known = targets != _IGNORED
-        logits = readout_of(self.model).of_tokens(last[known.to(last.device)], slice(None))
-        return cross_entropy(logits, targets[known].to(logits.device)).cpu()
+            last = batch.tails.run_all({}, gradients=torch.is_grad_enabled())[:, 0]
+        known = batch.targets != _IGNORED
+        taught, free = known & batch.taught, known & ~batch.taught
+        said = logits(last, taught)
+        loss = cross_entropy(said, batch.targets[taught].to(said.device), reduction="sum")
+        anyway = logits(batch.unsteered, free).softmax(-1)
+        loss += cross_entropy(logits(last, free), anyway, reduction="sum")
+        return (loss / known.sum()).cpu()
 
 
 def token_direction(model: Model, token: int) -> Tensor:
