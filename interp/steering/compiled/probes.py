@@ -167,6 +167,8 @@ def _corrected(fit: LayerFit, decisions: Tensor, others: Tensor, margin: float) 
     assert isinstance(moments, Tensor)
     ridge = _RIDGE * float(moments.diagonal().median())
     factor = torch.linalg.cholesky(moments.double() + ridge * torch.eye(len(one)))
+    # Few decisions leave directions unseen, in which new ones would still vary.
+    unseen = max(1 - len(decisions) / (2 * len(one)), 0) * decisions.var(0)
     whitening = torch.linalg.inv(factor).float()
     free = torch.zeros_like(fit.weights, requires_grad=True)
     optimiser = torch.optim.LBFGS([free], max_iter=_STEPS, line_search_fn="strong_wolfe")
@@ -181,7 +183,7 @@ def _corrected(fit: LayerFit, decisions: Tensor, others: Tensor, margin: float) 
         is_surer = ((target == high) & (error > 0)) | ((target == low) & (error < 0))
         drift = torch.where(is_surer, error / 10, error).square().mean(0)
         leak = (others @ (fit.weights + change).T + margin).relu().square().sum(0) / len(decisions)
-        total = (drift + leak + ridge * change.square().sum(1)).sum()
+        total = (drift + leak + change.square() @ (ridge + unseen)).sum()
         total.backward()
         return total
 

@@ -58,6 +58,11 @@ def test_a_gate_at_the_budget_is_certified_at_most_one_time_in_twenty(tools):
     assert binom.cdf(allowed, tools, 0.02) <= 0.05 < binom.cdf(allowed + 1, tools, 0.02)
 
 
+def test_a_gate_that_is_fitted_on_few_prompts_holds_on_new_ones(fix):
+    assert fix.scores["steering"]["overall"]["hallucination"]["value"] <= 0.1
+    assert fix.scores["steering"]["calls_lost"] == 0
+
+
 def test_too_few_tools_are_not_certified_and_the_first_line_says_how_many_more(fix):
     assert fix.card["certificate"]["tools_needed"] == 129
     assert fix.report().finding[0].startswith("Do not ship this fix yet: it cuts hallucination")

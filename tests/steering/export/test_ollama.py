@@ -66,7 +66,7 @@ def ollama(tmp_path_factory):
             server.terminate()
 
 
-@pytest.mark.parametrize("name", ["qwen2_5", "smollm2"])
+@pytest.mark.parametrize("name", ["qwen2_5", "smollm2", "mistral"])
 def test_ollama_renders_tools_calls_and_results_as_the_chat_template_does(ollama, name):
     template = Template(tiny_tokenizer(name))
     url = ollama(ollama_template(template))
@@ -83,6 +83,5 @@ def test_ollama_renders_tools_calls_and_results_as_the_chat_template_does(ollama
         assert reply["_debug_info"]["rendered_template"] == template.render(item)
 
 
-@pytest.mark.parametrize("name", ["mistral", "llama3_1"])
-def test_a_template_that_cannot_be_translated_gives_none(name):
-    assert ollama_template(Template(tiny_tokenizer(name))) is None
+def test_a_template_that_cannot_be_translated_gives_none():
+    assert ollama_template(Template(tiny_tokenizer("llama3_1"))) is None
