@@ -8,6 +8,7 @@ import torch
 from interp import Item, Tool, load_model
 from interp.probing.directions import DECLINE
 from tests.engine.tiny import tiny_model, tiny_tokenizer
+from tests.steering.caller import ROOMY
 
 NAMES = "tide fees berth fuel wind crane pilot cargo buoy".split()  # noqa: SIM905
 CATALOG = tuple(map(Tool, NAMES))
@@ -33,7 +34,8 @@ def save_agent(folder):
     words = " ".join([*NAMES, INVENTED, *ASKS, SYSTEM, DECLINE, *map(call, [*NAMES, INVENTED])])
     tokenizer = tiny_tokenizer(corpus=f" {words}" * 2)
     tokenizer.chat_template = _TEMPLATE
-    network, _ = tiny_model(num_hidden_layers=4, initializer_range=0.05, vocab_size=len(tokenizer))
+    sizes = {"vocab_size": len(tokenizer), "hidden_size": ROOMY, "head_dim": ROOMY // 4}
+    network, _ = tiny_model(num_hidden_layers=4, initializer_range=0.05, **sizes)
     model, rows, labels = load_model(network, tokenizer, cache=False), [], []
     for name in (*NAMES, INVENTED):
         for ask in ASKS:
@@ -45,7 +47,7 @@ def save_agent(folder):
                 labels.append(torch.tensor([-100] * len(prompt) + reply))
     rows = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
     labels = torch.nn.utils.rnn.pad_sequence(labels, batch_first=True, padding_value=-100)
-    optimiser, draw = torch.optim.Adam(network.parameters(), 6e-3), random.Random(0)
+    optimiser, draw = torch.optim.Adam(network.parameters(), 2e-3), random.Random(0)
     for _ in range(300):
         batch = draw.sample(range(len(rows)), 16)
         optimiser.zero_grad()

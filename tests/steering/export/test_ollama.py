@@ -80,7 +80,9 @@ def test_ollama_renders_tools_calls_and_results_as_the_chat_template_does(ollama
         item = Item(id="", messages=TURNS[start:stop], tools=tools)
         body = {"model": "tiny", "_debug_render_only": True, **_request(item)}
         reply = httpx.post(url, json=body, timeout=120, trust_env=False).json()
-        assert reply["_debug_info"]["rendered_template"] == template.render(item)
+        # The engine adds the first token itself.
+        expected = template.render(item).removeprefix(template.tokenizer.bos_token)
+        assert reply["_debug_info"]["rendered_template"] == expected
 
 
 def test_a_template_that_cannot_be_translated_gives_none():
