@@ -17,6 +17,8 @@ MODEL = "ibm-granite/granite-4.0-350m"
 FIX = Path("artifacts/steering/granite-4.0-350m.safetensors")
 KEPT = Path("artifacts/steering/granite-checks")
 WORK = Path("runs/granite")
+LONG_PROMPTS: dict[str, Any] = {"dtype": "bf16"}
+"""As on a GPU. On a CPU with bf16 it reads long prompts several times as fast."""
 
 
 def exported(fix: Path = FIX) -> str:

@@ -6,17 +6,18 @@ python artifacts/experiments/granite/outside.py DATA, a folder with bfcl/ and se
 import sys
 from pathlib import Path
 
-from figures import FIX, MODEL, WORK, ask, compare, exported, keep
+from figures import FIX, LONG_PROMPTS, MODEL, WORK, ask, compare, exported, keep
 from outside_items import outside_items
 
 import interp
 
 scored, calls = outside_items(Path(sys.argv[1]))
-before, shipped = ask(MODEL, scored), ask(exported(), scored)
+before, shipped = (ask(model, scored, **LONG_PROMPTS) for model in (MODEL, exported()))
 found = {"as shipped": compare(before, shipped)}
 keep("outside", found, [before, shipped])
 
-fix = interp.calibrate(FIX, calls)
-calibrated = ask(exported(fix.export(WORK / "calibrated.safetensors", overwrite=True)), scored)
+fix = interp.calibrate(FIX, calls, **LONG_PROMPTS)
+file = fix.export(WORK / "calibrated.safetensors", overwrite=True)
+calibrated = ask(exported(file), scored, **LONG_PROMPTS)
 found |= {"calibrated": compare(before, calibrated), "certificate": fix.card["certificate"]}
 keep("outside", found, [before, shipped, calibrated])
