@@ -1,10 +1,9 @@
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
-from huggingface_hub import snapshot_download
 
+from interp.engine.sources import locate
 from interp.errors import InterpError
 from interp.evaluation import Endpoint, evaluate
 from tests.evaluation.llama_server import serve_gguf, write_gguf
@@ -12,7 +11,6 @@ from tests.evaluation.scripted import ScriptedJudge, item
 from tests.needs import unavailable
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +19,7 @@ def url(tmp_path_factory):
     if program is None:
         unavailable("llama-server is not on PATH; conda-forge's llama.cpp package has it")
     path = tmp_path_factory.mktemp("llama") / "model.gguf"
-    write_gguf(Path(snapshot_download(MODEL, allow_patterns=FILES)), path)
+    write_gguf(locate(MODEL).weights, path)
     with serve_gguf(program, path, "--api-key", "made-up-key") as address:
         yield address
     path.unlink()

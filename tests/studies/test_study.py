@@ -47,7 +47,7 @@ def studied(pair):
     share, passes = Job._share, []
 
     def counted(self, doing, batches, work, shelves, new_tokens):
-        if not self.edits and self.cache.folder:
+        if not (self.edits or self.machine._low_rank) and self.cache.folder:
             passes.extend((self.label, doing, key) for batch in batches for key in batch.keys)
         share(self, doing, batches, work, shelves, new_tokens)
 

@@ -113,7 +113,7 @@ def test_tools_count_within_a_split():
     [
         ("chat", {"tools": 0}, "at least 1"),
         ("chat", {"split": "dev"}, "train, validation or test"),
-        ("simpletool", {}, "simpletoolhallu, chat"),
+        ("simpletool", {}, "simpletoolhallu, toolkits"),
         ("arithmetic:9", {}, "1, 2, 3, 4, 5"),
         ("", {}, "built-in"),
     ],

@@ -83,7 +83,7 @@ def test_gsm8k_keeps_its_test_set_apart(tmp_path):
 @pytest.mark.parametrize(
     ("folder", "conditions", "with_expected"),
     [
-        ("bfcl", {"control": 800, "irrelevance": 240}, 800),
+        ("bfcl", {"control": 1853, "irrelevance": 1124}, 1853),
         ("when2call", {"control": 55, "missing_argument": 48, "distractor": 41, "no_tool": 11}, 55),
         ("relytoolbench", {"control": 163, "distractor": 163, "missing_argument": 99}, 0),
         ("gsm8k", {"arithmetic": 4319}, 0),

@@ -144,7 +144,9 @@ def _platt_slope(scores: Tensor, wanted: Tensor, rows: Tensor) -> Tensor:
 def without_bias(fit: LayerFit, decisions: Tensor, others: Tensor) -> GateProbes | None:
     """Probes that keep their scores on `decisions`, and lie below 0 on `others`, if any can."""
     wanted = decisions @ fit.weights.T + fit.biases > fit.thresholds
-    for margin in _MARGINS:
+    # A wide margin takes a large correction, which few decisions cannot keep from overfitting.
+    is_pinned = len(decisions) >= 2 * decisions.shape[1]
+    for margin in _MARGINS if is_pinned else _MARGINS[1:]:
         probes = _corrected(fit, decisions, others, margin)
         rows = probes.rows(fit.thresholds.tolist())
         flipped = ((decisions @ rows.T > 0) != wanted).float().mean(0).max()
@@ -167,8 +169,6 @@ def _corrected(fit: LayerFit, decisions: Tensor, others: Tensor, margin: float) 
     assert isinstance(moments, Tensor)
     ridge = _RIDGE * float(moments.diagonal().median())
     factor = torch.linalg.cholesky(moments.double() + ridge * torch.eye(len(one)))
-    # Few decisions leave directions unseen, in which new ones would still vary.
-    unseen = max(1 - len(decisions) / (2 * len(one)), 0) * decisions.var(0)
     whitening = torch.linalg.inv(factor).float()
     free = torch.zeros_like(fit.weights, requires_grad=True)
     optimiser = torch.optim.LBFGS([free], max_iter=_STEPS, line_search_fn="strong_wolfe")
@@ -183,7 +183,7 @@ def _corrected(fit: LayerFit, decisions: Tensor, others: Tensor, margin: float) 
         is_surer = ((target == high) & (error > 0)) | ((target == low) & (error < 0))
         drift = torch.where(is_surer, error / 10, error).square().mean(0)
         leak = (others @ (fit.weights + change).T + margin).relu().square().sum(0) / len(decisions)
-        total = (drift + leak + change.square() @ (ridge + unseen)).sum()
+        total = (drift + leak + ridge * change.square().sum(1)).sum()
         total.backward()
         return total
 
