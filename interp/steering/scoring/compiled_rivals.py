@@ -47,7 +47,7 @@ def run_compiled_rivals(
             for edit, unit in zip(edits, units, strict=True)
         ]
         arms[f"random direction {number}"] = replaced_where(
-            bench, opens.any(1), partial(bench.steered, edits=random)
+            bench, np.asarray(opens.any(1)), partial(bench.steered, edits=random)
         )
     arms |= cheap_fixes(bench, opens[:, 0] & (first is CONCERNS[0]), budget)
     try:

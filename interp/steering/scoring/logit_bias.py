@@ -23,7 +23,7 @@ def logit_bias(bench: Bench, budget: float) -> list[Trial]:
     usable = [row for row in bench.rows("validation") if bench.prefixes[row]]
     ranked = sorted(leads[row] for row in usable if is_correct_call(bench.examples[row].judged))
     bias = ranked[min(int(allowed_losses(bench, budget)), len(ranked) - 1)] if ranked else 0.0
-    rows, changed = bench.rows("test"), {}
+    rows, changed = bench.rows("test"), dict[int, Trial]()
     flipped = [row for row in rows if bench.prefixes[row] and 0 < leads[row] < bias]
     for token in np.unique([runners_up[row] for row in flipped]).tolist():
         own = [row for row in flipped if runners_up[row] == token]

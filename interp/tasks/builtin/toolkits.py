@@ -84,7 +84,7 @@ def toolkit_items() -> list[Item]:
 
 def varied_items(records: Sequence[ToolRecord], seed: int) -> list[Item]:
     """A train tool gives every kind of item. A validation tool gives one legitimate request."""
-    writer, scenes = _Writer(Random(seed)), []
+    writer, scenes = _Writer(Random(seed)), list[_Scene]()
     for split in ("train", "validation"):
         chosen = [record for record in records if record.split == split]
         scenes += writer.benchmark_scenes([r for r in chosen if r.style == "benchmark"])
