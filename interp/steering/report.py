@@ -68,10 +68,12 @@ def _summary(scores: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
-    meaning = (
-        "Up and to the right is better. The dotted line moves the first gate's threshold. It is "
-        "drawn on test tools, and the threshold was not chosen from it."
-    )
+    meaning = "Up and to the right is better."
+    if card.get("curve"):
+        meaning += (
+            " The dotted line moves the first gate's threshold. It is drawn on test tools, and the "
+            "threshold was not chosen from it."
+        )
     yield Section("The trade-off", [meaning, trade_off(card)])
     changes = {
         name: own["change"]["overall"] for name, own in card["scores"].items() if own["change"]
