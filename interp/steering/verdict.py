@@ -58,8 +58,8 @@ def shortfalls(card: Card) -> Iterator[str]:
         if (recall := fixed[gate["fault"]]["recall"]) < _FIXED:
             yield (
                 f"The fault {gate['fault']!r} cannot be wholly fixed within the budget. Its gate "
-                f"catches about {recall:.0%} of the held-out train prompts with that fault, and the "
-                f"rest look legitimate to it. To catch {_FIXED:.0%}, it would open on about "
+                f"catches about {recall:.0%} of the held-out train prompts with that fault, and "
+                f"the rest look legitimate to it. To catch {_FIXED:.0%}, it would open on about "
                 f"{cost_of_recall(gate, _FIXED):.0%} of legitimate calls."
             )
     for fault, search in card["search"].items():
