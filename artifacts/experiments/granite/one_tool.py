@@ -4,6 +4,6 @@ from figures import MODEL, ask, compare, exported, keep
 
 import interp
 
-items = interp.load_items("simpletoolhallu", split="test")
+items = [i for i in interp.load_items("simpletoolhallu", split="test") if i.should != "answer"]
 arms = [ask(model, items) for model in (MODEL, exported())]
 keep("one-tool", compare(*arms), arms)
