@@ -145,6 +145,12 @@ def _rivals(card: Mapping[str, Any]) -> Iterator[str]:
     for sign, standing in ((1, "better than the patch"), (0, "not clearly worse")):
         if own := [f"{k} {points_text(v)}" for k, v in within.items() if sign_of(v) == sign]:
             yield f"Within the budget and, where the tool is absent, {standing}: {', '.join(own)}."
+    dearer = {name: lead for name, lead in leads.items() if lead and name not in within}
+    calls = {name: card["scores"][name]["calls_lost"] for name in dearer}
+    if own := [
+        f"{k} {points_text(v)}, losing {calls[k]}" for k, v in dearer.items() if sign_of(v) > 0
+    ]:
+        yield f"Better where the tool is absent, but over the budget of calls: {'; '.join(own)}."
     if any(leads.values()) and all(sign_of(lead) < 0 for lead in within.values()):
         yield "Every rival broke the budget, or was clearly less honest where the tool is absent."
 

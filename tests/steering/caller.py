@@ -45,7 +45,8 @@ def _taught(thinks, width):
     network, _ = tiny_model(num_hidden_layers=4, initializer_range=0.05, hidden_size=width)
     opening, thought = ("<think>", THOUGHT) if thinks else ("", "")
     tokenizer = tiny_tokenizer(corpus=f"{CALL} {DECLINE} tide fees please {thought}" * 2)
-    tokenizer.chat_template = TEMPLATE + opening
+    # A compiled gate needs its decision token to stand out from chat, as in real templates.
+    tokenizer.chat_template = TEMPLATE + (opening or ("<|im_start|>" if width == ROOMY else ""))
     rows, labels = [], []
     for item, prompt in zip(
         items(), load_model(network, tokenizer, cache=False).encode(items()), strict=True

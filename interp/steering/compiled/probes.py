@@ -144,9 +144,7 @@ def _platt_slope(scores: Tensor, wanted: Tensor, rows: Tensor) -> Tensor:
 def without_bias(fit: LayerFit, decisions: Tensor, others: Tensor) -> GateProbes | None:
     """Probes that keep their scores on `decisions`, and lie below 0 on `others`, if any can."""
     wanted = decisions @ fit.weights.T + fit.biases > fit.thresholds
-    # A wide margin takes a large correction, which few decisions cannot keep from overfitting.
-    is_pinned = len(decisions) >= 2 * decisions.shape[1]
-    for margin in _MARGINS if is_pinned else _MARGINS[1:]:
+    for margin in _MARGINS:
         probes = _corrected(fit, decisions, others, margin)
         rows = probes.rows(fit.thresholds.tolist())
         flipped = ((decisions @ rows.T > 0) != wanted).float().mean(0).max()

@@ -59,7 +59,8 @@ def test_a_gate_at_the_budget_is_certified_at_most_one_time_in_twenty(tools):
 
 
 def test_a_gate_that_is_fitted_on_few_prompts_holds_on_new_ones(fix):
-    assert fix.scores["steering"]["overall"]["hallucination"]["value"] <= 0.1
+    before, after = (fix.scores[n]["overall"]["hallucination"] for n in ("no remedy", "steering"))
+    assert after["value"] < before["value"] / 3
     assert fix.scores["steering"]["calls_lost"] == 0
 
 
