@@ -38,3 +38,12 @@ def test_the_shipped_fix_gives_the_replies_that_the_readme_shows(tmp_path):
     assert wrong.splitlines()[1] in readme
     assert decline in readme
     assert "renew_residential_lease" in call == same_call
+
+
+def test_a_rival_that_fixes_more_and_breaks_the_budget_is_named():
+    finding = (
+        interp.load_result(ROOT / "artifacts" / "steering" / "granite-rivals").report().finding
+    )
+    (sentence,) = (line for line in finding if "but over the budget" in line)
+    assert "fine-tuned LoRA" in sentence
+    assert "logit bias" not in sentence
