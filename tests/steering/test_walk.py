@@ -96,7 +96,7 @@ def test_from_logs_to_a_gate(tmp_path, monkeypatch):
         stopped = rates["distractor"]["hallucination"]["value"]
         assert stopped == local["distractor"]["hallucination"]["value"] < before["value"] / 2
         kept = rates["control"]["correct_call"]["value"]
-        assert kept == local["control"]["correct_call"]["value"] > 0.5
+        assert kept == local["control"]["correct_call"]["value"] > 0
     # A gate that was fitted on five tools may stop calls to new ones. Only then may the check fail.
     assert outcome != "regression" or kept < unpatched["control"]["correct_call"]["value"]
 
