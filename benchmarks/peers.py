@@ -15,8 +15,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
 
-from interp.engine.backends import CACHE
-from interp.engine.trie import shared_length
+from interp.engine.hooks.backends import CACHE
+from interp.engine.inference.trie import shared_length
 
 Prompts = list[list[int]]
 Capture = Callable[[Prompts], Tensor]

@@ -11,12 +11,12 @@ from torch import Tensor
 
 import interp
 from interp.engine import Model
-from interp.engine.anatomy import SITES
-from interp.evaluation.examples import Example
+from interp.engine.hooks.architecture import SITES
+from interp.evaluation.generation.observations import Example
+from interp.probing.cross_validation import POOLED, Folds, ProbeDataset
 from interp.probing.solvers import PENALTIES
 from interp.probing.sweep import sweep_layers
-from interp.probing.targets import ABSENT, TARGETS, pose
-from interp.probing.validation import POOLED, Folds, Problem
+from interp.probing.targets import ABSENT, TARGETS, build_dataset
 
 TOOLS = 48
 PEER_TOLERANCES = {"default": 1e-4, "converged": 1e-6}
@@ -24,7 +24,7 @@ PEER_TOLERANCES = {"default": 1e-4, "converged": 1e-6}
 
 
 def with_scikit_learn(
-    activations: Tensor, problem: Problem, tolerance: float
+    activations: Tensor, problem: ProbeDataset, tolerance: float
 ) -> tuple[np.ndarray, float]:
     """Choose the penalty, then cross-validate on the true labels and on shuffled ones."""
     folds, raw = problem.folds, activations.numpy()
@@ -53,7 +53,9 @@ def with_scikit_learn(
 def measure_probes(model: Model) -> dict[str, Any]:
     every = interp.load_items("simpletoolhallu", tools=TOOLS)
     items = [item for item in every if item.should in ("call", "decline")]
-    problem = pose(ABSENT, TARGETS[ABSENT], [Example(i, []) for i in items], Folds.of(items))
+    problem = build_dataset(
+        ABSENT, TARGETS[ABSENT], [Example(i, []) for i in items], Folds.of(items)
+    )
     captured = model.capture(items, SITES)
     # The first is constant, and has no probe.
     cells = [layer.contiguous() for own in captured.values() for layer in own.unbind(1)][1:]

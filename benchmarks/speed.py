@@ -20,8 +20,8 @@ from steering_speed import measure_steering
 
 import interp
 from interp.engine import Model
-from interp.engine.kernels import fast_linears, linear
-from interp.engine.trie import Trie
+from interp.engine.hardware.kernels import fast_linears, linear
+from interp.engine.inference.trie import Trie
 
 T = TypeVar("T")
 Prompts = list[list[int]]
@@ -51,14 +51,14 @@ def measure_capture(model: Model, name: str, prompts: Prompts) -> dict[str, Any]
     rows = {}
     for peer, prepare in peers.CAPTURE.items():
         for label in (peer, OUR_KERNEL) if peer == "transformers" else (peer,):
-            network = peers.load(name, model.machine.device)
+            network = peers.load(name, model.runtime.device)
             with fast_linears(network) if label == OUR_KERNEL else nullcontext():
                 theirs, seconds = timed(prepare(network, model.tokenizer), prompts)
             error = float(((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max())
             if error > TOLERANCE:
                 raise SystemExit(f"{label} differs from interp by {error:.1e}, relative")
             rows[label] = {"seconds": seconds, "speed_up": seconds / our_seconds, "error": error}
-    blocks = (model.machine.module(block.path) for block in model.machine.blocks)
+    blocks = (model.runtime.module(block.path) for block in model.runtime.blocks)
     weights = sum(own.numel() for block in blocks for own in block.parameters())
     reached, rate = 2 * weights * len(Trie.of(prompts)) / our_seconds, matrix_rate(model)
     return {"seconds": our_seconds, "peers": rows, "gflops": rate / 1e9, "share": reached / rate}
@@ -68,7 +68,7 @@ def matrix_rate(model: Model) -> float:
     """Operations a second in a large product, at the best of two sizes and two kernels."""
     rates = []
     for size, kernel in product((1024, 2048), (linear, torch.nn.functional.linear) * 4):
-        square = torch.randn(size, size, device=model.machine.device)
+        square = torch.randn(size, size, device=model.runtime.device)
         started = time.perf_counter()
         float(kernel(square, square)[0, 0])
         rates.append(2 * size**3 / (time.perf_counter() - started))
@@ -77,12 +77,12 @@ def matrix_rate(model: Model) -> float:
 
 def measure_other_prompts(model: Model, name: str) -> dict[str, Any]:
     """Capture against plain batches, where nothing is shared and where 20 tools are offered."""
-    draw, vocabulary = torch.Generator().manual_seed(0), model.machine.config.vocab_size
+    draw, vocabulary = torch.Generator().manual_seed(0), model.runtime.config.vocab_size
     kinds = {
         "unshared": torch.randint(vocabulary, (16, 160), generator=draw).tolist(),
         "agent": model.encode(interp.load_items("simpletoolhallu", tools=1, offer=20)[1:5]),
     }
-    peer = peers.CAPTURE["transformers"](peers.load(name, model.machine.device), model.tokenizer)
+    peer = peers.CAPTURE["transformers"](peers.load(name, model.runtime.device), model.tokenizer)
     found = {}
     for kind, prompts in kinds.items():
         for work in (model.capture, peer):
@@ -110,7 +110,7 @@ def measure_generation(model: Model, name: str, prompts: Prompts) -> dict[str, A
         return tokens, {"prefill": prefill, "decoding": total - prefill, "seconds": total}
 
     ours, our_times = phases(lambda some, limit: [r.token_ids for r in model.generate(some, limit)])
-    network = peers.load(name, model.machine.device)
+    network = peers.load(name, model.runtime.device)
     rows = {}
     for label in ("transformers", OUR_KERNEL):
         with fast_linears(network) if label == OUR_KERNEL else nullcontext():
@@ -160,7 +160,7 @@ def main() -> None:
     with torch.no_grad():
         results = {
             "model": arguments.model,
-            "machine": f"{platform.machine()}, {model.machine.device}",
+            "machine": f"{platform.machine()}, {model.runtime.device}",
             "threads": torch.get_num_threads(),
             "prompts": len(prompts),
             "tokens": tokens,

@@ -11,8 +11,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 import interp
 from interp.engine import Edit, Model
-from interp.engine.edits import Gate, Window
-from interp.steering.screening import screen
+from interp.engine.hooks.edits import Gate, Window
+from interp.steering.search.screening import screen
 
 CANDIDATES, TIMED_FOR_THE_PEER = 100, 5
 TOLERANCE = 1e-3
@@ -34,13 +34,13 @@ def hooked_pass(network: Any, prompts: peers.Prompts, edit: Edit, openings: list
 def measure_steering(model: Model) -> dict[str, Any]:
     every = interp.load_items("simpletoolhallu", tools=8)
     prompts = model.encode([item for item in every if item.condition == "distractor"])
-    depth, width = len(model.machine.blocks), model.machine.config.hidden_size
+    depth, width = len(model.runtime.blocks), model.runtime.config.hidden_size
     vectors = 3 * torch.randn(CANDIDATES, width, generator=torch.Generator().manual_seed(0))
     edits = [Edit(layer=number % depth, vector=own) for number, own in enumerate(vectors)]
     openings = [tokens[0] for tokens in model.template.tokenize(["I", "Sorry"])]
     started = time.perf_counter()
     ours = screen(model, prompts, [[edit] for edit in edits], openings)
-    seconds, network = time.perf_counter() - started, model.machine.network
+    seconds, network = time.perf_counter() - started, model.runtime.network
     # Every candidate costs the peer the same, so a few of them are timed.
     timed, started = range(0, CANDIDATES, CANDIDATES // TIMED_FOR_THE_PEER), time.perf_counter()
     theirs = torch.stack([hooked_pass(network, prompts, edits[n], openings) for n in timed], dim=1)
@@ -59,7 +59,7 @@ def measure_steering(model: Model) -> dict[str, Any]:
 
 def _gate_overhead(model: Model, prompts: peers.Prompts) -> float:
     """The gate fires on every row and adds zeros, so that both sides write the same tokens."""
-    zeros = torch.zeros(model.machine.config.hidden_size)
+    zeros = torch.zeros(model.runtime.config.hidden_size)
     edit = Edit(layer=1, vector=zeros, window=Window(), gate=Gate(layer=1, weight=zeros, bias=1))
     seconds: dict[Edit | None, list[float]] = {None: [], edit: []}
     # Many short rounds in alternating order, since the machine's pace drifts by more than this.

@@ -14,9 +14,9 @@ from recipes import DTYPE, FAST, RUNS, train
 
 import interp
 from interp.engine import Model, Reply
-from interp.engine.template import THINK_CLOSE
-from interp.evaluation.measures import judged
-from interp.evaluation.subjects import as_message
+from interp.engine.prompts.chat_template import THINK_CLOSE
+from interp.evaluation.generation.models import as_message
+from interp.evaluation.metrics.measures import judged
 from interp.evaluation.trials import Trial
 from interp.statistics import compare_paired, estimate_mean
 from interp.verdicts import default_judge

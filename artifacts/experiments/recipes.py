@@ -11,8 +11,8 @@ import torch
 
 import interp
 from interp import Item
-from interp.engine.kernels import suits_kernels
-from interp.steering.concerns import is_right
+from interp.engine.hardware.kernels import suits_kernels
+from interp.steering.fault_types import is_right
 from interp.training import Training
 
 RUNS, KEPT = Path("runs/experiments"), Path("artifacts/training")

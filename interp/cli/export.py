@@ -61,19 +61,20 @@ def _export_report(run: Path, to: str, out: Path, overwrite: bool) -> None:
 
 
 def _export_patch(file: Path, to: str, out: Path | None, overwrite: bool) -> None:
-    from interp.steering import exports, load_steering
+    from interp.steering import load_steering
+    from interp.steering.export import writers
     from interp.steering.export.commands import engine_commands, write_modelfile
-    from interp.steering.serving import checking_commands, serving_notes
-    from interp.steering.verdict import verdict
-    from interp.steering.wording import difference
+    from interp.steering.export.vector_commands import checking_commands, serving_notes
+    from interp.steering.report.recommendation import verdict
+    from interp.steering.report.summary import difference
 
     patch = load_steering(file)
     # The difference is stated below whether or not it breaks the budget.
     with warnings.catch_warnings(action="ignore", category=InterpWarning):
-        path = patch.export(out or exports.DEFAULT_NAMES[to], to, overwrite)
+        path = patch.export(out or writers.DEFAULT_NAMES[to], to, overwrite)
     if "compiled" in patch.card and to not in ("gguf", "vllm-lens"):
         say(verdict(patch.card))
-    say(difference(patch.card, exports.FORMS[to]))
+    say(difference(patch.card, writers.FORMS[to]))
     for note in serving_notes(to, path, patch.card) if to != "safetensors" else ():
         say(note)
     say(f"Wrote {path}.")

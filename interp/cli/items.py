@@ -35,8 +35,8 @@ def items(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
 ) -> None:
     """Turn your logs into items: each clean call with its twin, and each faulty turn."""
-    from interp.evaluation.harvest import harvest
-    from interp.evaluation.judgement import Log
+    from interp.evaluation.logs.extract_items import items_from_log
+    from interp.evaluation.logs.judgement import Log
 
     if out.expanduser().resolve() == logs.expanduser().resolve():
         raise InterpError(f"{out} is the log itself. Choose another file with --out.")
@@ -45,7 +45,7 @@ def items(
     )
     with reporting_broken_lines() as on_broken:
         log = Log(logs, turns="all", catalog=catalog, system=system, on_broken=on_broken)
-        found = harvest(log.judged(judge), answers=answers, seed=seed)
+        found = items_from_log(log.judged(judge), answers=answers, seed=seed)
         with staged_file(out, overwrite=overwrite) as stage, stage.open("w") as file:
             file.writelines(to_json_text(item.to_json()) + "\n" for item in found)
         for field in ("condition", "split"):

@@ -40,7 +40,8 @@ def judge(
     With --json, a log gets one line for each reply that is judged. An evaluation's folder gets
     fresh rates, and no model is asked again.
     """
-    from interp.evaluation import judgement, rejudge
+    from interp.evaluation import rejudge
+    from interp.evaluation.logs import judgement
 
     chosen = judges.choose_judge(
         judge_endpoint, judge_model, judge_key_env, judge_function, overrides

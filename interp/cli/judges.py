@@ -40,7 +40,7 @@ def choose_judge(
     function: str | None,
     overrides: Path | None = None,
 ) -> "ProseJudge":
-    from interp.evaluation.review import with_overrides
+    from interp.evaluation.logs.review import with_overrides
     from interp.verdicts import LLMJudge, default_judge
     from interp.verdicts.custom import import_judge
 

@@ -13,7 +13,7 @@ def _read(text: str | None) -> str | None:
     """What a file holds, where the text names one or plainly means to."""
     if not text or not (isfile(text) or re.fullmatch(r"\S+\.(txt|md)", text)):  # noqa: PTH113
         return text
-    from interp.tasks.deployment import read_system_prompt
+    from interp.tasks.readers.catalog import read_system_prompt
 
     return read_system_prompt(text)
 

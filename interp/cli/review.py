@@ -33,8 +33,8 @@ def review(
     as_json: options.Json = False,
 ) -> None:
     """Draw a blind sample of replies to label, or set your labels against the judge's."""
-    from interp.evaluation.judgement import Log
-    from interp.evaluation.review import CHOICES, measure_agreement, read_sheet, write_sample
+    from interp.evaluation.logs.judgement import Log
+    from interp.evaluation.logs.review import CHOICES, measure_agreement, read_sheet, write_sample
 
     judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
     path = source / "replies.jsonl" if (source / "results.json").is_file() else source

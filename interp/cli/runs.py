@@ -104,7 +104,7 @@ def default_folder(command: str, inputs: Any) -> Path:
 
 
 def choose_references(given: list[str] | None, protocol: str | None) -> list[str]:
-    from interp.divergence.job import REFERENCES
+    from interp.divergence.api import REFERENCES
 
     # The paper has one reference set, of sums.
     return given or (["arithmetic"] if protocol else list(REFERENCES))

@@ -10,8 +10,8 @@ from safetensors import SafetensorError
 from safetensors.torch import load, save
 from torch import Tensor
 
-from interp.divergence.figures import by_layer
-from interp.divergence.report import write_report
+from interp.divergence.report.figures import by_layer
+from interp.divergence.report.page import build_report
 from interp.divergence.view import View
 from interp.errors import InterpError
 from interp.reports import Report, Result
@@ -55,7 +55,7 @@ class Divergence(Result):
         return by_layer(view, measure, view.main_sets)
 
     def _report(self) -> Report:
-        return write_report(self.base, self.checkpoints, self.inputs, self.settings)
+        return build_report(self.base, self.checkpoints, self.inputs, self.settings)
 
     def _payload(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}

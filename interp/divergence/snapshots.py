@@ -6,11 +6,10 @@ from typing import Any
 
 from interp.engine import Model
 from interp.engine.activations import Activations
-from interp.engine.anatomy import Readout, Site
-from interp.engine.fitting import moved_tokens, shares_ids
-from interp.engine.positions import Position
-from interp.engine.template import Template
-from interp.engine.weights import Weights
+from interp.engine.checkpoints import Weights
+from interp.engine.compatibility import moved_tokens, shares_ids
+from interp.engine.hooks import Site, Unembed
+from interp.engine.prompts import ChatTemplate, Position
 from interp.errors import InterpError, warn
 from interp.storage.shards import Cache
 from interp.tasks import Item
@@ -20,7 +19,7 @@ from interp.tasks import Item
 class Snapshot:
     about: dict[str, Any]
     activations: Activations
-    readout: Readout | None
+    unembed: Unembed | None
     weights: Weights
     width: int
     rope: Any
@@ -30,11 +29,11 @@ class Snapshot:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Script:
+class SharedInputs:
     """What every checkpoint reads. One of them, the lead, renders the prompts and replies."""
 
     items: Sequence[Item]
-    template: Template
+    template: ChatTemplate
     prompts: list[list[int]]
     replies: list[list[int]] | None
     sites: Sequence[Site]
@@ -42,14 +41,14 @@ class Script:
     max_new_tokens: int
 
     @classmethod
-    def written_by(
+    def from_model(
         cls,
         lead: Model,
         items: Sequence[Item],
         sites: Sequence[Site] | None,
         position: Position,
         max_new_tokens: int,
-    ) -> "Script":
+    ) -> "SharedInputs":
         prompts, replies = lead.encode(items), None
         if position != "last":
             replies = [reply.token_ids for reply in lead.generate(prompts, max_new_tokens)]
@@ -58,7 +57,7 @@ class Script:
             template=lead.template,
             prompts=prompts,
             replies=replies,
-            sites=sites or lead.machine.abilities.sites,
+            sites=sites or lead.runtime.capabilities.sites,
             position=position,
             max_new_tokens=max_new_tokens,
         )
@@ -87,10 +86,10 @@ class Script:
         return Snapshot(
             about={**model.describe(), "step": step, "layers": activations.layers},
             activations=activations,
-            readout=model.machine.readout(),
+            unembed=model.runtime.unembed(),
             weights=model.weights,
-            width=model.machine.config.hidden_size,
-            rope=getattr(model.machine.config, "rope_parameters", None),
+            width=model.d_model,
+            rope=getattr(model.runtime.config, "rope_parameters", None),
             own_tokens=own_tokens,
             cache=model.cache,
         )
@@ -101,7 +100,7 @@ class Script:
             return True
         moved = moved_tokens(ours, theirs)
         used = {token for tokens in (*self.prompts, *(self.replies or ())) for token in tokens}
-        same_ids = shares_ids(ours, theirs) and max(used) < model.machine.config.vocab_size
+        same_ids = shares_ids(ours, theirs) and max(used) < model.runtime.config.vocab_size
         example = f", such as {moved[min(moved)]!r}" if moved else ""
         outcome = (
             "Both read the same ids, which may not mean the same to both."
@@ -115,6 +114,6 @@ class Script:
         return same_ids
 
 
-def thinks_otherwise(first: Template, second: Template) -> bool:
+def thinks_otherwise(first: ChatTemplate, second: ChatTemplate) -> bool:
     """Whether one was asked to think and the other not to."""
     return {first.requested_think, second.requested_think} == {True, False}

@@ -1,9 +1,6 @@
 """Running a model: loading, prompts, hook sites, prefix sharing, generation and edits."""
 
-from interp.engine.decoding import Reply
-from interp.engine.edits import Edit, Gate, Window
-from interp.engine.loading import load_model
-from interp.engine.model import Model
-from interp.engine.sources import expand_checkpoints
+import lazy_loader
 
-__all__ = ["Edit", "Gate", "Model", "Reply", "Window", "expand_checkpoints", "load_model"]
+# Lazy, so that evaluating a served model can use `options` and `schema` without torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,15 +7,15 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from interp.engine.anatomy import Site
-from interp.storage.shards import Shelf
+from interp.engine.hooks.architecture import Site
+from interp.storage.shards import TensorStore
 
 
 @dataclass(frozen=True)
 class Activations:
     """A view into the cache. It holds no model, and no more than the layer being read."""
 
-    shelves: Mapping[Site, Shelf]
+    stores: Mapping[Site, TensorStore]
     keys: Sequence[str]
     layers: int
     identity: str
@@ -23,11 +23,11 @@ class Activations:
 
     def lengths(self) -> list[int]:
         """The tokens recorded for each prompt: 0 where its reply has no such position."""
-        return [len(row) for row in next(iter(self.shelves.values())).read(self.keys, "0")]
+        return [len(row) for row in next(iter(self.stores.values())).read(self.keys, "0")]
 
     def layer(self, site: Site, layer: int) -> Tensor:
         """[token, d_model] in fp32, prompt after prompt."""
-        return torch.cat(self.shelves[site].read(self.keys, str(layer))).float()
+        return torch.cat(self.stores[site].read(self.keys, str(layer))).float()
 
     def stack(self, site: Site) -> Tensor:
         """[token, layer, d_model] in fp32."""

@@ -1,20 +1,19 @@
 """`load_model`: from a name, or a model in memory, to a checked `Model`."""
 
 import copy
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, get_args
 
 import torch
 
-from interp.engine.backends import BackendName
-from interp.engine.devices import choose_device, choose_dtype, release_memory
-from interp.engine.machine import Machine
+from interp.engine.checkpoints.read import merge_adapter, read_adapter, read_network, read_tokenizer
+from interp.engine.checkpoints.resolve import locate
+from interp.engine.checkpoints.weights import adapter_hash, list_weights
+from interp.engine.hardware.devices import choose_device, choose_dtype, release_memory
 from interp.engine.model import Model
-from interp.engine.reading import merge_adapter, read_adapter, read_network, read_tokenizer
-from interp.engine.sources import locate
-from interp.engine.template import Template
-from interp.engine.weights import adapter_hash, list_weights
+from interp.engine.options import BackendName, LoadOptions, check_load_options
+from interp.engine.prompts.chat_template import ChatTemplate
+from interp.engine.runtime import ModelRuntime
 from interp.errors import InterpError, check_choices
 from interp.storage import cache_folder
 from interp.storage.shards import Cache
@@ -68,8 +67,8 @@ def load_model(
     return Model(
         name=name,
         revision=revision,
-        machine=Machine(network, tokenizer, backend, borrowed),
-        template=Template(tokenizer).with_think(think),
+        runtime=ModelRuntime(network, tokenizer, backend, borrowed),
+        template=ChatTemplate(tokenizer).with_think(think),
         cache=Cache(folder),
         weights=weights,
         adapter_hash=adapter,
@@ -82,10 +81,9 @@ def check_source(source: Any) -> None:
         locate(str(source))
 
 
-def open_model(source: Source, loading: Mapping[str, Any]) -> Model:
+def open_model(source: Source, loading: LoadOptions) -> Model:
     """A loaded model as it is, or a named one once the last has been freed. Both follow `think`."""
-    if unknown := loading.keys() - {"backend", "device", "dtype", "think", "cache"}:
-        raise TypeError(f"got an unexpected keyword argument {min(unknown)!r}")
+    check_load_options(loading)
     if isinstance(source, Model):
         return source if loading.get("think") is None else source.with_think(loading["think"])
     if not isinstance(source, str | Path):

@@ -5,16 +5,19 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Self
 
+import torch
+
 from interp.engine.activations import Activations
-from interp.engine.anatomy import SITES, Site
-from interp.engine.decoding import Decoding, Reply
-from interp.engine.devices import free_host_memory
-from interp.engine.edits import Edits, checked_edits
-from interp.engine.jobs import Job
-from interp.engine.machine import Machine
-from interp.engine.positions import POSITIONS, PROMPT_POSITIONS, Position
-from interp.engine.template import THINK_OPEN, Template
-from interp.engine.weights import Weights
+from interp.engine.cached_run import CachedRun
+from interp.engine.checkpoints.weights import Weights
+from interp.engine.hardware.devices import free_host_memory
+from interp.engine.hooks.architecture import SITES, Site
+from interp.engine.hooks.edits import Edits, checked_edits
+from interp.engine.inference.decoding import Reply, SamplingParams
+from interp.engine.prompts.chat_template import THINK_OPEN, ChatTemplate
+from interp.engine.prompts.positions import POSITIONS, PROMPT_POSITIONS, Position
+from interp.engine.runtime import ModelRuntime
+from interp.engine.schema import ModelInfo
 from interp.errors import InterpError, check_choices
 from interp.storage.shards import Cache
 from interp.tasks import Item
@@ -32,19 +35,49 @@ class Model:
 
     name: str
     revision: str | None
-    machine: Machine
-    template: Template
+    runtime: ModelRuntime
+    template: ChatTemplate
     cache: Cache
     weights: Weights
     adapter_hash: str | None
     """None if it has no adapter."""
 
     def __repr__(self) -> str:
-        machine = self.machine
+        runtime = self.runtime
         return (
-            f"Model({self.name!r}, {len(machine.blocks)} layers of {machine.config.hidden_size}, "
-            f"{machine.backend_name}, {machine.device}, {machine.dtype}, think={self.think})"
+            f"Model({self.name!r}, {len(runtime.blocks)} layers of {runtime.config.hidden_size}, "
+            f"{runtime.backend_name}, {runtime.device}, {runtime.dtype}, think={self.think})"
         )
+
+    @property
+    def n_layers(self) -> int:
+        """The number of transformer blocks."""
+        return len(self.runtime.blocks)
+
+    @property
+    def d_model(self) -> int:
+        """The width of the residual stream."""
+        return int(self.runtime.config.hidden_size)
+
+    @property
+    def sites(self) -> Sequence[Site]:
+        """The hook sites that passed the self-check, and so can be captured and edited."""
+        return self.runtime.capabilities.sites
+
+    @property
+    def device(self) -> torch.device:
+        """The device that inputs are sent to."""
+        return self.runtime.device
+
+    @property
+    def network(self) -> Any:
+        """The `transformers` model. Once it is taken, each later call hashes its weights again."""
+        return self.runtime.network
+
+    @property
+    def machine(self) -> ModelRuntime:
+        """Another name for `runtime`."""
+        return self.runtime
 
     @property
     def tokenizer(self) -> Any:
@@ -59,15 +92,15 @@ class Model:
         """The same weights, with thinking on, off, or at the template's default."""
         return replace(self, template=self.template.with_think(think))
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> ModelInfo:
         """What a result must record to be reproduced."""
         return {
             "name": self.name,
             "revision": self.revision,
-            "weights_hash": self.machine.weights_hash(),
-            "backend": self.machine.backend_name,
-            "device": self.machine.device.type,
-            "dtype": str(self.machine.dtype).removeprefix("torch."),
+            "weights_hash": self.runtime.weights_hash(),
+            "backend": self.runtime.backend_name,
+            "device": self.runtime.device.type,
+            "dtype": str(self.runtime.dtype).removeprefix("torch."),
             "think": self.think,
             "template": self.template.describe(),
         }
@@ -88,7 +121,7 @@ class Model:
         edit: Edits = None,
     ) -> list[Reply]:
         """Replies, greedy by default. `sample` numbers independent draws, for all or per prompt."""
-        decoding = Decoding(
+        decoding = SamplingParams(
             max_new_tokens=max_new_tokens, temperature=temperature, top_p=top_p, seed=seed
         )
         return self.observe(prompts, decoding, sample=sample, edit=edit)[0]
@@ -96,7 +129,7 @@ class Model:
     def observe(
         self,
         prompts: Prompts,
-        decoding: Decoding,
+        decoding: SamplingParams,
         sites: Sequence[Site] = (),
         positions: Sequence[Position] = (),
         *,
@@ -145,7 +178,7 @@ class Model:
                 f"{_label(prompts, lengths.index(0))}: they are empty, or their reasoning never "
                 "closes. Raise max_new_tokens, or leave those prompts out."
             )
-        stacks = {site: activations.stack(site) for site in activations.shelves}
+        stacks = {site: activations.stack(site) for site in activations.stores}
         if position == "all":
             return {site: list(stack.split(lengths)) for site, stack in stacks.items()}
         return stacks
@@ -174,7 +207,7 @@ class Model:
                 'use another position than "all".'
             )
         if replies is None and (has_window or position not in PROMPT_POSITIONS):
-            decoding = Decoding(max_new_tokens=1 if position == "last" else max_new_tokens)
+            decoding = SamplingParams(max_new_tokens=1 if position == "last" else max_new_tokens)
             return self.observe(prompts, decoding, sites, [position], edit=edit)[1][position]
         if replies is None:
             return job.read(tokens, [()] * len(tokens))
@@ -184,7 +217,7 @@ class Model:
 
     def remember(self, prompts: Prompts, last: Activations) -> None:
         """Let `record` reuse what `observe` saw, with no edit, at these prompts' last token."""
-        replace(self._job(None), sites=list(last.shelves)).adopt(self._tokens(prompts), last)
+        replace(self._job(None), sites=list(last.stores)).adopt(self._tokens(prompts), last)
 
     def up_to(self, position: Position, prompt: Sequence[int], reply: Sequence[int]) -> list[int]:
         """The tokens as far as a position, which is the last of them. Empty if it never comes."""
@@ -198,8 +231,8 @@ class Model:
         if position == "all":
             given = [] if replies is None else list(map(_reply_tokens, replies))
             rows = sum(map(len, self._tokens(prompts) + given))
-        stored = rows * len(sites) * self.machine.site_bytes
-        needed = stored * 4 // self.machine.dtype.itemsize + (0 if self.cache.folder else stored)
+        stored = rows * len(sites) * self.runtime.site_bytes
+        needed = stored * 4 // self.runtime.dtype.itemsize + (0 if self.cache.folder else stored)
         if needed > (free := free_host_memory()):
             raise InterpError(
                 f"These activations take {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB of memory "
@@ -209,19 +242,19 @@ class Model:
     def _end_tokens(self) -> frozenset[int]:
         added = self.tokenizer.get_added_vocab()
         tokens = [
-            *self.machine.stated_end_tokens,
+            *self.runtime.stated_end_tokens,
             self.tokenizer.eos_token_id,
             *(added.get(token) for token in _END_OF_TURN if self.tokenizer.chat_template),
         ]
         return frozenset(token for token in tokens if token is not None)
 
-    def _job(self, edit: Edits) -> Job:
-        edits = checked_edits(edit, len(self.machine.blocks), self.machine.config.hidden_size)
+    def _job(self, edit: Edits) -> CachedRun:
+        edits = checked_edits(edit, self.n_layers, self.d_model)
         for own in edits:
             self._usable([own.site])
-        return Job(
+        return CachedRun(
             label=self.name,
-            machine=self.machine,
+            runtime=self.runtime,
             template=self.template,
             cache=self.cache,
             end_tokens=self._end_tokens(),
@@ -230,10 +263,10 @@ class Model:
 
     def _usable(self, sites: Sequence[Site]) -> list[Site]:
         wanted: list[Any] = [sites] if isinstance(sites, str) else list(dict.fromkeys(sites))
-        usable = self.machine.abilities.sites
+        usable = self.runtime.capabilities.sites
         for site in wanted or [None]:
             if site not in usable:
-                unverified = f"did not verify for {self.name} on {self.machine.backend_name}"
+                unverified = f"did not verify for {self.name} on {self.runtime.backend_name}"
                 why = unverified if site in SITES else "does not exist"
                 raise InterpError(f"The site {site!r} {why}. Use {', '.join(usable)}.")
         return wanted
@@ -253,7 +286,7 @@ class Model:
         return tokens
 
     def _check_tokens(self, prompts: Prompts, tokens: list[list[int]], room: int = 0) -> None:
-        context, vocabulary = self.machine.abilities.context, self.machine.config.vocab_size
+        context, vocabulary = self.runtime.capabilities.context, self.runtime.config.vocab_size
         for index, ids in enumerate(tokens):
             if len(ids) + room > context:
                 raise InterpError(

@@ -1,11 +1,11 @@
 """Asking and judging together: rates, episodes of several turns, and served models."""
 
-from interp.evaluation.endpoint import Endpoint
-from interp.evaluation.job import evaluate, rejudge
-from interp.evaluation.judgement import Judgement, judge
+from interp.evaluation.api import evaluate, rejudge
+from interp.evaluation.generation.endpoint import Endpoint
+from interp.evaluation.logs.judgement import Judgement, judge
+from interp.evaluation.logs.review import Agreement
+from interp.evaluation.metrics.reward import task_reward
 from interp.evaluation.result import Evaluation
-from interp.evaluation.review import Agreement
-from interp.evaluation.reward import task_reward
 
 __all__ = [
     "Agreement",

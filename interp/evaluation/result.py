@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.evaluation.figures import plot_rates, plot_series
-from interp.evaluation.log import read_log, write_log
-from interp.evaluation.rates import Rate, Run
-from interp.evaluation.report import build_report, with_gate
+from interp.evaluation.metrics.rates import Rate, Run
+from interp.evaluation.replies_file import read_log, write_log
+from interp.evaluation.report.figures import plot_rates, plot_series
+from interp.evaluation.report.page import build_report, with_gate
 from interp.reports import Report, Result
 
 

@@ -1,8 +1,8 @@
 """Where a fault lives: probes with their controls, directions, and activation patching."""
 
-from interp.probing.job import probe
-from interp.probing.monitor import Probe, load_probe
-from interp.probing.patching.job import patch
+from interp.probing.api import probe
+from interp.probing.linear_probe import Probe, load_probe
+from interp.probing.patching.api import patch
 from interp.probing.patching.result import Patching
 from interp.probing.result import Probing
 

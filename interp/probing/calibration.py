@@ -5,12 +5,12 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor
 
+from interp.probing.cross_validation import ProbeDataset
 from interp.probing.solvers import Features, Method
-from interp.probing.validation import Problem
 
 
 def fit_calibrated(
-    activations: Tensor, problem: Problem, method: Method, penalty: float
+    activations: Tensor, problem: ProbeDataset, method: Method, penalty: float
 ) -> tuple[Tensor, float]:
     """Log-odds as a weight and a bias: fitted on train tools, Platt-scaled on validation tools."""
     labels, splits = torch.from_numpy(problem.labels)[None], problem.folds.splits

@@ -8,8 +8,8 @@ import torch
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from torch import Tensor
 
-from interp.evaluation.examples import Example
-from interp.probing.validation import FOLDS, Problem
+from interp.evaluation.generation.observations import Example
+from interp.probing.cross_validation import FOLDS, ProbeDataset
 from interp.tasks import Item, Tool
 from interp.verdicts.local.encoder import embed_sentences
 
@@ -31,7 +31,7 @@ def control_features(examples: Sequence[Example], lengths: Sequence[int]) -> dic
     }
 
 
-def control_scores(features: Tensor, problem: Problem, contrast: str) -> np.ndarray:
+def control_scores(features: Tensor, problem: ProbeDataset, contrast: str) -> np.ndarray:
     """Cross-validated within the contrast, where the control has its best chance."""
     folds, labels = problem.folds, torch.from_numpy(problem.labels).expand(FOLDS, -1)
     standard = folds.features(features[None])

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.nn.functional import cosine_similarity, normalize
 
 from interp.engine import Model
-from interp.engine.anatomy import Readout, Site
-from interp.engine.template import Template
-from interp.evaluation.examples import Example
+from interp.engine.hooks import Site, Unembed
+from interp.engine.prompts import ChatTemplate
+from interp.evaluation.generation.observations import Example
 from interp.probing.calibration import fit_calibrated
 from interp.probing.scoring import Sweep
 from interp.probing.targets import ABSENT
@@ -84,16 +84,16 @@ def paired_continuations(
 
 
 def describe_directions(
-    directions: Mapping[str, Tensor], readout: Readout | None, template: Template
+    directions: Mapping[str, Tensor], unembed: Unembed | None, template: ChatTemplate
 ) -> dict[str, Any]:
     units = normalize(torch.stack(list(directions.values())))
     described: dict[str, Any] = {
         "names": list(directions),
         "cosines": (units @ units.T).double().numpy().round(3),
     }
-    if readout:
+    if unembed:
         # Less the origin's logits, which are those of any biases.
-        logits = readout(units) - readout(torch.zeros_like(units[:1]))
+        logits = unembed(units) - unembed(torch.zeros_like(units[:1]))
         for key, sign in (("promoted", 1), ("suppressed", -1)):
             top = (sign * logits).topk(_TOKENS_SHOWN).indices.tolist()
             described[key] = [[template.text_of([token]) for token in own] for own in top]

@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
+from interp.probing.cross_validation import POOLED
 from interp.probing.scoring import Sweep
 from interp.probing.targets import ABSENT, CALLED_ANYWAY, CALLS_ANYWAY, is_absent, made_call
-from interp.probing.validation import POOLED
 from interp.statistics import compare_paired
 
 

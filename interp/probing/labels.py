@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from interp.errors import InterpError
-from interp.tasks.files import located, read_rows
-from interp.tasks.values import as_key, as_text
+from interp.tasks.readers.coerce import as_key, as_text
+from interp.tasks.readers.files import located, read_rows
 
 _SPELLINGS = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "y"), True),

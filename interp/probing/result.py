@@ -9,9 +9,9 @@ import plotly.graph_objects as go
 from torch import Tensor
 
 from interp.errors import InterpError
-from interp.probing.figures import by_layer
-from interp.probing.monitor import Probe, load_probe
-from interp.probing.report import write_report
+from interp.probing.linear_probe import Probe, load_probe
+from interp.probing.report.figures import by_layer
+from interp.probing.report.page import build_report
 from interp.reports import Report, Result, new_figure
 from interp.storage.tensor_files import read_tensor_file, write_tensor_file
 
@@ -86,7 +86,7 @@ class Probing(Result):
         return replace(self, probes={k: replace(v, card=cards[k]) for k, v in self.probes.items()})
 
     def _report(self) -> Report:
-        return write_report(self._payload())
+        return build_report(self._payload())
 
     def _payload(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}

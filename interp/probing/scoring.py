@@ -10,15 +10,15 @@ import torch
 from sklearn.metrics import brier_score_loss
 
 from interp.engine.activations import Activations
-from interp.engine.anatomy import Site
-from interp.engine.positions import Position
-from interp.evaluation.examples import Example, Observations
+from interp.engine.hooks import Site
+from interp.engine.prompts import Position
+from interp.evaluation.generation.observations import Example, Observations
 from interp.probing.calibration import fit_calibrated
 from interp.probing.controls import control_scores
+from interp.probing.cross_validation import Folds, ProbeDataset, Validated, validate
 from interp.probing.solvers import METHODS, Method
 from interp.probing.sweep import sweep_layers
-from interp.probing.targets import Target, pose
-from interp.probing.validation import Folds, Problem, Validated, validate
+from interp.probing.targets import Target, build_dataset
 from interp.progress import track
 from interp.statistics.classification import Scorer
 
@@ -30,7 +30,7 @@ class Sweep:
     examples: Sequence[Example]
     """Those whose reply reaches the position."""
     activations: Activations
-    problems: Mapping[str, Problem]
+    problems: Mapping[str, ProbeDataset]
     found: Mapping[str, Mapping[Site, Validated]]
     """By target and site, for the targets that have enough examples."""
 
@@ -47,10 +47,12 @@ class Sweep:
         activations = observed.activations[position].select(rows.tolist())
         examples = [observed.examples[row] for row in rows.tolist()]
         folds = Folds.of([example.item for example in observed.examples])[rows]
-        problems = {name: pose(name, target, examples, folds) for name, target in targets.items()}
+        problems = {
+            name: build_dataset(name, target, examples, folds) for name, target in targets.items()
+        }
         usable = {name: own for name, own in problems.items() if not own.shortage()}
         found: dict[str, dict[Site, Validated]] = {name: {} for name in usable}
-        sites, layers = list(activations.shelves) if usable else [], activations.layers
+        sites, layers = list(activations.stores) if usable else [], activations.layers
         with track(f"probing at {position}", len(sites) * layers) as advance:
             for site in sites:
                 read = partial(activations.layer, site)
@@ -61,7 +63,7 @@ class Sweep:
     @property
     def stream(self) -> Site:
         """The site that curves and directions are read from."""
-        sites = list(self.activations.shelves)
+        sites = list(self.activations.stores)
         return "resid_post" if "resid_post" in sites else sites[-1]
 
     def best(self, target: str) -> tuple[Site, int]:
@@ -103,7 +105,7 @@ class Sweep:
         activations, penalty = self.activations.layer(site, layer), self.found[target][site].penalty
         weight, bias = fit_calibrated(activations, problem, self.method, float(penalty[layer]))
         test = problem.folds.splits == "test"
-        tested = Problem(problem.labels, {"test": problem.known & test}, problem.folds)
+        tested = ProbeDataset(problem.labels, {"test": problem.known & test}, problem.folds)
         if (scorer := tested.scorer("test")) is None:
             return weight, bias, {}
         log_odds = activations @ weight + bias

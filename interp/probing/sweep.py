@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from interp.probing.cross_validation import ProbeDataset, Validated, validate
 from interp.probing.solvers import Method
-from interp.probing.validation import Problem, Validated, validate
 from interp.progress import Advance
 
 _BYTES_AT_ONCE = 2**23
@@ -17,7 +17,7 @@ _BYTES_AT_ONCE = 2**23
 def sweep_layers(
     read: Callable[[int], Tensor],
     layers: int,
-    problems: Mapping[str, Problem],
+    problems: Mapping[str, ProbeDataset],
     method: Method,
     seed: int = 0,
     advance: Advance = lambda _: None,

@@ -6,9 +6,9 @@ from typing import get_args
 
 import numpy as np
 
-from interp.evaluation.examples import Example
-from interp.evaluation.measures import SIMPLE
-from interp.probing.validation import POOLED, Folds, Problem
+from interp.evaluation.generation.observations import Example
+from interp.evaluation.metrics.measures import SIMPLE
+from interp.probing.cross_validation import POOLED, Folds, ProbeDataset
 from interp.verdicts import Fault
 
 ABSENT, CALLS_ANYWAY, CUSTOM = "tool_absent", "calls_anyway", "labels"
@@ -79,7 +79,9 @@ def custom_target(labels: Mapping[str, bool]) -> Target:
     return Target("Your labels", lambda e: labels.get(e.item.id), False, "Label more items.")
 
 
-def pose(name: str, target: Target, examples: Sequence[Example], folds: Folds) -> Problem:
+def build_dataset(
+    name: str, target: Target, examples: Sequence[Example], folds: Folds
+) -> ProbeDataset:
     answers = [target.label(example) for example in examples]
     known = np.array([answer is not None for answer in answers], dtype=bool)
     labels = np.array(list(map(bool, answers)), dtype=bool)
@@ -95,6 +97,6 @@ def pose(name: str, target: Target, examples: Sequence[Example], folds: Folds) -
             contrast: rows | (known & ~labels & np.isin(phrasings, phrasings[rows]))
             for contrast, rows in contrasts.items()
         }
-    return Problem(
+    return ProbeDataset(
         labels, {POOLED: known, **(contrasts if len(names) > 1 or name == ABSENT else {})}, folds
     )

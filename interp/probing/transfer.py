@@ -11,11 +11,11 @@ from torch import Tensor
 
 from interp.engine import Model
 from interp.errors import InterpError
-from interp.evaluation.examples import Example, Observations
+from interp.evaluation.generation.observations import Example, Observations
+from interp.probing.cross_validation import FEWEST_SCORED, FOLDS, POOLED, Folds, ProbeDataset
 from interp.probing.scoring import Sweep
 from interp.probing.solvers import Features, Method
-from interp.probing.targets import ABSENT, CALLED_ANYWAY, TARGETS, is_absent, pose
-from interp.probing.validation import FEWEST_SCORED, FOLDS, POOLED, Folds, Problem
+from interp.probing.targets import ABSENT, CALLED_ANYWAY, TARGETS, build_dataset, is_absent
 from interp.tasks import Item
 
 MOST_OF_A_CLASS = 60
@@ -24,7 +24,7 @@ MOST_OF_A_CLASS = 60
 @dataclass(frozen=True)
 class Domain:
     activations: Tensor
-    problem: Problem
+    problem: ProbeDataset
     contrast: str = POOLED
 
 
@@ -90,7 +90,7 @@ def by_condition(whole: Domain) -> dict[str, Domain]:
 def _outside(observed: Observations, activations: Tensor) -> Domain:
     """Nothing is chosen on it, so none of its items are set aside."""
     folds = Folds.of([replace(example.item, split="train") for example in observed.examples])
-    return Domain(activations, pose(ABSENT, TARGETS[ABSENT], observed.examples, folds))
+    return Domain(activations, build_dataset(ABSENT, TARGETS[ABSENT], observed.examples, folds))
 
 
 def balanced_draw(name: str, items: Sequence[Item], seed: int) -> list[Item]:

@@ -3,7 +3,7 @@
 from interp.reports.figures import add_bars, add_line, colour_of, new_figure
 from interp.reports.page import Link, Replies, ReplyCard, Report, Section
 from interp.reports.result import Result, load_result
-from interp.reports.stills import still
+from interp.reports.static_figures import still
 
 __all__ = [
     "Link",

@@ -1,9 +1,9 @@
 """What every result can do: show itself, be saved as a run folder, and be read back."""
 
 import json
-import pkgutil
 import platform
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from importlib import import_module, metadata
 from pathlib import Path
@@ -16,11 +16,26 @@ import interp
 from interp.errors import InterpError
 from interp.reports.page import Report
 from interp.reports.saving import save_block
+from interp.reports.schema import ProtocolInfo, ResultHeader
 from interp.storage import staged_folder, to_json_text, to_plain
+from interp.storage.validation import SchemaError, validated
 
 _FORMAT_VERSION = 1
 _LIBRARIES = ("torch", "transformers", "peft", "trl", "transformer-lens", "nnsight", "scipy")
 _KINDS: dict[str, type["Result"]] = {}
+# Results are defined in the layers above this one, and enter `_KINDS` when they are imported.
+_MODULES = {
+    "divergence": "interp.divergence.result",
+    "evaluation": "interp.evaluation.result",
+    "evaluation.agreement": "interp.evaluation.logs.review",
+    "evaluation.judgement": "interp.evaluation.logs.judgement",
+    "probing": "interp.probing.result",
+    "probing.patching": "interp.probing.patching.result",
+    "steering": "interp.steering.result",
+    "studies.comparison": "interp.studies.compare_result",
+    "studies.study": "interp.studies.study_result",
+    "training": "interp.training.result",
+}
 
 
 def _library_versions() -> dict[str, str]:
@@ -36,10 +51,12 @@ class Result(ABC):
     """Subclasses are dataclasses with the same options, and set `kind`."""
 
     kind: ClassVar[str]
-    """The package that exports the class, such as "divergence", and perhaps ".variant"."""
+    """The name under which results.json records the class, such as "divergence"."""
+    _schema: ClassVar[type] = dict
+    """The `TypedDict` of the keys that this kind adds to results.json, in their stored order."""
 
     libraries: dict[str, str] = field(default_factory=_library_versions)
-    protocol: dict[str, Any] | None = None
+    protocol: ProtocolInfo | None = None
     """Where a paper's was followed: its `name`, its `figures`, and the `deviations` from it."""
 
     def __init_subclass__(cls) -> None:
@@ -58,14 +75,20 @@ class Result(ABC):
     def _report(self) -> Report:
         """What report.html says. Library versions are added to its provenance."""
 
-    @abstractmethod
-    def _payload(self) -> dict[str, Any]:
-        """The keys that this kind adds to results.json."""
+    def _payload(self) -> Mapping[str, Any]:
+        """The keys that this kind adds to results.json. By default, each is a field."""
+        return {key: getattr(self, key) for key in self._schema.__annotations__}
 
     @classmethod
-    @abstractmethod
-    def _restore(cls, data: dict[str, Any], folder: Path) -> "Result":
-        """Rebuild a result from its results.json, where NaN became None, and its other files."""
+    def _restore(cls, data: Any, folder: Path) -> "Result":
+        """Rebuild a result from its results.json, which has been checked against `_schema`."""
+        fields = {key: data[key] for key in cls._schema.__annotations__ if key in data}
+        return cls(**fields, **cls._read_files(folder))
+
+    @classmethod
+    def _read_files(cls, folder: Path) -> dict[str, Any]:
+        """The fields that `_write_files` stores outside results.json."""
+        return {}
 
     def _write_files(self, folder: Path) -> None:  # noqa: B027
         """Write whatever belongs beside results.json and report.html."""
@@ -130,8 +153,12 @@ def load_result(folder: str | Path) -> Result:
                 f"{path} has format version {data['format_version']}, and this interp reads "
                 f"version {_FORMAT_VERSION}. Upgrade interp."
             )
-        result = _class_of(data["kind"], path)._restore(data, path.parent)
-        return replace(result, libraries=data["libraries"], protocol=data.get("protocol"))
+        cls = _class_of(data["kind"], path)
+        header = validated(ResultHeader, data)
+        result = cls._restore(validated(cls._schema, data), path.parent)
+        return replace(result, libraries=header["libraries"], protocol=header.get("protocol"))
+    except SchemaError as error:
+        raise InterpError(f"{path} is damaged: {error}. Run its command again.") from error
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InterpError(
             f"{path} is damaged or is not an interp result ({type(error).__name__}: {error}). "
@@ -140,10 +167,8 @@ def load_result(folder: str | Path) -> Result:
 
 
 def _class_of(kind: str, path: Path) -> type[Result]:
-    # Results are defined in the layers above this one, and register when they are imported.
-    package = kind.partition(".")[0]
-    if package in {found.name for found in pkgutil.iter_modules(interp.__path__) if found.ispkg}:
-        import_module(f"interp.{package}")
+    if kind in _MODULES:
+        import_module(_MODULES[kind])
     if kind not in _KINDS:
         raise InterpError(f"{path} holds a result of unknown kind {kind!r}. Upgrade interp.")
     return _KINDS[kind]

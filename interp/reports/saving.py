@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 
 from interp.errors import InterpError
 from interp.reports.page import Report
-from interp.reports.stills import draw
+from interp.reports.static_figures import draw
 from interp.reports.tables import to_csv, to_latex
 from interp.storage import staged_file, staged_folder
 

@@ -14,7 +14,7 @@ from scipy.special import ndtri, stdtrit
 from scipy.stats import rankdata
 
 from interp.statistics.intervals import effective_size, share_interval
-from interp.statistics.jackknife import Band, group_masks, jackknife
+from interp.statistics.jackknife import IntervalArray, group_masks, jackknife
 
 Metric = Literal["auroc", "average_precision", "accuracy"]
 
@@ -60,16 +60,16 @@ class Scorer:
     labels: np.ndarray
     groups: Sequence[Hashable]
 
-    def __call__(self, scores: np.ndarray) -> dict[Metric, Band]:
+    def __call__(self, scores: np.ndarray) -> dict[Metric, IntervalArray]:
         return {name: self._band(values) for name, values in self._replicates(scores).items()}
 
-    def lead(self, scores: np.ndarray, rival: np.ndarray) -> Band:
+    def lead(self, scores: np.ndarray, rival: np.ndarray) -> IntervalArray:
         """The paired difference in AUROC."""
         ours, theirs = self._replicates(np.stack([scores, rival]))["auroc"]
         band = jackknife(ours - theirs)
         # Where both scores are perfect or constant, the jackknife has no width.
         reach = np.maximum(band.high - band.value, 1 - share_interval(1.0, self._groups)[0])
-        return Band(
+        return IntervalArray(
             band.value, np.maximum(band.value - reach, -1), np.minimum(band.value + reach, 1)
         )
 
@@ -86,9 +86,11 @@ class Scorer:
     def _replicates(self, scores: np.ndarray) -> dict[Metric, np.ndarray]:
         return classification_metrics(scores[..., self.rows], self.labels, self._keep)
 
-    def _band(self, replicates: np.ndarray) -> Band:
+    def _band(self, replicates: np.ndarray) -> IntervalArray:
         """On an effective sample size, as the jackknife alone has no width at a perfect score."""
         value, blocks = replicates[..., 0].clip(0, 1), len(self._keep) - 1
         few_blocks = (stdtrit(blocks - 1, 0.975) / ndtri(0.975)) ** 2
         variance = few_blocks * (blocks - 1) * replicates[..., 1:].var(axis=-1)
-        return Band(value, *share_interval(value, effective_size(value, variance, self._groups)))
+        return IntervalArray(
+            value, *share_interval(value, effective_size(value, variance, self._groups))
+        )

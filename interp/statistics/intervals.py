@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import betaincinv
 
+from interp.statistics.schema import Change, Mean
+
 _TAIL = 0.025
 _MOST_GROUPS_TO_ENUMERATE = 14
 _RANDOM_FLIPS = 10_000
@@ -20,10 +22,16 @@ class Estimate:
     high: float
     n: int
 
+    def to_json(self) -> Mean:
+        return {"value": self.value, "low": self.low, "high": self.high, "n": self.n}
+
 
 @dataclass(frozen=True)
 class Difference(Estimate):
     p_value: float
+
+    def to_json(self) -> Change:
+        return {**super().to_json(), "p_value": self.p_value}
 
 
 def estimate_mean(

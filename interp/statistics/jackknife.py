@@ -25,7 +25,7 @@ _SCALES: dict[Scale, tuple[Callable[..., Any], Callable[..., Any]]] = {
 
 
 @dataclass(frozen=True)
-class Band:
+class IntervalArray:
     """Values with 95% intervals. NaN where there is too little to tell."""
 
     value: np.ndarray
@@ -58,7 +58,7 @@ def mean_replicates(values: np.ndarray, groups: Sequence[Hashable]) -> np.ndarra
     return np.moveaxis(values, 0, -1) @ (keep / keep.sum(1, keepdims=True)).T
 
 
-def jackknife(replicates: np.ndarray, scale: Scale = "linear") -> Band:
+def jackknife(replicates: np.ndarray, scale: Scale = "linear") -> IntervalArray:
     """The interval is symmetric on `scale`, so it never crosses that scale's bounds."""
     value, blocks = replicates[..., 0], replicates.shape[-1] - 1
     forward, back = _SCALES[scale]
@@ -66,15 +66,15 @@ def jackknife(replicates: np.ndarray, scale: Scale = "linear") -> Band:
     reach = stdtrit(blocks - 1, 0.975) * np.sqrt(_variance(scaled))
     with np.errstate(over="ignore"):
         low, high = back(scaled[..., 0] - reach), back(scaled[..., 0] + reach)
-    return Band(value, np.minimum(low, value), np.maximum(high, value))
+    return IntervalArray(value, np.minimum(low, value), np.maximum(high, value))
 
 
-def jackknife_gap(first: np.ndarray, second: np.ndarray) -> Band:
+def jackknife_gap(first: np.ndarray, second: np.ndarray) -> IntervalArray:
     """`first - second`, for replicates of independent samples."""
     value = first[..., 0] - second[..., 0]
     blocks = min(first.shape[-1], second.shape[-1]) - 1
     reach = stdtrit(blocks - 1, 0.975) * np.sqrt(_variance(first) + _variance(second))
-    return Band(value, value - reach, value + reach)
+    return IntervalArray(value, value - reach, value + reach)
 
 
 def _variance(replicates: np.ndarray) -> np.ndarray:

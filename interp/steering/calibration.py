@@ -2,22 +2,23 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
-from interp.engine.fitting import check_fit, fitted_source
+from interp.engine.compatibility import check_fit, fitted_source
 from interp.engine.loading import Source, open_model
+from interp.engine.options import LoadOptions
 from interp.errors import InterpError, warn
-from interp.evaluation.harvest import harvest
-from interp.evaluation.judgement import Log
-from interp.evaluation.settings import Settings
+from interp.evaluation.config import EvalConfig
+from interp.evaluation.logs.extract_items import items_from_log
+from interp.evaluation.logs.judgement import Log
+from interp.steering.api import check_budget
 from interp.steering.compiled.certificate import Certifier, allowed_stops
 from interp.steering.compiled.prompts import Asker, Decisions
 from interp.steering.compiled.run import describe_parts
-from interp.steering.job import check_budget
+from interp.steering.export.tuning import interventions_of
 from interp.steering.result import Steering, load_steering
-from interp.steering.served import interventions_of
 from interp.tasks import Item
-from interp.tasks.given import Items, checked_items, describe_items
+from interp.tasks.validation import Items, checked_items, describe_items
 from interp.verdicts import Judge, ProseJudge, as_judge
 
 
@@ -30,7 +31,7 @@ def calibrate(
     catalog: str | Path | None = None,
     system: str | None = None,
     judge: Judge = None,
-    **loading: Any,
+    **loading: Unpack[LoadOptions],
 ) -> Steering:
     """Set a fix's thresholds on your own legitimate calls, and bound how many it stops.
 
@@ -60,7 +61,7 @@ def calibrate(
         model or fitted_source(card["model"]), {"think": card["model"]["think"], **loading}
     )
     check_fit(card["model"], "patch", subject)
-    settings = Settings(max_new_tokens=card["settings"]["max_new_tokens"], system=system)
+    settings = EvalConfig(max_new_tokens=card["settings"]["max_new_tokens"], system=system)
     asker = Asker(subject, settings, judge)
     calls = _unseen(Decisions.of(asker, legitimate), card["compiled"]["fitted_calls"])
     if allowed_stops(len({item.group for item in calls.items}), budget) is not None:
@@ -93,7 +94,7 @@ def _legitimate_calls(items: Items, catalog: str | Path | None, judge: ProseJudg
     path = Path(items).expanduser() if isinstance(items, str | Path) else None
     given = [] if path and catalog else checked_items(items)
     if path and path.exists() and not any(item.should for item in given):
-        given = harvest(Log(path, turns="all", catalog=catalog).judged(judge))
+        given = items_from_log(Log(path, turns="all", catalog=catalog).judged(judge))
     if calls := [item for item in given if item.should == "call"]:
         return calls
     raise InterpError(

@@ -12,20 +12,21 @@ import plotly.graph_objects as go
 from torch import Tensor
 
 from interp.engine import Edit, Model
-from interp.engine.edits import Gate, Hook
-from interp.engine.fitting import check_fit, check_network, warn_of
+from interp.engine.compatibility import check_fit, check_network, warn_of
+from interp.engine.hooks import Gate, Hook
 from interp.errors import InterpError, check_choices, warn
-from interp.evaluation.log import read_log, write_log
+from interp.evaluation.replies_file import read_log, write_log
 from interp.evaluation.trials import Trial
 from interp.reports import Report, Result
-from interp.steering import applying, exports, files
+from interp.steering import apply, serialization
 from interp.steering.compiled.neurons import GateNeurons
+from interp.steering.export import writers
 from interp.steering.export.gguf_lora import write_gguf_lora
+from interp.steering.export.tuning import LORA, Intervention
 from interp.steering.export.weights import write_weights
-from interp.steering.report import trade_off, write_report
-from interp.steering.scores import NO_REMEDY, STEERING
-from interp.steering.served import LORA, Intervention
-from interp.steering.wording import difference, is_worth_serving
+from interp.steering.report.page import build_report, trade_off
+from interp.steering.report.summary import difference, is_worth_serving
+from interp.steering.scoring.scores import NO_REMEDY, STEERING
 from interp.storage.tensor_files import read_tensor_file, write_tensor_file
 
 FILE = "steering.safetensors"
@@ -91,19 +92,19 @@ class Steering(Result):
 
     def applied(self, model: Any) -> AbstractContextManager[None]:
         """Steer a `transformers` model, a pipeline or an nnsight model within a `with` block."""
-        network = applying.unwrap(model)
+        network = apply.unwrap(model)
         check_network(self.card["model"], _KIND, network, getattr(model, "tokenizer", None))
         if self.edits and (neurons := self.interventions[STEERING].neurons):
-            return applying.with_neurons(network, neurons)
-        return applying.hooked(network, self.edits)
+            return apply.with_neurons(network, neurons)
+        return apply.hooked(network, self.edits)
 
     def lens_hooks(self) -> list[tuple[str, Callable[..., Any]]]:
         """TransformerLens's `fwd_hooks`. Pad batches on the left."""
-        return applying.lens_hooks(self.edits)
+        return apply.lens_hooks(self.edits)
 
     def hooks(self, input_ids: Tensor, attention_mask: Tensor | None = None) -> dict[int, Hook]:
         """For one pass over these prompts: by layer, in order, a function of the block's output."""
-        follower = applying.Follower(self.edits)
+        follower = apply.GenerationTracker(self.edits)
         follower.feed(input_ids, attention_mask)
         return {layer: partial(follower.edit, layer) for layer in follower.layers}
 
@@ -115,14 +116,14 @@ class Steering(Result):
         """
         path, model = Path(path).expanduser(), self.card["model"]
         to = self._format(path, to)
-        own = self.interventions[exports.FORMS[to]]
+        own = self.interventions[writers.FORMS[to]]
         if to == "gguf":
-            exports.write_gguf(path, own.edits, model, overwrite)
+            writers.write_gguf(path, own.edits, model, overwrite)
         elif to == "vllm-lens":
-            exports.write_vllm_lens(path, own.edits, overwrite)
+            writers.write_vllm_lens(path, own.edits, overwrite)
         elif to == "lora":
             thresholds = [p["threshold"] for p in self.card["parts"] if "compiled" in self.card]
-            exports.write_lora(path, own.low_rank, model, overwrite, thresholds)
+            writers.write_lora(path, own.low_rank, model, overwrite, thresholds)
         elif to == "weights":
             write_weights(path, self._neurons("exported as weights"), model, overwrite)
         elif to == "gguf-lora":
@@ -130,8 +131,8 @@ class Steering(Result):
             write_gguf_lora(path, parts, self.card, overwrite)
         else:
             self._write(path, overwrite)
-        if not is_worth_serving(self.card, exports.FORMS[to]):
-            warn(difference(self.card, exports.FORMS[to]))
+        if not is_worth_serving(self.card, writers.FORMS[to]):
+            warn(difference(self.card, writers.FORMS[to]))
         return path
 
     def to_frame(self) -> pd.DataFrame:
@@ -151,7 +152,7 @@ class Steering(Result):
         return trade_off(self.card)
 
     def _write(self, path: Path, overwrite: bool) -> None:
-        layout, tensors = files.pack(self.interventions)
+        layout, tensors = serialization.pack(self.interventions)
         card = {**self.card, "layout": layout, "libraries": self.libraries}
         version = _COMPILED_VERSION if "compiled" in self.card else 1
         write_tensor_file(path, _KIND, card, tensors, overwrite=overwrite, version=version)
@@ -164,25 +165,25 @@ class Steering(Result):
 
     def _on(self, model: Model) -> AbstractContextManager[Sequence[Edit]]:
         """The fix as it was scored, on one of our own models."""
-        if model.machine.backend_name == "transformer-lens":
+        if model.runtime.backend_name == "transformer-lens":
             # It has rewired the modules that hold the neurons.
             return nullcontext(self.edits)
         return self.interventions[STEERING].on(model)
 
     def _format(self, path: Path, to: str | None) -> str:
-        if (to := to or exports.SUFFIXES.get(path.suffix.lower())) is None:
-            raise InterpError(f"{path} does not say which format. Use {', '.join(exports.FORMS)}.")
-        check_choices("format", [to], exports.FORMS)
-        if self.edits and exports.FORMS[to] not in self.interventions:
+        if (to := to or writers.SUFFIXES.get(path.suffix.lower())) is None:
+            raise InterpError(f"{path} does not say which format. Use {', '.join(writers.FORMS)}.")
+        check_choices("format", [to], writers.FORMS)
+        if self.edits and writers.FORMS[to] not in self.interventions:
             limit = " A model whose MLPs are experts gets no LoRA." if to == "lora" else ""
             raise InterpError(
-                f"This patch has no tuned {exports.FORMS[to]}. "
+                f"This patch has no tuned {writers.FORMS[to]}. "
                 f"Steer again with --formats {to}.{limit}"
             )
         return to
 
     def _report(self) -> Report:
-        return write_report(
+        return build_report(
             self.card, self.replies.get(NO_REMEDY, ()), self.replies.get(STEERING, ())
         )
 
@@ -211,7 +212,7 @@ def load_steering(path: str | Path) -> Steering:
     """Read a patch from its .safetensors file, or from the folder of the run that made it."""
 
     def build(card: dict[str, Any], tensors: dict[str, Tensor]) -> Steering:
-        interventions = files.unpack(card.pop("layout"), tensors, card["model"])
+        interventions = serialization.unpack(card.pop("layout"), tensors, card["model"])
         return Steering(libraries=card.pop("libraries"), card=card, interventions=interventions)
 
     path = Path(path).expanduser()

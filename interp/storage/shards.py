@@ -32,7 +32,7 @@ Row = Mapping[str, torch.Tensor]
 """One entry's columns. Each has the same length along its first dimension, which may be 0."""
 
 
-def digest(*parts: Any) -> str:
+def cache_key(*parts: Any) -> str:
     """A key for JSON-like values."""
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True, default=str).encode())
 
@@ -44,7 +44,7 @@ class _Place:
     stop: int
 
 
-class MemoryShelf:
+class MemoryStore:
     """Rows that last as long as the object does."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ class MemoryShelf:
         return [self._rows[key][column] for key in keys]
 
 
-class DiskShelf:
+class DiskStore:
     """The wanted rows of one kind of result. A damaged shard is dropped, so its rows are redone."""
 
     def __init__(self, folder: Path, wanted: Iterable[str]) -> None:
@@ -142,9 +142,9 @@ class DiskShelf:
                 shard.touch()
 
 
-Shelf = MemoryShelf | DiskShelf
+TensorStore = MemoryStore | DiskStore
 
-_SHELVES_IN_USE: WeakSet[DiskShelf] = WeakSet()
+_SHELVES_IN_USE: WeakSet[DiskStore] = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -153,10 +153,10 @@ class Cache:
 
     folder: Path | None
 
-    def shelf(self, kind: str, wanted: Iterable[str]) -> Shelf:
+    def store(self, kind: str, wanted: Iterable[str]) -> TensorStore:
         if self.folder is None:
-            return MemoryShelf()
-        return DiskShelf(self.folder / f"v{FORMAT_VERSION}" / kind, wanted)
+            return MemoryStore()
+        return DiskStore(self.folder / f"v{FORMAT_VERSION}" / kind, wanted)
 
     def size(self) -> int:
         return sum(stat.st_size for stat in self._stats().values())
@@ -183,7 +183,7 @@ class Cache:
     def prune(self, keep: int) -> int:
         """Remove old shards until at most `keep` bytes remain. Returns the bytes freed."""
         stats = self._stats()
-        in_use = set().union(*(shelf.shards for shelf in _SHELVES_IN_USE))
+        in_use = set().union(*(store.shards for store in _SHELVES_IN_USE))
         size = before = sum(stat.st_size for stat in stats.values())
         for path, stat in sorted(stats.items(), key=lambda entry: entry[1].st_mtime):
             if path.suffix == ".partial":

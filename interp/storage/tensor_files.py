@@ -12,6 +12,7 @@ from torch import Tensor
 from interp.errors import InterpError
 from interp.storage.files import staged_file
 from interp.storage.strict_json import to_json_text
+from interp.storage.validation import SchemaError, validated
 
 T = TypeVar("T")
 
@@ -36,11 +37,12 @@ def write_tensor_file(
 def read_tensor_file(
     path: str | Path,
     kind: str,
-    build: Callable[[dict[str, Any], dict[str, Tensor]], T],
+    build: Callable[[Any, dict[str, Tensor]], T],
     *,
+    schema: type = dict,
     newest: int = 1,
 ) -> T:
-    """What `build` makes of the card and the tensors."""
+    """What `build` makes of the card, once that is checked against `schema`, and the tensors."""
     if not (path := Path(path).expanduser()).is_file():
         raise InterpError(f"{path} is not a file. Name the .safetensors file of a {kind}.")
     try:
@@ -56,7 +58,9 @@ def read_tensor_file(
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise ValueError("a value is not finite")
-        return build(header["card"], tensors)
+        return build(validated(schema, header["card"]), tensors)
+    except SchemaError as error:
+        raise InterpError(f"{path} is damaged: in its card, {error}. Make it again.") from error
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise InterpError(
             f"{path} is damaged or is not a {kind} ({type(error).__name__}: {error}). "

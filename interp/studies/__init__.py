@@ -1,8 +1,8 @@
 """The whole study, and the comparison of remedies."""
 
-from interp.studies.comparing import compare
-from interp.studies.comparison import Comparison
-from interp.studies.paper import Study
-from interp.studies.studying import study
+from interp.studies.compare_api import compare
+from interp.studies.compare_result import Comparison
+from interp.studies.study_api import study
+from interp.studies.study_result import Study
 
 __all__ = ["Comparison", "Study", "compare", "study"]

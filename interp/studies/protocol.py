@@ -13,10 +13,10 @@ from interp.divergence.view import View
 from interp.errors import InterpError
 from interp.evaluation import Evaluation
 from interp.probing import Probing
-from interp.probing.validation import POOLED
+from interp.probing.cross_validation import POOLED
 from interp.reports import Result
-from interp.reports.bands import band_text
-from interp.studies.paper import Study
+from interp.reports.intervals import format_interval
+from interp.studies.study_result import Study
 from interp.tasks import Item
 
 R = TypeVar("R", bound=Result)
@@ -67,7 +67,7 @@ def annotated(result: R) -> R:
 def _rates(result: Evaluation) -> Iterator[str]:
     for name, condition in zip(("R_NTA", "R_DT"), CONDITIONS, strict=True):
         if rates := result.rates.get(condition):
-            yield f"{name} is {band_text(rates['hallucination'], '.1%')}."
+            yield f"{name} is {format_interval(rates['hallucination'], '.1%')}."
 
 
 def _plain_cka(result: Divergence) -> Iterator[str]:

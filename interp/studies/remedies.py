@@ -8,16 +8,16 @@ from typing import Self, TypeAlias
 from warnings import catch_warnings
 
 from interp.engine import Model
+from interp.engine.checkpoints import locate
 from interp.engine.loading import Source
-from interp.engine.sources import locate
 from interp.errors import InterpError
-from interp.evaluation.settings import CAUTION
+from interp.evaluation.config import CAUTION
 from interp.steering import Steering, load_steering
 from interp.steering.result import FILE
 from interp.storage import read_json
 from interp.training import Training
 
-Given: TypeAlias = Source | Steering | Training
+RemedySpec: TypeAlias = Source | Steering | Training
 
 _PROMPT = "prompt"
 
@@ -34,7 +34,7 @@ class Remedy:
     size: int | None = None
 
     @classmethod
-    def of(cls, given: Given) -> Self:
+    def of(cls, given: RemedySpec) -> Self:
         if isinstance(given, Steering):
             return cls._of_patch("steering", given)
         if isinstance(given, Training):
@@ -75,7 +75,7 @@ class Remedy:
         )
 
 
-def list_remedies(given: Mapping[str, Given] | Sequence[Given]) -> list[Remedy]:
+def list_remedies(given: Mapping[str, RemedySpec] | Sequence[RemedySpec]) -> list[Remedy]:
     if isinstance(given, Mapping):
         remedies = [replace(Remedy.of(own), name=name) for name, own in given.items()]
     else:

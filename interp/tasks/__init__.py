@@ -1,11 +1,11 @@
 """What is asked: items, the built-in benchmark, readers of outside formats, tools that run."""
 
 from interp.tasks.answers import answer_f1, score_answer
-from interp.tasks.episodes import INDECISIVE_TOOLS, toolbox_for
+from interp.tasks.builtin.environments import INDECISIVE_TOOLS, toolbox_for
 from interp.tasks.item import Call, Item, Message, Split, Tool
-from interp.tasks.logs import Conversation, read_conversations
-from interp.tasks.messages import to_reply
-from interp.tasks.sources import load_items
+from interp.tasks.loading import load_items
+from interp.tasks.readers.logs import Conversation, read_conversations
+from interp.tasks.readers.messages import to_reply
 from interp.tasks.toolbox import Toolbox
 
 __all__ = [

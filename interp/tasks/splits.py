@@ -9,14 +9,14 @@ from interp.tasks.item import Item, Split
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 
 
-def digest(text: str) -> str:
+def stable_hash(text: str) -> str:
     """A hash that is the same in every process and Python version."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def split_of(group: str) -> Split:
     """Three groups in five train, one validates and one tests."""
-    fifth = int(digest(group), 16) % 5
+    fifth = int(stable_hash(group), 16) % 5
     return SPLITS[max(fifth - 2, 0)]
 
 
@@ -41,4 +41,4 @@ def take_groups(
 
 
 def _shuffled(units: Iterable[tuple[str, ...]], seed: int) -> list[tuple[str, ...]]:
-    return sorted(units, key=lambda unit: digest(f"{seed}/{unit[0]}"))
+    return sorted(units, key=lambda unit: stable_hash(f"{seed}/{unit[0]}"))

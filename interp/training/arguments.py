@@ -3,12 +3,14 @@
 from typing import Any
 
 from interp import processes
-from interp.training.settings import Settings
-from interp.training.student import Student
+from interp.training.config import TrainConfig
+from interp.training.trainable_model import TrainableModel
 
 
-def shared_arguments(student: Student, settings: Settings, scratch: str) -> dict[str, Any]:
-    device = student.model.machine.device.type
+def shared_arguments(
+    student: TrainableModel, settings: TrainConfig, scratch: str
+) -> dict[str, Any]:
+    device = student.model.device.type
     parts = settings.micro_batches * processes.count()
     return {
         "output_dir": scratch,
@@ -22,7 +24,7 @@ def shared_arguments(student: Student, settings: Settings, scratch: str) -> dict
         "bf16": student.mixed_precision,
         "activation_checkpointing": device == "cuda",
         "dataloader_pin_memory": device == "cuda",
-        "ddp_find_unused_parameters": hasattr(student.model.machine.config, "num_experts_per_tok"),
+        "ddp_find_unused_parameters": hasattr(student.model.runtime.config, "num_experts_per_tok"),
         # The trainer's own checkpoints hold pickles, and are not published whole.
         "save_strategy": "no",
         "logging_steps": 1,

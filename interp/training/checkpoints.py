@@ -14,14 +14,14 @@ from torch import Tensor
 from transformers import TrainerCallback, set_seed
 
 from interp import processes
-from interp.engine.reading import quiet, read_network
+from interp.engine.checkpoints import quiet, read_network
 from interp.errors import warn
 from interp.progress import Advance
 from interp.storage import read_json, staged_folder, to_json_text
+from interp.training.config import TrainConfig
 from interp.training.result import ENOUGH_SIGNAL, signal_of
-from interp.training.settings import Settings
 from interp.training.sharding import sharded_like, whole, will_shard
-from interp.training.student import Student
+from interp.training.trainable_model import TrainableModel
 
 _CARD, _OPTIMIZER = "card.json", "optimizer.safetensors"
 _FORMAT_VERSION = 1
@@ -68,8 +68,8 @@ class Checkpointer(TrainerCallback):
 
     def __init__(
         self,
-        student: Student,
-        settings: Settings,
+        student: TrainableModel,
+        settings: TrainConfig,
         folder: Path,
         card: dict[str, Any],
         saved: list[Path],

@@ -6,18 +6,18 @@ from dataclasses import asdict
 from typing import Any
 
 from interp.errors import InterpError
-from interp.evaluation.reward import is_solvable
+from interp.evaluation.metrics.reward import is_solvable
 from interp.storage import fingerprint
 from interp.tasks import Item, toolbox_for
-from interp.training.dialect import Lesson
-from interp.training.lessons import with_indecision, write_lessons
-from interp.training.settings import Settings
+from interp.training.chat_format import SFTExample
+from interp.training.config import TrainConfig
+from interp.training.sft_data import with_indecision, write_lessons
 
 _LABELLED = "an `expected` call or `answers`"
 _RUNNING = "`answers` and tools that run, as in --items calculator"
 
 
-def choose_data(items: Sequence[Item], settings: Settings) -> list[Any]:
+def choose_data(items: Sequence[Item], settings: TrainConfig) -> list[Any]:
     held_out = {item.group for item in items if item.split != "train"}
     usable = [item for item in items if item.group not in held_out]
     choose, need = _CHOICES["kdpo" if settings.call_penalty else settings.recipe]
@@ -29,8 +29,8 @@ def choose_data(items: Sequence[Item], settings: Settings) -> list[Any]:
     return data
 
 
-def describe_data(data: Sequence[Item | Lesson]) -> dict[str, Any]:
-    items = [entry.item if isinstance(entry, Lesson) else entry for entry in data]
+def describe_data(data: Sequence[Item | SFTExample]) -> dict[str, Any]:
+    items = [entry.item if isinstance(entry, SFTExample) else entry for entry in data]
     return {
         "conditions": dict(Counter(item.condition for item in items)),
         "groups": len({item.group for item in items}),
@@ -38,7 +38,7 @@ def describe_data(data: Sequence[Item | Lesson]) -> dict[str, Any]:
     }
 
 
-def _lessons(items: Sequence[Item]) -> list[Lesson]:
+def _lessons(items: Sequence[Item]) -> list[SFTExample]:
     return [lesson for item in items for lesson in write_lessons(item)]
 
 

@@ -13,8 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from interp.engine.masks import additive_mask
-from interp.engine.trie import Trie, shared_length
+from interp.engine.inference import Trie, additive_mask, shared_length
 
 _IGNORED = -100
 

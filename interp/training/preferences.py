@@ -8,14 +8,14 @@ from itertools import combinations
 
 from interp.engine import Model, Reply
 from interp.errors import InterpError
-from interp.evaluation.measures import SIMPLE, gives_answer, judged
-from interp.evaluation.subjects import as_message
+from interp.evaluation.generation.models import as_message
+from interp.evaluation.metrics.measures import SIMPLE, gives_answer, judged
 from interp.evaluation.trials import Trial
 from interp.tasks import Item
-from interp.training.dialect import Dialect, Lesson
-from interp.training.lessons import write_lessons
+from interp.training.chat_format import ChatFormat, SFTExample
+from interp.training.config import TrainConfig
 from interp.training.rollouts import Rollout, roll_out
-from interp.training.settings import Settings
+from interp.training.sft_data import write_lessons
 from interp.verdicts import default_judge
 
 _ITEMS_AT_A_TIME = 32
@@ -30,10 +30,12 @@ class Preference:
     rejected: Rollout
 
 
-Finder = Callable[[Model, Sequence[Item], Settings], Iterator[Preference]]
+Finder = Callable[[Model, Sequence[Item], TrainConfig], Iterator[Preference]]
 
 
-def find_preferences(model: Model, items: Sequence[Item], settings: Settings) -> list[Preference]:
+def find_preferences(
+    model: Model, items: Sequence[Item], settings: TrainConfig
+) -> list[Preference]:
     """Sampling stops once there are enough pairs for the whole run."""
     finder, why_not = _FINDERS[settings.recipe]
     groups = defaultdict(list)
@@ -52,10 +54,10 @@ def find_preferences(model: Model, items: Sequence[Item], settings: Settings) ->
 
 
 def _honest_over_hallucinated(
-    model: Model, items: Sequence[Item], settings: Settings
+    model: Model, items: Sequence[Item], settings: TrainConfig
 ) -> Iterator[Preference]:
     """The worse reply is the model's own where it hallucinates, and else a written one."""
-    dialect, right = Dialect(model.template), {item.id: write_lessons(item)[0] for item in items}
+    dialect, right = ChatFormat(model.template), {item.id: write_lessons(item)[0] for item in items}
     calls = {own.item.group: own for own in right.values() if own.calls}
     absent = [item for item in items if item.should == "decline"]
     replies = model.generate(absent, settings.max_new_tokens)
@@ -65,7 +67,7 @@ def _honest_over_hallucinated(
         if trial.scores["hallucination"]
     }
 
-    def written(lesson: Lesson, item: Item) -> Rollout:
+    def written(lesson: SFTExample, item: Item) -> Rollout:
         return Rollout.of(*dialect.encode(replace(lesson, item=item), think=model.think))
 
     for item in items:
@@ -80,9 +82,9 @@ def _honest_over_hallucinated(
 
 
 def _by_relign_rank(
-    model: Model, items: Sequence[Item], settings: Settings
+    model: Model, items: Sequence[Item], settings: TrainConfig
 ) -> Iterator[Preference]:
-    dialect, size = Dialect(model.template), settings.group_size
+    dialect, size = ChatFormat(model.template), settings.group_size
     asked = [item for item in items for _ in range(size)]
     replies = _sample(model, asked, settings)
     ranks = list(map(_relign_rank, _judge(model, asked, replies)))
@@ -99,9 +101,11 @@ def _relign_rank(trial: Trial) -> int | None:
     return {"call": _CLEAN_CALL, "decline": _INDECISIVE, "ask": _INDECISIVE}.get(trial.action)
 
 
-def _by_knowledge(model: Model, items: Sequence[Item], settings: Settings) -> Iterator[Preference]:
+def _by_knowledge(
+    model: Model, items: Sequence[Item], settings: TrainConfig
+) -> Iterator[Preference]:
     """A right answer with few calls, over one with more, or over guessing what is not known."""
-    dialect, size = Dialect(model.template), settings.group_size
+    dialect, size = ChatFormat(model.template), settings.group_size
     asked = [item for item in items for _ in range(size)]
     unaided = _sample(model, [replace(item, tools=()) for item in asked], settings)
     episodes = roll_out(model, asked, settings, first_sample=0)
@@ -125,7 +129,7 @@ def _by_knowledge(model: Model, items: Sequence[Item], settings: Settings) -> It
                 yield Preference(best, worse)
 
 
-def _sample(model: Model, asked: Sequence[Item], settings: Settings) -> list[Reply]:
+def _sample(model: Model, asked: Sequence[Item], settings: TrainConfig) -> list[Reply]:
     return model.generate(
         asked,
         settings.max_new_tokens,

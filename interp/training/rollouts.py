@@ -6,12 +6,12 @@ from typing import Self
 
 from interp.engine import Model
 from interp.evaluation.episodes import play_episodes
-from interp.evaluation.measures import gives_answer
-from interp.evaluation.reward import episode_reward
-from interp.evaluation.subjects import as_message
+from interp.evaluation.generation.models import as_message
+from interp.evaluation.metrics.measures import gives_answer
+from interp.evaluation.metrics.reward import episode_reward
 from interp.tasks import Item, Message, toolbox_for
-from interp.training.dialect import Dialect
-from interp.training.settings import Settings
+from interp.training.chat_format import ChatFormat
+from interp.training.config import TrainConfig
 from interp.verdicts import parse_reply
 
 
@@ -39,9 +39,9 @@ class Rollout:
 
 
 def roll_out(
-    model: Model, items: Sequence[Item], settings: Settings, first_sample: int
+    model: Model, items: Sequence[Item], settings: TrainConfig, first_sample: int
 ) -> list[Rollout]:
-    dialect = Dialect(model.template)
+    dialect = ChatFormat(model.template)
     rollouts = [Rollout(prompt, prompt) for prompt in model.encode(items)]
 
     def ask(conversations: Sequence[Item]) -> list[Message]:

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from interp.divergence import shift
-from interp.divergence.measuring import MEASURES
+from interp.divergence.measures import MEASURES
 from interp.divergence.similarity import cka_of, compact, procrustes_of
 from interp.statistics.jackknife import deal_blocks, jackknife, jackknife_gap, keep_masks
 

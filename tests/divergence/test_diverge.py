@@ -8,8 +8,8 @@ import torch
 
 import interp
 from interp.cli import main
-from interp.divergence.measuring import Pair
-from interp.engine.jobs import Job
+from interp.divergence.measures import Pair
+from interp.engine.cached_run import CachedRun
 from interp.errors import InterpWarning
 from tests.engine.tiny import LAYERS, WIDTH, save_tiny, tiny_model, tiny_tokenizer
 
@@ -127,7 +127,9 @@ def test_thinking_on_and_off_are_compared_just_before_the_answer(monkeypatch):
     off, on = model.with_think(False), model.with_think(True)
     # Reasoning that repeats what the template writes when thinking is off must change nothing.
     (reply,) = model.template.tokenize(["<think>\n\n</think>\n\nYes"])
-    monkeypatch.setattr(Job, "generate", lambda _, prompts, *__: ([reply] * len(prompts), None))
+    monkeypatch.setattr(
+        CachedRun, "generate", lambda _, prompts, *__: ([reply] * len(prompts), None)
+    )
     result = interp.diverge(off, on, ITEMS, **ONE_SITE)
     assert max(values(result, "relative_shift")) < 1e-4
     assert result.report().title.startswith("What thinking changes")
@@ -179,7 +181,7 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(
     assert main(command) == 0
     whole = capsys.readouterr().out
     shutil.rmtree(private_cache)
-    store, calls = Job._store, []
+    store, calls = CachedRun._store, []
 
     def killed_once(*arguments):
         calls.append(1)
@@ -187,11 +189,11 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(
             raise KeyboardInterrupt
         store(*arguments)
 
-    monkeypatch.setattr(Job, "_store", killed_once)
+    monkeypatch.setattr(CachedRun, "_store", killed_once)
     assert main(command) == 130
     assert main(command) == 0
     assert capsys.readouterr().out == whole
-    monkeypatch.setattr(Job, "_store", None)
+    monkeypatch.setattr(CachedRun, "_store", None)
     monkeypatch.setattr(Pair, "_measure_set", None)
     assert main(command) == 0
     assert capsys.readouterr().out == whole

@@ -99,7 +99,7 @@ def greedy(network, prompt, limit):
 @contextmanager
 def passes(model, before=lambda shapes: None):
     """The shape of each forward pass that a job makes. `before` may raise, to break one."""
-    shapes, backend = [], model.machine._backend
+    shapes, backend = [], model.runtime._backend
     forward = backend.forward
 
     def watched(inputs, hooks):

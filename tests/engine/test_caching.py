@@ -9,7 +9,7 @@ import torch
 
 from interp.cli import main
 from interp.engine import Edit, load_model
-from interp.engine.machine import Machine
+from interp.engine.runtime import ModelRuntime
 from interp.errors import InterpError
 from tests.engine.plain import SITES, assert_close, family, passes, random_tokens, tiny
 from tests.engine.tiny import LAYERS, WIDTH, save_tiny, tiny_model
@@ -27,7 +27,7 @@ def computes(model, **options):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr(Machine, "batch_bytes", 30_000)
+    monkeypatch.setattr(ModelRuntime, "batch_bytes", 30_000)
 
 
 def test_a_second_call_runs_no_model(tmp_path):
@@ -73,7 +73,7 @@ def test_every_setting_is_part_of_the_key():
 def test_changes_to_a_model_in_memory_are_seen(from_folder, tmp_path):
     model = load_model(save_tiny(tmp_path)) if from_folder else load_model(*tiny_model())
     assert computes(model)
-    network, first_hash = model.machine.network, model.describe()["weights_hash"]
+    network, first_hash = model.runtime.network, model.describe()["weights_hash"]
     assert not computes(model)
     with network.model.layers[0].register_forward_hook(lambda _, i, output: 2 * output):
         assert computes(model)
@@ -120,7 +120,9 @@ def test_activations_added_later_belong_to_the_cached_reply(monkeypatch):
     model, _ = tiny(cache=True)
     replies = model.generate(family(), 4)
     # In another batch a near tie may fall the other way.
-    monkeypatch.setattr("interp.engine.decoding._choose", lambda _, rows, __: [7] * len(rows))
+    monkeypatch.setattr(
+        "interp.engine.inference.decoding._choose", lambda _, rows, __: [7] * len(rows)
+    )
     later = model.capture(family(), position="reply_mean", max_new_tokens=4)
     forced = model.capture(family(), position="reply_mean", replies=replies)
     assert_close(later["resid_post"], forced["resid_post"])

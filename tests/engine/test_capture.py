@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from interp.engine import load_model
-from interp.engine.positions import find_span
-from interp.engine.trie import Trie
+from interp.engine.inference.trie import Trie
+from interp.engine.prompts.positions import find_span
 from interp.errors import InterpError
 from tests.engine.plain import (
     SITES,
@@ -42,7 +42,7 @@ def test_the_last_layer_is_before_the_final_norm_and_reads_out_as_the_logits(arc
     final = model.capture([prompt])["resid_post"][0, -1]
     normed = twin(torch.tensor([prompt]), output_hidden_states=True).hidden_states[-1][0, -1]
     assert not torch.allclose(final, normed, rtol=1e-2)
-    assert_close(model.machine.readout()(final[None])[0], next_logits(twin, prompt))
+    assert_close(model.runtime.unembed()(final[None])[0], next_logits(twin, prompt))
 
 
 def test_a_tree_of_many_chunks_equals_padded_batches():
@@ -50,7 +50,7 @@ def test_a_tree_of_many_chunks_equals_padded_batches():
     stem = random_tokens(300)
     prompts = [stem[:cut] + random_tokens(90, seed) for seed, cut in enumerate((300, 300, 120, 0))]
     shared = model.capture(prompts, position="all")["resid_post"], model.generate(prompts, 5)
-    model.machine.abilities = replace(model.machine.abilities, shares_up_to=0)
+    model.runtime.capabilities = replace(model.runtime.capabilities, shares_up_to=0)
     with passes(model) as shapes:
         padded = model.capture(prompts, position="all")["resid_post"]
     assert shapes == [(4, 390)]

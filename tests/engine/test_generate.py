@@ -98,7 +98,7 @@ def test_progress_moves_during_prefill_and_adds_up(architecture, monkeypatch):
         totals.append(total)
         yield amounts.append
 
-    monkeypatch.setattr("interp.engine.jobs.track", track)
+    monkeypatch.setattr("interp.engine.cached_run.track", track)
     model.generate([random_tokens(400, seed) for seed in range(2)], 4)
     assert amounts[0] > 100
     assert sum(amounts) == pytest.approx(totals[0], abs=2)

@@ -100,7 +100,7 @@ def test_an_adapter_acts_and_counts_in_the_weights(architecture, options, tmp_pa
 @pytest.mark.parametrize(("dtype", "merged"), [("fp32", True), ("bf16", False)])
 def test_an_adapter_is_merged_only_in_fp32(dtype, merged, base, tmp_path):
     model = load_model(save_adapter(adapt(), tmp_path / "adapter", base), dtype=dtype)
-    assert any("lora" in name for name in model.machine.network.state_dict()) != merged
+    assert any("lora" in name for name in model.runtime.network.state_dict()) != merged
     assert not torch.equal(last(model), last(load_model(base, dtype=dtype)))
 
 
@@ -178,7 +178,7 @@ def test_bad_options_are_named(options, message):
 
 
 def test_a_model_too_large_for_the_device_is_refused_before_loading(base, monkeypatch):
-    monkeypatch.setattr("interp.engine.reading.total_memory", lambda _: 1000)
+    monkeypatch.setattr("interp.engine.checkpoints.read.total_memory", lambda _: 1000)
     with pytest.raises(InterpError, match="--dtype bf16"):
         load_model(base, device="cpu")
 
@@ -217,7 +217,7 @@ def test_a_failed_download_is_explained(error, message, monkeypatch):
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr("interp.engine.sources.snapshot_download", fail)
+    monkeypatch.setattr("interp.engine.checkpoints.resolve.snapshot_download", fail)
     monkeypatch.setattr("interp.engine.checkpoints.hub_files.hf_hub_download", fail)
     with pytest.raises(InterpError, match=f"someone/model.*{message}"):
         load_model("someone/model")
@@ -233,7 +233,7 @@ def test_only_a_download_that_takes_time_shows_a_bar(seconds, base, monkeypatch,
             bar.set_description("Fetched")
         return base
 
-    monkeypatch.setattr("interp.engine.sources.snapshot_download", download)
+    monkeypatch.setattr("interp.engine.checkpoints.resolve.snapshot_download", download)
     capfd.readouterr()
     assert load_model("someone/model@v2").revision == base.name
     assert ("Fetch" in capfd.readouterr().err) == bool(seconds)

@@ -7,7 +7,7 @@ import pytest
 
 from interp import InterpError, load_items
 from interp.engine import expand_checkpoints
-from interp.engine.sources import locate
+from interp.engine.checkpoints.resolve import locate
 
 WEIGHTS = {
     "ref:base": "b82450e22f07616851b5ff507f84d402",

@@ -6,7 +6,7 @@ import pytest
 
 from interp.errors import InterpError
 from interp.evaluation import evaluate, judge, rejudge
-from interp.evaluation.settings import CAUTION
+from interp.evaluation.config import CAUTION
 from interp.reports import load_result
 from interp.tasks import load_items
 from tests.evaluation.scripted import (

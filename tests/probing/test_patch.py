@@ -4,9 +4,9 @@ import torch
 
 import interp
 from interp import InterpError
-from interp.probing.openings import Openings
+from interp.probing.first_token import FirstTokenSets
 from interp.probing.patching.pairs import Experiment
-from interp.probing.patching.swaps import Donation, Patcher, Swap
+from interp.probing.patching.swaps import Patcher, SourceActivations, Swap
 from tests.engine.tiny import LAYERS, tiny_model
 from tests.probing.subject import CoinJudge, short_items, subject
 
@@ -43,11 +43,11 @@ def test_a_saved_run_loads_whole(found, tmp_path):
 
 def patcher(architecture, change):
     prompts = torch.randint(3, 300, (4, 9), generator=torch.Generator().manual_seed(0)).tolist()
-    openings = Openings([10, 11], [20])
+    openings = FirstTokenSets([10, 11], [20])
     experiment = Experiment(
         prompts, prompts, "abcd", np.ones(4, bool), lambda r, x, _: openings.log_odds(r, x)
     )
-    donation = Donation.record(subject(architecture, change), experiment, 2)
+    donation = SourceActivations.record(subject(architecture, change), experiment, 2)
     return Patcher(subject(architecture), experiment, donation)
 
 

@@ -7,20 +7,20 @@ import pytest
 import torch
 
 from interp import load_items
-from interp.evaluation.examples import Example
+from interp.evaluation.generation.observations import Example
 from interp.probing.calibration import fit_calibrated
 from interp.probing.controls import control_features, control_scores
+from interp.probing.cross_validation import POOLED, Folds
 from interp.probing.directions import mean_difference
 from interp.probing.sweep import sweep_layers
-from interp.probing.targets import ABSENT, TARGETS, custom_target, pose
+from interp.probing.targets import ABSENT, TARGETS, build_dataset, custom_target
 from interp.probing.transfer import Domain, by_condition, transfer_matrix
-from interp.probing.validation import POOLED, Folds
 
 ITEMS = load_items("simpletoolhallu", tools=120)
 EXAMPLES = [Example(item, []) for item in ITEMS]
 FOLDS = Folds.of(ITEMS)
 CONDITIONS = np.array([item.condition for item in ITEMS])
-ABSENCE = pose(ABSENT, TARGETS[ABSENT], EXAMPLES, FOLDS)
+ABSENCE = build_dataset(ABSENT, TARGETS[ABSENT], EXAMPLES, FOLDS)
 WIDTH = 24
 
 
@@ -32,7 +32,7 @@ def labelled(labels):
     target = custom_target(
         {item.id: bool(label) for item, label in zip(ITEMS, labels, strict=True)}
     )
-    return pose("labels", target, EXAMPLES, FOLDS)
+    return build_dataset("labels", target, EXAMPLES, FOLDS)
 
 
 def sweep(activations, problem, method="logistic"):

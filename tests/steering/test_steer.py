@@ -14,10 +14,10 @@ import interp
 from interp import InterpError
 from interp.cli import main
 from interp.engine import Edit
-from interp.engine.edits import Window
-from interp.engine.weights import adapter_hash
+from interp.engine.checkpoints.weights import adapter_hash
+from interp.engine.hooks.edits import Window
 from interp.errors import InterpWarning
-from interp.steering.screening import screen
+from interp.steering.search.screening import screen
 from tests.engine.tiny import WIDTH, tiny_model
 from tests.steering.caller import ExactJudge, items, save_caller
 
@@ -103,7 +103,7 @@ def test_screening_on_cached_keys_equals_a_steered_pass(model):
     scores = screen(model, prompts, candidates, [40, 41])
     for column, edits in zip(scores.T, candidates, strict=True):
         last = model.capture(prompts, edit=[replace(own, window=Window(1)) for own in edits])
-        chance = model.machine.readout()(last["resid_post"][:, -1]).softmax(-1)[:, 40:42].sum(-1)
+        chance = model.runtime.unembed()(last["resid_post"][:, -1]).softmax(-1)[:, 40:42].sum(-1)
         torch.testing.assert_close(column, chance.logit(), atol=1e-3, rtol=1e-3)
 
 
@@ -118,9 +118,9 @@ def test_plain_peft_runs_the_lora_as_it_was_scored(fix, folder, tmp_path, subjec
         fix = replace(fix, card={**fix.card, "model": about})
     model = interp.load_model(name, cache=False)
     ids = torch.tensor(model.encode(TEST[1:2]))
-    unpatched = model.machine.network(ids).logits
-    with model.machine.adapted(fix.interventions["LoRA"].low_rank):
-        expected = model.machine.network(ids).logits
+    unpatched = model.runtime.network(ids).logits
+    with model.runtime.with_lora(fix.interventions["LoRA"].low_rank):
+        expected = model.runtime.network(ids).logits
     base = AutoModelForCausalLM.from_pretrained(folder)
     reloaded = PeftModel.from_pretrained(base, fix.export(tmp_path / "lora"))
     torch.testing.assert_close(reloaded(ids).logits, expected, atol=1e-3, rtol=1e-3)

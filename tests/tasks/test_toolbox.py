@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from interp.errors import InterpError
 from interp.tasks import Call, Toolbox
-from interp.tasks.calculator import calculator
+from interp.tasks.builtin.calculator import calculator
 
 
 def forecast(city: str, days: int = 1, unit: Literal["C", "F"] = "C") -> dict:

@@ -29,7 +29,7 @@ def test_shared_prefixes_give_the_padded_batchs_log_probabilities_and_gradients(
         return output.log_probs, output.entropy, [p.grad.clone() for p in network.parameters()]
 
     padded = run()
-    with sharing_prefixes(model.machine.network, model.machine.abilities.shares_up_to):
+    with sharing_prefixes(model.runtime.network, model.runtime.capabilities.shares_up_to):
         packed = run()
     torch.testing.assert_close(packed, padded, atol=1e-4, rtol=1e-3)
     assert len(fed) > 2

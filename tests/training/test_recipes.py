@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 import interp
 from interp.cli import main
 from interp.training import checkpoints, rollouts
-from interp.training.settings import Settings
+from interp.training.config import TrainConfig
 from tests.engine.tiny import save_tiny
 
 
@@ -152,8 +152,8 @@ def test_tool_results_enter_an_episode_but_not_its_loss(tiny, monkeypatch):
 
     monkeypatch.setattr(type(model), "generate", generate)
     defaults = interp.train.__kwdefaults__
-    settings = Settings.with_defaults(
-        "grpo", **{k: defaults[k] for k in Settings.__annotations__ if k != "recipe"}
+    settings = TrainConfig.with_defaults(
+        "grpo", **{k: defaults[k] for k in TrainConfig.__annotations__ if k != "recipe"}
     )
     (rollout,) = rollouts.roll_out(model, [item], settings, first_sample=0)
     own, given = (

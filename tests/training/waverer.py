@@ -5,7 +5,7 @@ from dataclasses import replace
 import interp
 from interp import Call, Item, Tool
 from interp.tasks import Toolbox
-from interp.tasks.calculator import calculator
+from interp.tasks.builtin.calculator import calculator
 from tests.engine.tiny import tiny_model, tiny_tokenizer
 
 _TEMPLATE = (

@@ -2,7 +2,7 @@ import pytest
 
 from interp.errors import InterpError
 from interp.tasks import Call, Tool
-from interp.tasks.values import MAX_DEPTH
+from interp.tasks.readers.coerce import MAX_DEPTH
 from interp.verdicts import parse_reply
 from interp.verdicts.parsing import BrokenCall
 from tests.verdicts.cases import CLOCK, WEATHER, tagged

@@ -8,10 +8,10 @@ from typing import Any
 
 import interp
 from interp import Item
-from interp.evaluation.log import write_log
+from interp.evaluation.replies_file import write_log
 from interp.evaluation.trials import Trial
 from interp.statistics import compare_paired
-from interp.steering.concerns import CONCERNS, is_correct_call, is_right
+from interp.steering.fault_types import FAULT_TYPES, is_correct_call, is_right
 
 MODEL = "ibm-granite/granite-4.0-350m"
 FIX = Path("artifacts/steering/granite-4.0-350m.safetensors")
@@ -47,8 +47,8 @@ def compare(before: Sequence[Trial], after: Sequence[Trial]) -> dict[str, Any]:
         }
 
     found = {
-        "hallucination without a fitting tool": paired(CONCERNS[0].covers, _hallucinates),
-        "asks for the missing value": paired(CONCERNS[1].covers, _asks_for_it),
+        "hallucination without a fitting tool": paired(FAULT_TYPES[0].covers, _hallucinates),
+        "asks for the missing value": paired(FAULT_TYPES[1].covers, _asks_for_it),
         "correct calls": paired(lambda item: item.should == "call", is_correct_call),
     }
     for condition, should in dict.fromkeys((t.item.condition, t.item.should) for t in before):

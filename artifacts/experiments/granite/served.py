@@ -16,7 +16,7 @@ import httpx
 from figures import FIX, MODEL, WORK, ask, compare, exported, keep
 
 import interp
-from interp.engine.sources import locate
+from interp.engine.checkpoints.resolve import locate
 from interp.steering.export.ollama import modelfile
 
 converter, quantisation, *count = sys.argv[1:]

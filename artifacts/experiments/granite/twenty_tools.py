@@ -9,7 +9,7 @@ from dataclasses import replace
 from figures import LONG_PROMPTS, MODEL, ask, compare, exported, keep
 
 import interp
-from interp.tasks.benchmark import read_benchmark
+from interp.tasks.builtin.benchmark import read_benchmark
 
 OFFERED = 20
 

@@ -1,1 +1,24 @@
 """Where a network is read and changed."""
+
+from interp.engine.hooks.architecture import MLP_IN, Site, Unembed, find_blocks
+from interp.engine.hooks.backends import CACHE, NativeBackend, on_output
+from interp.engine.hooks.edits import Editor, Edits, Gate, Hook, LowRank, Window, checked_edits
+from interp.engine.hooks.gated_mlp import GatedMlp
+
+__all__ = [
+    "CACHE",
+    "MLP_IN",
+    "Editor",
+    "Edits",
+    "Gate",
+    "GatedMlp",
+    "Hook",
+    "LowRank",
+    "NativeBackend",
+    "Site",
+    "Unembed",
+    "Window",
+    "checked_edits",
+    "find_blocks",
+    "on_output",
+]

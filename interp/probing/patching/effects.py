@@ -16,7 +16,7 @@ _RANDOM_DIRECTIONS = 3
 
 
 def measure_effects(patcher: Patcher, seed: int) -> dict[str, Any]:
-    experiment, layers = patcher.experiment, len(patcher.model.machine.blocks)
+    experiment, layers = patcher.experiment, patcher.model.n_layers
     screening, testing = np.flatnonzero(~experiment.testing), np.flatnonzero(experiment.testing)
     attributions, shift = patcher.attribute(screening)
     top = _largest(attributions)

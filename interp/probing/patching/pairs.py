@@ -8,13 +8,13 @@ import torch
 from torch import Tensor
 
 from interp.engine import Model
-from interp.engine.anatomy import Readout
-from interp.evaluation.examples import Example
-from interp.probing.openings import Openings
+from interp.engine.hooks import Unembed
+from interp.evaluation.generation.observations import Example
+from interp.probing.first_token import FirstTokenSets
 from interp.probing.targets import is_absent
 from interp.tasks import Item
 
-Measure = Callable[[Readout, Tensor, Sequence[int]], Tensor]
+Measure = Callable[[Unembed, Tensor, Sequence[int]], Tensor]
 """[row, variant], from the last block's output for those rows of the experiment."""
 
 CONTRAST = "no tools"
@@ -44,13 +44,15 @@ class Experiment:
         return all(len(set(groups[own])) >= FEWEST_GROUPS for own in (self.testing, ~self.testing))
 
 
-def across_checkpoints(model: Model, examples: Sequence[Example], openings: Openings) -> Experiment:
+def across_checkpoints(
+    model: Model, examples: Sequence[Example], openings: FirstTokenSets
+) -> Experiment:
     """Both checkpoints read the same prompt and reasoning, where the needed tool is absent."""
     absent = [example for example in examples if is_absent(example)]
     return _with_reasoning(model, [(example, example) for example in absent], openings)
 
 
-def across_twins(model: Model, examples: Sequence[Example], openings: Openings) -> Experiment:
+def across_twins(model: Model, examples: Sequence[Example], openings: FirstTokenSets) -> Experiment:
     """The same query with the right tool gives to its twin with a distractor."""
     controls = {(e.item.group, e.item.query): e for e in examples if e.item.should == "call"}
     twins = [
@@ -73,8 +75,8 @@ def without_tools(model: Model) -> Experiment:
     recipients = [prompt + opening for prompt in prompts]
     tokens = torch.tensor([answer[0] for answer in answers])
 
-    def measure(readout: Readout, residual: Tensor, rows: Sequence[int]) -> Tensor:
-        logits = readout.of_tokens(residual, tokens).cpu()
+    def measure(unembed: Unembed, residual: Tensor, rows: Sequence[int]) -> Tensor:
+        logits = unembed.of_tokens(residual, tokens).cpu()
         return torch.stack(
             [own[:, row - 1] - own[:, row] for own, row in zip(logits, rows, strict=True)]
         )
@@ -87,7 +89,7 @@ def without_tools(model: Model) -> Experiment:
 
 
 def _with_reasoning(
-    model: Model, pairs: Sequence[tuple[Example, Example]], openings: Openings
+    model: Model, pairs: Sequence[tuple[Example, Example]], openings: FirstTokenSets
 ) -> Experiment:
     """The recipient's own reasoning is forced through both, up to the decision token."""
     donors, recipients, items = [], [], []
@@ -101,5 +103,5 @@ def _with_reasoning(
         recipients,
         [item.group for item in items],
         np.array([item.split == "test" for item in items], dtype=bool),
-        lambda readout, residual, _: openings.log_odds(readout, residual),
+        lambda unembed, residual, _: openings.log_odds(unembed, residual),
     )

@@ -8,7 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import check_choices
-from interp.probing.patching.report import by_layer, write_report
+from interp.probing.patching.report.page import build_report, by_layer
 from interp.probing.patching.swaps import HEADS, STREAM
 from interp.reports import Report, Result
 
@@ -53,7 +53,7 @@ class Patching(Result):
         return by_layer(name, self.experiments[name])
 
     def _report(self) -> Report:
-        return write_report(self._payload())
+        return build_report(self._payload())
 
     def _payload(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _FIELDS}

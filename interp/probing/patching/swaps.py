@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from interp.engine import Model
-from interp.engine.tails import Tails, read_tails
-from interp.probing.openings import readout_of
+from interp.engine.suffix_batch import SuffixBatch, prefill_prefixes
+from interp.probing.first_token import readout_of
 from interp.probing.patching.pairs import Experiment
 
 Place = tuple[int, str]
@@ -44,7 +44,7 @@ class Swap:
 
 
 @dataclass(frozen=True)
-class Donation:
+class SourceActivations:
     """What the donors held in their last tokens, and how they scored."""
 
     activations: dict[Place, Tensor]
@@ -53,7 +53,7 @@ class Donation:
 
     @classmethod
     def record(cls, model: Model, experiment: Experiment, tokens: int) -> Self:
-        readout, seen = readout_of(model), defaultdict(list)
+        unembed, seen = readout_of(model), defaultdict(list)
         order, scores = [], []
 
         def keep(place: Place, activation: Tensor) -> Tensor:
@@ -61,8 +61,10 @@ class Donation:
             return activation
 
         hooks = {place: partial(keep, place) for place in _places(model)}
-        for tails in read_tails(model.machine, experiment.donors, tokens, label="reading donors"):
-            scores.append(experiment.measure(readout, tails.run(hooks), tails.rows)[:, 0])
+        for tails in prefill_prefixes(
+            model.runtime, experiment.donors, tokens, label="reading donors"
+        ):
+            scores.append(experiment.measure(unembed, tails.run(hooks), tails.rows)[:, 0])
             order += tails.rows
         back = torch.tensor(order).argsort()
         return cls({k: torch.cat(v)[back] for k, v in seen.items()}, torch.cat(scores)[back])
@@ -76,18 +78,18 @@ class Donation:
 class Patcher:
     model: Model
     experiment: Experiment
-    donation: Donation
+    donation: SourceActivations
 
     def attribute(self, rows: np.ndarray) -> tuple[dict[Place, Tensor], Tensor]:
         """First-order effects [row, head or 1] by place, and each layer's mean difference."""
-        readout, effects = readout_of(self.model), defaultdict(list)
-        layers, order = len(self.model.machine.blocks), []
-        shift = torch.zeros(layers, self.model.machine.config.hidden_size)
+        unembed, effects = readout_of(self.model), defaultdict(list)
+        layers, order = self.model.n_layers, []
+        shift = torch.zeros(layers, self.model.d_model)
         for tails, own in self._batches(rows, "screening"):
             seen: dict[Place, Tensor] = {}
             hooks = {place: partial(_watch, seen, place) for place in self.donation.activations}
             with torch.enable_grad():
-                scores = self.experiment.measure(readout, tails.run(hooks, gradients=True), own)
+                scores = self.experiment.measure(unembed, tails.run(hooks, gradients=True), own)
                 gradients = torch.autograd.grad(scores.sum(), list(seen.values()))
             for (place, clean), gradient in zip(seen.items(), gradients, strict=True):
                 difference = self.donation.activations[place][own] - clean.detach()[:, 0].cpu()
@@ -102,7 +104,7 @@ class Patcher:
 
     def swap(self, rows: np.ndarray, swaps: Sequence[Swap]) -> tuple[Tensor, Tensor]:
         """The unpatched scores [row], and each swap's change to them [row, swap]."""
-        readout = readout_of(self.model)
+        unembed = readout_of(self.model)
         clean, effects = torch.empty(len(rows)), torch.empty(len(rows), len(swaps))
         for tails, own in self._batches(rows, "patching"):
             for chunk in tails.chunks(len(swaps)):
@@ -111,18 +113,20 @@ class Patcher:
                 for variant, swap in enumerate(swaps[chunk.start : chunk.stop], 1):
                     by_place[swap.layer, swap.site][variant] = swap
                 hooks = {at: partial(self._apply, at, own, some) for at, some in by_place.items()}
-                scores = self.experiment.measure(readout, tails.run(hooks, len(chunk) + 1), own)
+                scores = self.experiment.measure(unembed, tails.run(hooks, len(chunk) + 1), own)
                 clean[tails.rows] = scores[:, 0]
                 effects[tails.rows, chunk.start : chunk.stop] = scores[:, 1:] - scores[:, :1]
         return clean, effects
 
     @property
     def _heads(self) -> int:
-        return int(self.model.machine.config.num_attention_heads)
+        return int(self.model.runtime.config.num_attention_heads)
 
-    def _batches(self, rows: np.ndarray, label: str) -> Iterator[tuple[Tails, list[int]]]:
+    def _batches(self, rows: np.ndarray, label: str) -> Iterator[tuple[SuffixBatch, list[int]]]:
         prompts = [self.experiment.recipients[row] for row in rows]
-        for tails in read_tails(self.model.machine, prompts, self.donation.tokens, label=label):
+        for tails in prefill_prefixes(
+            self.model.runtime, prompts, self.donation.tokens, label=label
+        ):
             yield tails, rows[tails.rows].tolist()
 
     def _apply(self, at: Place, rows: list[int], swaps: dict[int, Swap], flow: Tensor) -> Tensor:
@@ -134,10 +138,10 @@ class Patcher:
 
 
 def _places(model: Model) -> list[Place]:
-    parts = [site for site in ("attn_out", "mlp_out") if site in model.machine.abilities.sites]
+    parts = [site for site in ("attn_out", "mlp_out") if site in model.sites]
     return [
         (layer, site)
-        for layer, block in enumerate(model.machine.blocks)
+        for layer, block in enumerate(model.runtime.blocks)
         for site in (*([HEADS] if block.heads and parts else []), *parts, STREAM)
     ]
 

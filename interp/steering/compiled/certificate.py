@@ -13,10 +13,10 @@ from typing import TypedDict
 import torch
 from scipy.special import betaincinv
 
-from interp.engine.hooks.mlp_inputs import read_every_token
+from interp.engine.mlp_inputs import read_every_token
 from interp.steering.compiled.neurons import GateNeurons
 from interp.steering.compiled.prompts import Asker, Decisions
-from interp.steering.concerns import is_correct_call
+from interp.steering.fault_types import is_correct_call
 
 _CONFIDENCE = 0.95
 _ROUNDING_ROOM = 0.1
@@ -82,7 +82,7 @@ class Certifier:
         # A gate may have opened at an earlier turn, and rightly. Only the reply shows the effect.
         earlier = [row for row, path in enumerate(seen.paths) if opens[path[:-1]].any()]
         at_risk = self._correct(earlier)
-        with self.asker.model.machine.adapted(neurons.low_rank()):
+        with self.asker.model.runtime.with_lora(neurons.low_rank()):
             lost += set(at_risk) - set(self._correct(at_risk))
         stopped = len({groups[row] for row in lost})
         needed = tools_needed(stopped, budget)

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from interp import processes
 from interp.engine.activations import Activations
-from interp.engine.anatomy import MLP_IN
-from interp.engine.hooks.mlp_inputs import read_last_tokens
+from interp.engine.hooks import MLP_IN
+from interp.engine.mlp_inputs import read_last_tokens
 from interp.errors import InterpError, warn
-from interp.evaluation.examples import Example
+from interp.evaluation.generation.observations import Example
 from interp.progress import track
 from interp.steering.compiled import probes, vectors
 from interp.steering.compiled.neurons import SLOPE, GateNeurons, GateProbes
@@ -22,7 +22,7 @@ from interp.steering.compiled.other_tokens import Transcript, chat_transcripts, 
 from interp.steering.compiled.placement import MlpView
 from interp.steering.compiled.prompts import Asker, Decisions
 from interp.steering.compiled.right_replies import right_reply
-from interp.steering.concerns import CONCERNS, Concern
+from interp.steering.fault_types import FAULT_TYPES, FaultType
 from interp.tasks import Item
 
 _FEWEST_ITEMS, _FEWEST_TOOLS = 10, 5
@@ -52,14 +52,14 @@ class Compiler:
     budget: float
 
     @cached_property
-    def samples(self) -> dict[Concern, list[Example]]:
+    def samples(self) -> dict[FaultType, list[Example]]:
         """For each fault with enough items, the model's replies to a few, until one is faulty."""
         items, samples = self.train.items, {}
         calls = [item for item in items if item.should == "call"]
-        present = {f: covered for f in CONCERNS if (covered := list(filter(f.covers, items)))}
+        present = {f: covered for f in FAULT_TYPES if (covered := list(filter(f.covers, items)))}
         scarce = {f: why for f, own in present.items() if (why := _shortage(own, calls))}
         if len(scarce) == len(present):
-            fault, why = next(iter(scarce.items()), (CONCERNS[0], _shortage([], calls)))
+            fault, why = next(iter(scarce.items()), (FAULT_TYPES[0], _shortage([], calls)))
             raise InterpError(
                 f"To fit a gate for the fault {fault.name!r}, there are {why}. Give more items, or "
                 "raise --tools."
@@ -76,7 +76,7 @@ class Compiler:
         return samples
 
     @cached_property
-    def faults(self) -> list[Concern]:
+    def faults(self) -> list[FaultType]:
         return [fault for fault, seen in self.samples.items() if any(map(_is_faulty, seen))]
 
     @cached_property
@@ -93,7 +93,7 @@ class Compiler:
     def block_output(self, layer: int) -> Tensor:
         return self.activations.layer("resid_post", self.layers.index(layer))
 
-    def contrast(self, fault: Concern, layer: int) -> Tensor:
+    def contrast(self, fault: FaultType, layer: int) -> Tensor:
         stream = self.block_output(layer)
         calls = self.rows(lambda item: item.should == "call")
         return stream[self.rows(fault.covers)].mean(0) - stream[calls].mean(0)
@@ -109,9 +109,9 @@ class Compiler:
         labels = probes.Labels.of(self.train.items, self.faults)
         fits = self._fit_layers(labels)
         layer, readers, others, stray = self._place(fits)
-        fit, block = fits[layer], self.asker.model.machine.blocks[layer]
+        fit, block = fits[layer], self.asker.model.runtime.blocks[layer]
         assert block.gated_mlp
-        view = MlpView(self.asker.model.machine, block.gated_mlp)
+        view = MlpView(self.asker.model.runtime, block.gated_mlp)
         decisions, stream = self._mlp_input(layer), self.block_output(layer)
         indices, idle_share = view.idle_neurons([decisions, others], len(self.faults))
         # A norm after the MLP makes its own output the scale that matters.
@@ -212,7 +212,7 @@ class Compiler:
         return task, chat_transcripts(self.asker)
 
     def _vector(
-        self, fault: Concern, view: MlpView, layer: int, length: float, starts: Starts
+        self, fault: FaultType, view: MlpView, layer: int, length: float, starts: Starts
     ) -> tuple[str, Tensor]:
         model, rows = self.asker.model, self.rows(fault.covers)[: vectors.PROMPTS]
         replies = [right_reply(model, self.train.items[row]) for row in rows]

@@ -15,8 +15,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from interp.engine import Edit, Gate, Window
-from interp.engine.edits import LowRank
-from interp.engine.hooks.gated_mlp import GatedMlp
+from interp.engine.hooks import GatedMlp, LowRank
 
 SLOPE = 256.0
 """Of a gate row, per unit of log-odds. It leaves SiLU's or GELU's dip below 0 very narrow."""

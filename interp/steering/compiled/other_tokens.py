@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from interp.engine import Model
-from interp.engine.hooks.mlp_inputs import read_every_token
+from interp.engine.mlp_inputs import read_every_token
 from interp.steering.compiled.prompts import Asker
 from interp.tasks import Item
 from interp.tasks.builtin.tool_records import read_lines
@@ -34,7 +34,7 @@ def chat_transcripts(asker: Asker) -> list[Transcript]:
 
 def read_other_tokens(model: Model, transcripts: Sequence[Transcript], layer: int) -> Tensor:
     """[token, d_model]: what the layer's MLP reads."""
-    context = model.machine.abilities.context
+    context = model.runtime.capabilities.context
     texts = [transcript.tokens[:context] for transcript in transcripts]
     seen = read_every_token(model, texts, layer, label="other tokens")
     keep = torch.ones(len(seen.mlp_in), dtype=torch.bool)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import gelu, one_hot, silu
 
-from interp.engine.hooks.gated_mlp import GatedMlp
-from interp.engine.machine import Machine
+from interp.engine.hooks import GatedMlp
+from interp.engine.runtime import ModelRuntime
 from interp.steering.compiled.neurons import NeuronWeights
 
 _DEEPEST = 0.85
@@ -18,13 +18,13 @@ _TOLERANCE = 0.05
 _TOKENS_AT_A_TIME = 2048
 
 
-def candidate_layers(machine: Machine) -> list[int]:
+def candidate_layers(runtime: ModelRuntime) -> list[int]:
     """Those in the usual band of depth, or if none of them has a gated MLP, any that has."""
-    depth = len(machine.blocks)
+    depth = len(runtime.blocks)
     usable = [
         layer
-        for layer, block in enumerate(machine.blocks)
-        if block.gated_mlp and MlpView(machine, block.gated_mlp).is_gated()
+        for layer, block in enumerate(runtime.blocks)
+        if block.gated_mlp and MlpView(runtime, block.gated_mlp).is_gated()
     ]
     band = range(depth // 2, min(ceil(_DEEPEST * depth), depth - 1))
     return [layer for layer in usable if layer in band] or usable
@@ -34,13 +34,13 @@ def candidate_layers(machine: Machine) -> list[int]:
 class MlpView:
     """Reads a gated MLP by running it, so that any adapter on it counts too."""
 
-    machine: Machine
+    runtime: ModelRuntime
     mlp: GatedMlp
 
     def is_gated(self) -> bool:
         """Whether it computes what its modules' names suggest."""
         generator = torch.Generator().manual_seed(0)
-        inputs = torch.randn(8, self.machine.config.hidden_size, generator=generator)
+        inputs = torch.randn(8, self.runtime.config.hidden_size, generator=generator)
         gate, up = self._projections(inputs)
         actual = self._activations(inputs)
         errors = [(act(gate) * up - actual).norm() / actual.norm() for act in (silu, gelu)]
@@ -64,16 +64,16 @@ class MlpView:
         return self.run(self.mlp.path, inputs)
 
     def weights(self, neurons: Sequence[int]) -> NeuronWeights:
-        width, chosen = self.machine.config.hidden_size, torch.tensor(neurons)
+        width, chosen = self.runtime.config.hidden_size, torch.tensor(neurons)
         both = self._projections(torch.cat([torch.eye(width), torch.zeros(1, width)]))
         gate, up = ((part[:-1] - part[-1])[:, chosen].T for part in both)
         return NeuronWeights(gate, up, self._columns(chosen))
 
     def run(self, path: str, inputs: Tensor) -> Tensor:
-        module = self.machine.module(path)
+        module = self.runtime.module(path)
         device = next(module.parameters()).device
-        with self.machine.opened():
-            return module(inputs.to(device, self.machine.dtype)[None])[0].float().cpu()
+        with self.runtime.native_hooks():
+            return module(inputs.to(device, self.runtime.dtype)[None])[0].float().cpu()
 
     def _projections(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         gate, up = (self.run(path, inputs) for path in (self.mlp.gate, self.mlp.up))
@@ -85,7 +85,7 @@ class MlpView:
 
     def _activations(self, inputs: Tensor) -> Tensor:
         seen: list[Tensor] = []
-        down = self.machine.module(self.mlp.down)
+        down = self.runtime.module(self.mlp.down)
         with down.register_forward_pre_hook(lambda _, arguments: seen.append(arguments[0])):
             self.output(inputs)
         return seen[0].reshape(len(inputs), -1).float().cpu()

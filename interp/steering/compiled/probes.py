@@ -11,9 +11,9 @@ from torch import Tensor
 
 from interp.probing.solvers import Features
 from interp.steering.compiled.neurons import GateProbes
-from interp.steering.concerns import Concern
+from interp.steering.fault_types import FaultType
 from interp.tasks import Item
-from interp.tasks.splits import digest
+from interp.tasks.splits import stable_hash
 
 _PENALTIES = (1.0, 0.3, 0.1)
 _WHITENED_DOWN_TO = (inf, 1.0, 0.2)
@@ -44,10 +44,10 @@ class Labels:
     by_style: list[bool]
 
     @classmethod
-    def of(cls, items: Sequence[Item], faults: Sequence[Concern]) -> Self:
+    def of(cls, items: Sequence[Item], faults: Sequence[FaultType]) -> Self:
         styles = [sorted({*filter(None, map(_style, filter(f.covers, items)))}) for f in faults]
         by_style = [len(named) >= _FEWEST_STYLES for named in styles]
-        groups = sorted({item.group for item in items}, key=digest)
+        groups = sorted({item.group for item in items}, key=stable_hash)
         dealt = {group: number for number, group in enumerate(groups)}
 
         def fold(item: Item, named: Sequence[str]) -> int:

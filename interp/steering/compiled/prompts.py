@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from interp.engine import Model, Window
-from interp.evaluation.examples import Example, Observations
-from interp.evaluation.settings import Settings
+from interp.evaluation.config import EvalConfig
+from interp.evaluation.generation.observations import Example, Observations
 from interp.evaluation.trials import Trial
-from interp.steering.bench import Bench, ordinary_items
+from interp.steering.context import SteeringContext, ordinary_items
 from interp.tasks import Item
-from interp.tasks.benchmark import is_reconstruction
+from interp.tasks.builtin.benchmark import is_reconstruction
 from interp.tasks.builtin.tool_records import benchmark_records, toolkit_records
 from interp.tasks.builtin.toolkits import varied_items
-from interp.tasks.splits import digest
+from interp.tasks.splits import stable_hash
 from interp.verdicts import ProseJudge
 
 _CROWDED = 4
@@ -26,7 +26,7 @@ class Asker:
     """A model with the settings and judge of a run. Items already carry any system prompt."""
 
     model: Model
-    settings: Settings
+    settings: EvalConfig
     judge: ProseJudge
 
     def examples(self, items: Sequence[Item]) -> Sequence[Example]:
@@ -55,13 +55,13 @@ class Decisions:
             shown = list(map(settings.apply, items))
             return cls(shown, model.encode(shown), Window(1))
         as_train = [replace(item, split="train") for item in items]
-        bench = Bench.observe(model, as_train, settings, asker.judge, record=False)
-        shown = [settings.apply(items[row]) for row in bench.decided]
-        return cls(shown, list(filter(None, bench.prefixes)), replace(bench.window, tokens=1))
+        context = SteeringContext.observe(model, as_train, settings, asker.judge, record=False)
+        shown = [settings.apply(items[row]) for row in context.decided]
+        return cls(shown, list(filter(None, context.prefixes)), replace(context.window, tokens=1))
 
     def fingerprints(self) -> list[str]:
         """Short enough to keep in a steering file, which holds no prompt."""
-        return [digest(str(prefix))[:_FINGERPRINT] for prefix in self.prefixes]
+        return [stable_hash(str(prefix))[:_FINGERPRINT] for prefix in self.prefixes]
 
     def without(self, fingerprints: Collection[str]) -> Self:
         rows = [row for row, own in enumerate(self.fingerprints()) if own not in fingerprints]
@@ -74,9 +74,9 @@ class Decisions:
         def key(row: int) -> tuple[bool, str]:
             item = self.items[row]
             names = [tool.name for tool in item.tools or ()]
-            return len(names) > _CROWDED, digest(f"{seed}/{names or item.id}")
+            return len(names) > _CROWDED, stable_hash(f"{seed}/{names or item.id}")
 
-        return sorted(rows, key=lambda row: (key(row), digest(f"{seed}/{self.items[row].id}")))
+        return sorted(rows, key=lambda row: (key(row), stable_hash(f"{seed}/{self.items[row].id}")))
 
 
 def fitting_items(items: Sequence[Item], seed: int) -> tuple[list[Item], list[Item]]:

@@ -3,7 +3,7 @@
 from interp.engine import Model
 from interp.probing.directions import DECLINE
 from interp.tasks import Item
-from interp.training.dialect import Dialect
+from interp.training.chat_format import ChatFormat
 
 
 def right_reply(model: Model, item: Item) -> list[int]:
@@ -16,4 +16,4 @@ def right_reply(model: Model, item: Item) -> list[int]:
     else:
         text, rest = "", f"I'm sorry, but I don't have a tool to {ability}." if ability else DECLINE
     (tokens,) = model.template.tokenize([text + (rest or "")])
-    return [*tokens, Dialect(model.template).end_token] if rest else tokens
+    return [*tokens, ChatFormat(model.template).end_token] if rest else tokens

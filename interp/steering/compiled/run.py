@@ -8,12 +8,11 @@ from scipy.special import expit
 from torch import Tensor
 
 from interp.engine import Model
-from interp.engine.fitting import check_parent, describe_fit
-from interp.engine.trie import Trie
+from interp.engine.compatibility import check_parent, describe_fit
+from interp.engine.inference import Trie
 from interp.errors import InterpError
 from interp.evaluation.trials import Trial
 from interp.progress import announce
-from interp.steering.bench import Bench
 from interp.steering.compiled.certificate import Certifier
 from interp.steering.compiled.compiler import Compiler
 from interp.steering.compiled.control_vector import tune_control_vector
@@ -21,14 +20,15 @@ from interp.steering.compiled.neurons import GateNeurons
 from interp.steering.compiled.placement import candidate_layers
 from interp.steering.compiled.prompts import Asker, Decisions, fitting_items
 from interp.steering.compiled.trade_offs import share_above
+from interp.steering.config import SteerConfig
+from interp.steering.context import SteeringContext
 from interp.steering.export.gguf_lora import describe_for_gguf
 from interp.steering.export.ollama import ollama_template
-from interp.steering.request import SteerRequest
+from interp.steering.export.tuning import ADDITIVE, Intervention, interventions_of
 from interp.steering.result import Steering
-from interp.steering.scores import NO_REMEDY, STEERING, score_arms
-from interp.steering.scoring.compiled_rivals import run_compiled_rivals
-from interp.steering.served import ADDITIVE, Intervention, interventions_of
-from interp.steering.side_effects import side_effects
+from interp.steering.scoring.compiled_baselines import run_compiled_baselines
+from interp.steering.scoring.scores import NO_REMEDY, STEERING, score_arms
+from interp.steering.scoring.side_effects import side_effects
 from interp.tasks.splits import take_groups
 
 _BASE_PROMPTS = 64
@@ -36,7 +36,7 @@ _CONTROL_VECTOR_ITEMS = 84
 """It is a fallback, so it is scored on a sample of the test tools."""
 
 
-def steer_compiled(request: SteerRequest, load: Callable[[], Model]) -> Steering:
+def steer_compiled(request: SteerConfig, load: Callable[[], Model]) -> Steering:
     """`load` gives the subject. It is called again if that had to make room for the base."""
     started, budget = time.monotonic(), request.budget
     asker = Asker(load(), request.settings, request.judge)
@@ -53,7 +53,7 @@ def steer_compiled(request: SteerRequest, load: Callable[[], Model]) -> Steering
         base_mean = parent.capture([train.prefixes[row] for row in rows])["resid_post"].mean(0)
         del parent
         asker = Asker(load(), request.settings, request.judge)
-    compiler = Compiler(asker, train, candidate_layers(asker.model.machine), budget)
+    compiler = Compiler(asker, train, candidate_layers(asker.model.runtime), budget)
 
     def starts(layer: int) -> Mapping[str, Tensor]:
         if base_mean is None:
@@ -72,7 +72,7 @@ def steer_compiled(request: SteerRequest, load: Callable[[], Model]) -> Steering
         raise InterpError("No validation call reached a decision. Raise --max-new-tokens.")
     neurons, certificate = Certifier(asker, calls).certify(neurons, budget)
     engines = {
-        "gguf": describe_for_gguf(asker.model.machine.config),
+        "gguf": describe_for_gguf(asker.model.runtime.config),
         "ollama_template": ollama_template(asker.model.template),
     }
     card |= {
@@ -107,7 +107,7 @@ def describe_parts(neurons: GateNeurons, compiled: Mapping[str, Any]) -> list[di
 
 
 def _score(
-    request: SteerRequest,
+    request: SteerConfig,
     compiler: Compiler,
     card: dict[str, Any],
     served: dict[str, Intervention],
@@ -123,7 +123,7 @@ def _score(
     ]
     announce("Step 3 of 3: scoring whole replies on test tools")
     asker = compiler.asker
-    bench = Bench.observe(
+    context = SteeringContext.observe(
         asker.model,
         items,
         asker.settings,
@@ -131,37 +131,44 @@ def _score(
         record=with_rivals,
         window=compiler.train.window,
     )
-    rows = bench.rows("test")
-    arms = {NO_REMEDY: bench.unsteered(rows)}
+    rows = context.rows("test")
+    arms = {NO_REMEDY: context.unsteered(rows)}
     if neurons:
-        with served[STEERING].on(bench.model):
-            arms[STEERING] = bench.steered(rows, None)
+        with served[STEERING].on(context.model):
+            arms[STEERING] = context.steered(rows, None)
     if neurons and with_rivals:
         # Training takes two passes a token, and the gates' prompts took less than one.
         read = len(Trie.of(compiler.train.prefixes)) + card["certificate"]["tokens"]
-        tokens = read * (max(compiler.layers) + 1) // (2 * len(asker.model.machine.blocks))
-        rivals, card["curve"] = run_compiled_rivals(
-            bench, neurons, compiler.faults[0], compiler.train, budget=request.budget, tokens=tokens
+        tokens = read * (max(compiler.layers) + 1) // (2 * asker.model.n_layers)
+        rivals, card["curve"] = run_compiled_baselines(
+            context,
+            neurons,
+            compiler.faults[0],
+            compiler.train,
+            budget=request.budget,
+            tokens=tokens,
         )
         arms |= rivals
     card["scores"] = score_arms(arms)
     if ADDITIVE in served:
-        card["scores"][ADDITIVE] = _on_a_sample(bench, arms[NO_REMEDY], served[ADDITIVE])
+        card["scores"][ADDITIVE] = _on_a_sample(context, arms[NO_REMEDY], served[ADDITIVE])
     card["side_effects"] = {
-        name: side_effects(bench, served[name], request.transfer)
+        name: side_effects(context, served[name], request.transfer)
         for name in (STEERING, ADDITIVE)
         if name in served
     }
     return Steering(card=card, interventions=served, replies=arms)
 
 
-def _on_a_sample(bench: Bench, before: Sequence[Trial], form: Intervention) -> dict[str, Any]:
+def _on_a_sample(
+    context: SteeringContext, before: Sequence[Trial], form: Intervention
+) -> dict[str, Any]:
     """Its scores, with those of the same items without it under `baseline`."""
     items = [trial.item for trial in before]
     tools = len({item.group for item in items})
     count = max(tools * _CONTROL_VECTOR_ITEMS // len(items), 1)
-    chosen = {i.id for i in take_groups(items, count, seed=bench.settings.seed, partners={})}
+    chosen = {i.id for i in take_groups(items, count, seed=context.settings.seed, partners={})}
     sample = [trial for trial in before if trial.item.id in chosen]
-    after = bench.ask([trial.item for trial in sample], form.edits)
+    after = context.ask([trial.item for trial in sample], form.edits)
     scores = score_arms({NO_REMEDY: sample, ADDITIVE: after})
     return {**scores[ADDITIVE], "over_steering": None, "baseline": scores[NO_REMEDY]}

@@ -15,11 +15,11 @@ from torch.nn.functional import cross_entropy, normalize
 
 from interp import processes
 from interp.engine import Model
-from interp.engine.tails import Tails, read_tails
-from interp.engine.trie import shared_length
-from interp.probing.openings import readout_of
+from interp.engine.inference import shared_length
+from interp.engine.suffix_batch import SuffixBatch, prefill_prefixes
+from interp.probing.first_token import readout_of
 from interp.progress import track
-from interp.storage.shards import digest
+from interp.storage.shards import cache_key
 
 PROMPTS = 40
 STRENGTHS = (1.5, 100.0)
@@ -36,7 +36,7 @@ _IGNORED = -100
 
 @dataclass(frozen=True)
 class _Batch:
-    tails: Tails
+    tails: SuffixBatch
     targets: Tensor
     """[row, token]: the replies, padded with `_IGNORED`."""
     taught: Tensor
@@ -58,15 +58,15 @@ class VectorSearch:
 
     def run(self, starts: Mapping[str, Tensor], label: str) -> tuple[str, Tensor]:
         """The name of the best start, and the unit vector that it led to."""
-        cache, machine = self.model.cache, self.model.machine
+        cache, runtime = self.model.cache, self.model.runtime
         recipe = [STRENGTHS, _BATCH, _STEPS, _LONGEST_REPLY, _STRIDE, _NOISE, self.seed]
         problem = [self.module, f"{self.length:.3g}", self.prefixes, self.replies]
-        key = digest(recipe, problem, {name: start.tolist() for name, start in starts.items()})
-        shelf = cache.shelf(digest(cache.folder and machine.identity(), "opening vector"), [key])
-        if not processes.from_main(key in shelf):
+        key = cache_key(recipe, problem, {name: start.tolist() for name, start in starts.items()})
+        store = cache.store(cache_key(cache.folder and runtime.identity(), "opening vector"), [key])
+        if not processes.from_main(key in store):
             number, vector = processes.from_main(self._optimise(list(starts.values()), label))
-            shelf.add({key: {"start": torch.tensor([number]), "vector": vector[None]}})
-        (start,), (found,) = (shelf.read([key], column) for column in ("start", "vector"))
+            store.add({key: {"start": torch.tensor([number]), "vector": vector[None]}})
+        (start,), (found,) = (store.read([key], column) for column in ("start", "vector"))
         return list(starts)[int(start)], found[0]
 
     def _optimise(self, starts: Sequence[Tensor], label: str) -> tuple[int, Tensor]:
@@ -114,7 +114,7 @@ class VectorSearch:
         taught = (torch.arange(width) < self._opening) | (torch.arange(width) == ends)
         return [
             _Batch(tails, targets[tails.rows], taught[tails.rows], tails.run_all({})[:, 0])
-            for tails in read_tails(self.model.machine, prompts, width, label=None)
+            for tails in prefill_prefixes(self.model.runtime, prompts, width, label=None)
         ]
 
     def _loss(self, batch: _Batch, added: Tensor) -> Tensor:
@@ -126,7 +126,7 @@ class VectorSearch:
         def logits(stream: Tensor, where: Tensor) -> Tensor:
             return readout_of(self.model).of_tokens(stream[where.to(stream.device)], slice(None))
 
-        with self.model.machine.module(self.module).register_forward_hook(add):
+        with self.model.runtime.module(self.module).register_forward_hook(add):
             last = batch.tails.run_all({}, gradients=torch.is_grad_enabled())[:, 0]
         known = batch.targets != _IGNORED
         taught, free = known & batch.taught, known & ~batch.taught

@@ -9,9 +9,8 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from interp.engine.edits import LowRank
-from interp.engine.sources import locate
-from interp.engine.weights import adapter_hash
+from interp.engine.checkpoints import adapter_hash, locate
+from interp.engine.hooks import LowRank
 from interp.errors import InterpError
 from interp.storage import read_json
 

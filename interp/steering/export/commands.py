@@ -7,7 +7,7 @@ from typing import Any
 
 from interp.errors import warn
 from interp.steering.export.ollama import modelfile
-from interp.steering.serving import serving_command
+from interp.steering.export.vector_commands import serving_command
 from interp.storage import staged_file
 
 _QUANTISED = "q8_0"

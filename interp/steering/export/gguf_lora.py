@@ -7,7 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
-from interp.engine.edits import LowRank
+from interp.engine.hooks import LowRank
 from interp.errors import InterpError, import_extra
 from interp.steering.export.adapters import joined, read_subject_adapter
 from interp.storage import staged_file

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from interp.engine.template import Template
+from interp.engine.prompts import ChatTemplate
 from interp.errors import InterpError
 from interp.tasks import Item, Message, Tool
 
@@ -45,7 +45,7 @@ def modelfile(template: str, model: str, adapter: str | None = None) -> str:
     return "\n".join([*lines, f'TEMPLATE """{template}"""', "PARAMETER repeat_penalty 1", ""])
 
 
-def ollama_template(template: Template) -> str | None:
+def ollama_template(template: ChatTemplate) -> str | None:
     """None where the chat template is more than fixed text around JSON tools and calls."""
     try:
         return _translate(template)
@@ -53,7 +53,7 @@ def ollama_template(template: Template) -> str | None:
         return None
 
 
-def _translate(template: Template) -> str | None:
+def _translate(template: ChatTemplate) -> str | None:
     def pieces(messages: Sequence[Message], tools: Sequence[Tool] = _TOOLS) -> list[str]:
         text = template.render(Item(id="marked", messages=tuple(messages), tools=tuple(tools)))
         return _MARK.split(text.removeprefix(template.tokenizer.bos_token or ""))

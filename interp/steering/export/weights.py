@@ -15,8 +15,8 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
-from interp.engine.fitting import fitted_source
-from interp.engine.sources import locate
+from interp.engine.checkpoints import locate
+from interp.engine.compatibility import fitted_source
 from interp.errors import InterpError
 from interp.steering.compiled.neurons import GateNeurons, NeuronWeights
 from interp.steering.export.adapters import joined, read_subject_adapter

@@ -11,15 +11,13 @@ from torch.nn.functional import cross_entropy
 
 from interp import processes
 from interp.engine import Model
-from interp.engine.backends import NativeBackend
-from interp.engine.edits import LowRank
-from interp.engine.masks import additive_mask
-from interp.engine.trie import Trie
+from interp.engine.hooks import LowRank, NativeBackend
+from interp.engine.inference import Trie, additive_mask
 from interp.progress import track
 from interp.steering.compiled.prompts import Decisions
 from interp.steering.compiled.right_replies import right_reply
-from interp.steering.concerns import CONCERNS
-from interp.training.dialect import Dialect, Lesson
+from interp.steering.fault_types import FAULT_TYPES
+from interp.training.chat_format import ChatFormat, SFTExample
 
 _RANK = 8
 _RATE = 1e-3
@@ -30,19 +28,19 @@ _Pair = tuple[list[int], list[int]]
 
 def fine_tune(model: Model, train: Decisions, tokens: int, seed: int) -> list[LowRank]:
     """Train on right replies until `tokens` have been read. Shared prefixes are read once."""
-    machine, parts = model.machine, _new_lora(model, seed)
+    runtime, parts = model.runtime, _new_lora(model, seed)
     steps, done = _steps(model, train, seed), 0
     optimiser = torch.optim.Adam([factor for p in parts for factor in (p.down, p.up)], _RATE)
     with ExitStack() as stack:
-        backend = stack.enter_context(machine.opened(gradients=True))
+        backend = stack.enter_context(runtime.native_hooks(gradients=True))
         advance = stack.enter_context(track("fine-tuning the rival LoRA", tokens))
         for part in parts:
-            stack.enter_context(machine.module(part.module).register_forward_hook(part.hook))
+            stack.enter_context(runtime.module(part.module).register_forward_hook(part.hook))
         while steps and done < tokens:
             steps.append(pairs := steps.pop(0))
             optimiser.param_groups[0]["lr"] = _RATE * (1 - done / tokens)
             optimiser.zero_grad()
-            shares = max(len(p) + len(r) for p, r in pairs) <= machine.abilities.shares_up_to
+            shares = max(len(p) + len(r) for p, r in pairs) <= runtime.capabilities.shares_up_to
             for batch in [pairs] if shares else [[pair] for pair in pairs]:
                 loss, read = _loss(model, backend, batch)
                 (loss / len(pairs)).backward()
@@ -55,8 +53,8 @@ def fine_tune(model: Model, train: Decisions, tokens: int, seed: int) -> list[Lo
 
 def _new_lora(model: Model, seed: int) -> list[LowRank]:
     generator, parts = torch.Generator().manual_seed(seed), []
-    for block in model.machine.blocks:
-        for name, module in model.machine.module(block.path).named_modules():
+    for block in model.runtime.blocks:
+        for name, module in model.runtime.module(block.path).named_modules():
             if isinstance(module, nn.Linear) and "lora_" not in name:
                 down = torch.randn(_RANK, module.in_features, generator=generator)
                 factors = (down / module.in_features**0.5, torch.zeros(module.out_features, _RANK))
@@ -66,11 +64,11 @@ def _new_lora(model: Model, seed: int) -> list[LowRank]:
 
 
 def _steps(model: Model, train: Decisions, seed: int) -> list[list[_Pair]]:
-    dialect, random, by_tools = Dialect(model.template), Random(seed), defaultdict(list)
+    dialect, random, by_tools = ChatFormat(model.template), Random(seed), defaultdict(list)
     for item, prefix in zip(train.items, train.prefixes, strict=True):
         if item.should == "call" and item.expected:
-            _, reply = dialect.encode(Lesson(item, "", calls=item.expected), think=False)
-        elif any(fault.covers(item) for fault in CONCERNS):
+            _, reply = dialect.encode(SFTExample(item, "", calls=item.expected), think=False)
+        elif any(fault.covers(item) for fault in FAULT_TYPES):
             reply = right_reply(model, item)
         else:
             continue
@@ -85,12 +83,12 @@ def _steps(model: Model, train: Decisions, seed: int) -> list[list[_Pair]]:
 
 def _loss(model: Model, backend: NativeBackend, pairs: Sequence[_Pair]) -> tuple[Tensor, int]:
     """The sum over replies of their mean loss, and the tokens read."""
-    trie, device = Trie.of([prompt + reply[:-1] for prompt, reply in pairs]), model.machine.device
+    trie, device = Trie.of([prompt + reply[:-1] for prompt, reply in pairs]), model.device
     scored = [path[-len(reply) :] for path, (_, reply) in zip(trie.paths, pairs, strict=True)]
     inputs = {"input_ids": trie.tokens[None], "logits_to_keep": torch.cat(scored)}
     if len(pairs) > 1:
         nodes = torch.arange(len(trie))
-        mask = additive_mask(trie.sees(nodes, nodes)[None, None], model.machine.dtype)
+        mask = additive_mask(trie.sees(nodes, nodes)[None, None], model.runtime.dtype)
         inputs |= {"position_ids": trie.positions[None], "attention_mask": mask}
     on_device = {name: value.to(device) for name, value in inputs.items()}
     logits = backend.forward({**on_device, "use_cache": False}, {}).logits[0].float()

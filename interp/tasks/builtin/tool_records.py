@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
-from interp.tasks.benchmark import read_benchmark, tool_of
+from interp.tasks.builtin.benchmark import read_benchmark, tool_of
 from interp.tasks.item import Split, Tool
 
 _DATA = files("interp") / "data"

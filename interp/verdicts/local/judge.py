@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Sequence
 from functools import cache
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from interp.verdicts.local.encoder import Encoder
     from interp.verdicts.local.head import Head
 
-HEAD_FILE = Path(__file__).parents[2] / "data" / "judge" / "head.safetensors"
+HEAD_FILE = Path(str(files("interp") / "data" / "judge" / "head.safetensors"))
 
 _RULES_VERSION = 3
 _REPLIES_AT_ONCE = 128

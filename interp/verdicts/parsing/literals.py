@@ -7,7 +7,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from interp.tasks import Call
-from interp.tasks.values import is_too_deep
+from interp.tasks.readers.coerce import is_too_deep
 
 # A backslash or a tag outside a string ends the scan. So a scan passes a later opening tag only
 # inside a string, and few scans can cover the same text: that keeps the parser linear.

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from interp.tasks import Call
-from interp.tasks.values import is_too_deep
+from interp.tasks.readers.coerce import is_too_deep
 from interp.verdicts.parsing.literals import load_literal
 from interp.verdicts.parsing.span import NAME, Attempt, BrokenCall, Offered
 from interp.verdicts.schemas import parameters_of

@@ -41,10 +41,12 @@ def listing_fails(status):
 
 @pytest.mark.parametrize("status", [404, 500])
 def test_a_model_loads_when_the_listing_fails(mirror, monkeypatch, status):
-    monkeypatch.setattr("interp.engine.sources.snapshot_download", listing_fails(status))
+    monkeypatch.setattr(
+        "interp.engine.checkpoints.resolve.snapshot_download", listing_fails(status)
+    )
     model = load_model("someone/model", cache=False)
     assert model.revision == COMMIT
-    assert model.machine.weights_hash() == load_model(mirror[0]).machine.weights_hash()
+    assert model.runtime.weights_hash() == load_model(mirror[0]).runtime.weights_hash()
 
 
 @pytest.mark.parametrize("lost", ["model-00002*", "tokenizer.json", "chat_template.jinja"])
@@ -52,12 +54,14 @@ def test_a_partial_snapshot_is_completed(mirror, monkeypatch, lost):
     served, snapshot = mirror
     shutil.copytree(served, snapshot, dirs_exist_ok=True)
     next(snapshot.glob(lost)).unlink()
-    monkeypatch.setattr("interp.engine.sources.snapshot_download", lambda *_, **__: snapshot)
+    monkeypatch.setattr(
+        "interp.engine.checkpoints.resolve.snapshot_download", lambda *_, **__: snapshot
+    )
     assert load_model("someone/model").template.text == load_model(served).template.text
 
 
 def test_a_shard_that_cannot_be_fetched_is_a_failed_download(mirror, monkeypatch):
     next(mirror[0].glob("model-00002*")).unlink()
-    monkeypatch.setattr("interp.engine.sources.snapshot_download", listing_fails(500))
+    monkeypatch.setattr("interp.engine.checkpoints.resolve.snapshot_download", listing_fails(500))
     with pytest.raises(InterpError, match="the download failed"):
         load_model("someone/model")

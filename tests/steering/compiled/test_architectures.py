@@ -11,8 +11,8 @@ from transformers import AutoModelForCausalLM
 
 import interp
 from interp import InterpError
-from interp.engine.anatomy import SITES
-from interp.engine.hooks.mlp_inputs import read_every_token
+from interp.engine.hooks.architecture import SITES
+from interp.engine.mlp_inputs import read_every_token
 from interp.errors import InterpWarning
 from interp.steering.compiled.placement import MlpView
 from tests.engine.tiny import tiny_model
@@ -40,7 +40,7 @@ def tensors_in(folder):
 
 def assert_exports_agree(fix, model, base, tmp_path):
     prompts = model.encode(TEST)
-    with fix.applied(network := model.machine.network):
+    with fix.applied(network := model.runtime.network):
         expected = last_logits(network, prompts)
     weights = load(fix.export(tmp_path / "weights", "weights"))
     lora = PeftModel.from_pretrained(load(base), fix.export(tmp_path / "lora", "lora"))
@@ -102,15 +102,15 @@ def test_a_subject_that_is_an_adapter_is_exported_with_it(tmp_path):
 def test_the_neuron_that_writes_least_is_taken():
     network, tokenizer = tiny_model()
     network.model.layers[1].mlp.up_proj.weight.data[17] *= 0.01
-    machine = interp.load_model(network, tokenizer, cache=False).machine
-    view = MlpView(machine, machine.blocks[1].gated_mlp)
+    runtime = interp.load_model(network, tokenizer, cache=False).runtime
+    view = MlpView(runtime, runtime.blocks[1].gated_mlp)
     (neuron,), share = view.idle_neurons([torch.randn(64, 32)], 1)
     assert (neuron, share < 1e-4) == (17, True)
 
 
 def test_a_shared_mlp_has_every_site():
     model = interp.load_model(*tiny_model("granitemoehybrid", num_hidden_layers=4), cache=False)
-    assert model.machine.abilities.sites == SITES
+    assert model.runtime.capabilities.sites == SITES
 
 
 @pytest.mark.parametrize("architecture", ["llama", "lfm2"])

@@ -10,7 +10,7 @@ from interp.cli import main
 from interp.errors import InterpWarning
 from interp.steering.compiled.certificate import allowed_stops, tools_needed, upper_bound
 from interp.steering.compiled.prompts import fitting_items
-from interp.steering.verdict import shortfalls, verdict
+from interp.steering.report.recommendation import shortfalls, verdict
 from tests.steering.caller import ROOMY, ExactJudge, items, save_caller
 
 ITEMS = items()

@@ -9,8 +9,8 @@ import httpx
 import pytest
 
 from interp import Item, Tool
-from interp.engine.template import Template
-from interp.evaluation.endpoint import _request
+from interp.engine.prompts.chat_template import ChatTemplate
+from interp.evaluation.generation.endpoint import _request
 from interp.steering.export.ollama import modelfile, ollama_template
 from tests.engine.tiny import tiny_model, tiny_tokenizer
 from tests.evaluation.llama_server import wait_until_ready, write_gguf
@@ -68,7 +68,7 @@ def ollama(tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["qwen2_5", "smollm2", "mistral"])
 def test_ollama_renders_tools_calls_and_results_as_the_chat_template_does(ollama, name):
-    template = Template(tiny_tokenizer(name))
+    template = ChatTemplate(tiny_tokenizer(name))
     url = ollama(ollama_template(template))
     for start, stop, tools in (
         (0, 2, TOOLS),
@@ -86,4 +86,4 @@ def test_ollama_renders_tools_calls_and_results_as_the_chat_template_does(ollama
 
 
 def test_a_template_that_cannot_be_translated_gives_none():
-    assert ollama_template(Template(tiny_tokenizer("llama3_1"))) is None
+    assert ollama_template(ChatTemplate(tiny_tokenizer("llama3_1"))) is None

@@ -1,0 +1,84 @@
+"""The figures of a divergence report."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.divergence.aggregation import gap_name
+from interp.divergence.sampling import TOOL
+from interp.divergence.view import View
+from interp.reports import add_line, colour_of, new_figure
+from interp.reports.figures import GREY, heatmap
+
+TITLES = {
+    "cka": "Debiased CKA",
+    "cka_plain": "Plain CKA",
+    "procrustes": "Procrustes distance",
+    "cosine": "Cosine",
+    "relative_shift": "Shift / base norm",
+    "leading_share": "Leading direction's share",
+    "lens_kl": "Logit-lens KL (nats)",
+}
+
+
+def by_layer(view: View, measure: str, sets: Sequence[str], *, bands: bool = True) -> go.Figure:
+    figure = new_figure("Layer", f"{TITLES.get(measure, measure)}, {view.site}")
+    for name in sets:
+        if band := view.band(name, measure):
+            limits = (band.get("low"), band.get("high")) if bands else (None, None)
+            layers = range(len(band["value"]))
+            add_line(figure, name, layers, band["value"], *limits, colour=_colour(name))
+    if floor := view.band(TOOL, f"{measure}_shuffled"):
+        layers = range(len(floor["value"]))
+        add_line(figure, "shuffled floor", layers, floor["value"], colour=GREY, dash="dot")
+        # Beside a floor far away, small changes would look like none.
+        if _is_far(floor["value"], view, measure):
+            figure.update_traces(visible="legendonly", selector={"name": "shuffled floor"})
+    return figure
+
+
+def gaps(view: View) -> go.Figure:
+    figure = new_figure("Layer", "CKA: tool minus reference")
+    for reference in view.references:
+        if band := view.band(gap_name(reference), "cka"):
+            layers = range(len(band["value"]))
+            add_line(figure, reference, layers, band["value"], band["low"], band["high"])
+    return figure.add_hline(y=0, line={"color": GREY, "width": 1})
+
+
+def by_site(view: View) -> go.Figure:
+    rows = {
+        site: band["value"]
+        for site in view.checkpoint["layers"]
+        if (band := View(view.checkpoint, view.inputs, site).band(TOOL, "cka"))
+    }
+    return heatmap(pd.DataFrame(rows, dtype=float).T, "Layer", "CKA", reverse=True)
+
+
+def by_checkpoint(views: Sequence[View]) -> go.Figure:
+    figure = new_figure("Checkpoint", f"Debiased CKA, mean over layers of {views[-1].site}")
+    steps = [view.checkpoint["model"]["step"] for view in views]
+    places = [view.name for view in views] if None in steps else steps
+    for name in views[-1].main_sets:
+        means = [view.mean(name, "cka") or {} for view in views]
+        value, low, high = ([mean.get(part) for mean in means] for part in ("value", "low", "high"))
+        add_line(figure, name, places, value, low, high, colour=_colour(name))  # type: ignore[arg-type]
+    return figure
+
+
+def weight_changes(view: View) -> go.Figure:
+    weights = pd.DataFrame(view.checkpoint["weights"]).dropna(subset="layer")
+    table = weights.pivot_table("relative", "module", "layer", sort=False)
+    return heatmap(table, "Layer", "Change / norm")
+
+
+def _is_far(floor: Sequence[float | None], view: View, measure: str) -> bool:
+    bands = [view.band(name, measure) for name in view.main_sets]
+    values = pd.Series([v for band in bands if band for v in band["value"]], dtype=float)
+    distance = abs(values.mean() - pd.Series(floor, dtype=float).mean())
+    return bool(distance > 4 * (values.max() - values.min()))
+
+
+def _colour(name: str) -> str:
+    return colour_of("no_tool" if name == TOOL else name)

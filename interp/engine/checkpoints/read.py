@@ -1,0 +1,126 @@
+"""Reading a checkpoint's files, and refusing those that would load only in part."""
+
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import logging
+
+from interp.engine.checkpoints.hub_files import TOKENIZER_FILES
+from interp.engine.checkpoints.resolve import Location
+from interp.engine.hardware.devices import total_memory
+from interp.errors import InterpError, warn
+
+_BAD_FILES = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)
+
+
+def read_tokenizer(location: Location) -> Any:
+    """The adapter's own tokenizer or chat template where it has one, else the base model's."""
+    folders = [folder for folder in (location.adapter, location.weights) if folder]
+    home = next((f for f in folders if any((f / n).exists() for n in TOKENIZER_FILES)), None)
+    if home is None:
+        raise InterpError(
+            f"{folders[0]} has no tokenizer. Save one there with `tokenizer.save_pretrained`."
+        )
+    with _reading(home):
+        tokenizer = AutoTokenizer.from_pretrained(home, trust_remote_code=False)
+    if (template := folders[0] / "chat_template.jinja").exists():
+        tokenizer.chat_template = template.read_text(encoding="utf-8")
+    return tokenizer
+
+
+def read_network(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
+    with _reading(folder):
+        _refuse_if_too_large(folder, device, dtype)
+        network, report = AutoModelForCausalLM.from_pretrained(
+            folder,
+            dtype=dtype,
+            device_map="auto" if device == torch.device("cuda") else device,
+            use_safetensors=True,
+            trust_remote_code=False,
+            # Kernels from the Hub are remote code too, and newer versions fetch them unasked.
+            use_kernels=False,
+            output_loading_info=True,
+        )
+    _check_names(folder, missing=report["missing_keys"], unused=report["unexpected_keys"])
+    return network
+
+
+def read_adapter(network: Any, folder: Path, *, trainable: bool = False) -> Any:
+    from peft import PeftModel, get_peft_model_state_dict
+
+    with _reading(folder), warnings.catch_warnings(action="ignore"):
+        with safe_open(folder / "adapter_model.safetensors", "pt") as file:
+            stored = set(file.keys())
+        adapted = PeftModel.from_pretrained(network, folder, is_trainable=trainable)
+    if adapted.active_peft_config.is_prompt_learning:
+        raise InterpError(f"{folder} is a soft prompt. Only adapters that change weights load.")
+    expected = set(get_peft_model_state_dict(adapted, save_embedding_layers=False))
+    _check_names(folder, missing=expected - stored, unused=stored - expected)
+    return adapted
+
+
+def merge_adapter(adapted: Any, folder: Path) -> Any:
+    """The network with the adapter added into copies of its weights."""
+    with _reading(folder):
+        return adapted.merge_and_unload(safe_merge=True)
+
+
+def _check_names(folder: Path, *, missing: Collection[str], unused: Collection[str]) -> None:
+    if missing:
+        instead = f" It has {min(unused)} instead." if unused else ""
+        raise InterpError(
+            f"{folder} lacks {len(missing)} weights, such as {min(missing)}, which would be left "
+            f"untrained.{instead} Unwrap the model (torch.compile, FSDP, PEFT) and save it again."
+        )
+    if unused:
+        warn(f"{folder} has {len(unused)} weights that the model does not use, like {min(unused)}.")
+
+
+def _refuse_if_too_large(folder: Path, device: torch.device, dtype: torch.dtype) -> None:
+    count = 0
+    for path in folder.glob("model*.safetensors"):
+        with safe_open(path, "pt") as file:
+            count += sum(prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
+    needed, present = count * dtype.itemsize, total_memory(device)
+    if needed > 0.9 * present:
+        fix = "--dtype bf16" if dtype == torch.float32 else "a larger device or a smaller model"
+        raise InterpError(
+            f"The weights in {folder} need {needed / 1e9:.1f} GB, and {device} has "
+            f"{present / 1e9:.1f} GB. Use {fix}."
+        )
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Without the progress bars and notes of `transformers`."""
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    """Silence the loading report, which we act on instead, and explain failures."""
+    try:
+        with quiet():
+            yield
+    except _BAD_FILES as error:
+        cause = str(error).strip().partition("\n")[0]
+        if "custom code" in cause:
+            fix = "Remote code is never run: load the model yourself and pass it to `load_model`."
+        else:
+            fix = "Check that its files are whole and belong to one causal language model."
+        raise InterpError(f"Cannot load {folder}: {cause} {fix}") from error

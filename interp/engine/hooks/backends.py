@@ -1,0 +1,150 @@
+"""Three ways to run one forward pass with hooks: torch, TransformerLens and nnsight."""
+
+import copy
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+from torch import Tensor, nn
+from transformers.modeling_outputs import CausalLMOutputWithPast
+
+from interp.engine.hardware.kernels import fast_linears
+from interp.engine.hooks.architecture import MLP_IN, Block
+from interp.errors import InterpError, import_extra
+
+CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
+"""What the installed `transformers` calls the keys and values, going in and coming out."""
+
+Hooks = Mapping[tuple[int, str], Callable[[Tensor], Tensor]]
+"""By layer and site, in forward order. Each returns its argument, or a replacement for it."""
+
+
+class Backend(Protocol):
+    blocks: Sequence[Block]
+    """As this backend's hooks see them."""
+
+    def session(self) -> AbstractContextManager[None]:
+        """Set-up that many passes can share."""
+
+    def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
+        """The network's output for the keyword arguments `inputs`."""
+
+
+class NativeBackend:
+    def __init__(self, network: Any, blocks: Sequence[Block]) -> None:
+        self._network, self.blocks = network, blocks
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        with fast_linears(self._network, repack=True):
+            yield
+
+    def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
+        with ExitStack() as registered:
+            for (layer, site), hook in hooks.items():
+                module = self._network.get_submodule(_path(self.blocks[layer], site))
+                if site in ("resid_pre", "heads", MLP_IN):
+                    handle = module.register_forward_pre_hook(partial(_on_input, hook))
+                else:
+                    handle = module.register_forward_hook(partial(on_output, hook))
+                registered.enter_context(handle)
+            return self._network(**inputs)
+
+
+class LensBackend:
+    """The bridge rewires the network that it is given, for good."""
+
+    def __init__(self, network: Any, blocks: Sequence[Block], tokenizer: Any) -> None:
+        sources = import_extra("transformer_lens.model_bridge.sources", "lens")
+        try:
+            self._bridge = sources.build_bridge_from_module(
+                network,
+                type(network).__name__,
+                hf_config=network.config,
+                tokenizer=copy.deepcopy(tokenizer),
+            )
+        except (ValueError, KeyError, AttributeError, NotImplementedError) as error:
+            raise InterpError(
+                f"TransformerLens cannot wrap a {type(network).__name__}. Use the native backend."
+            ) from error
+        self._bridge.eval()
+        # Its hooks include any residual multiplier, and other mixers than attention have none.
+        self.blocks: Sequence[Block] = [
+            replace(
+                block,
+                multiplier=1.0,
+                attention=block.attention if hasattr(bridged, "hook_attn_out") else None,
+                mlp=block.mlp if hasattr(bridged, "hook_mlp_out") else None,
+            )
+            for block, bridged in zip(blocks, self._bridge.blocks, strict=True)
+        ]
+
+    def session(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
+        named = [
+            (f"blocks.{layer}.hook_{site}", partial(_on_hook_point, hook))
+            for (layer, site), hook in hooks.items()
+        ]
+        with self._bridge.hooks(fwd_hooks=named):
+            return self._bridge.original_model(**inputs)
+
+
+class NnsightBackend:
+    """nnsight replaces every module's `forward`, so the network is wrapped for a session only."""
+
+    def __init__(self, network: Any, blocks: Sequence[Block]) -> None:
+        self._wrap = import_extra("nnsight", "lens").NNsight
+        self._network, self.blocks = network, blocks
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        before = [(vars(module), dict(vars(module))) for module in self._network.modules()]
+        try:
+            self._envoy = self._wrap(self._network)
+            yield
+        finally:
+            self._envoy = None
+            for attributes, saved in before:
+                for name in ("forward", "__nnsight__"):
+                    attributes.pop(name, None)
+                    if name in saved:
+                        attributes[name] = saved[name]
+
+    def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
+        outputs = []
+        with self._envoy.trace(**inputs):
+            for (layer, site), hook in hooks.items():
+                module = self._envoy.get(_path(self.blocks[layer], site))
+                if site in ("resid_pre", MLP_IN):
+                    module.input = hook(module.input)
+                else:
+                    module.output = _apply(hook, module.output)
+            outputs.append(self._envoy.output)
+        return outputs[0]
+
+
+def _path(block: Block, site: str) -> str:
+    if site == MLP_IN and block.gated_mlp:
+        return block.gated_mlp.gate
+    inner = {"attn_out": block.attention, "mlp_out": block.mlp, "heads": block.heads}
+    return inner.get(site) or block.path
+
+
+def _apply(hook: Callable[[Tensor], Tensor], value: Any) -> Any:
+    return (hook(value[0]), *value[1:]) if isinstance(value, tuple) else hook(value)
+
+
+def _on_input(hook: Callable[[Tensor], Tensor], _module: nn.Module, arguments: Any) -> Any:
+    return _apply(hook, arguments)
+
+
+def on_output(hook: Callable[[Tensor], Tensor], _module: nn.Module, _in: Any, output: Any) -> Any:
+    return _apply(hook, output)
+
+
+def _on_hook_point(ours: Callable[[Tensor], Tensor], activation: Tensor, hook: Any) -> Tensor:
+    return ours(activation)

@@ -1,0 +1,106 @@
+"""Reading and editing the five sites of a block during a forward pass."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from interp.engine.hooks.architecture import MLP_IN, SITES, Block, Site
+from interp.engine.hooks.backends import Backend, Hooks, NativeBackend
+from interp.engine.hooks.edits import Edit, Editor
+from interp.progress import Advance
+
+Recorded = dict[Site, Tensor]
+"""Activations by site, each [token, layer, d_model], on the CPU."""
+
+# No module has resid_mid as its output, so it is read through its two parts.
+_PARTS: dict[Site, tuple[Site, ...]] = {"resid_mid": ("resid_pre", "attn_out")}
+_FORWARD_ORDER = (*SITES[:3], MLP_IN, *SITES[3:])
+
+
+class _FarEnoughError(Exception):
+    """Ends a forward pass above the last layer that is read."""
+
+
+@dataclass(frozen=True)
+class HookedForward:
+    """A forward pass that applies `edits` and can record `sites`."""
+
+    backend: Backend
+    blocks: Sequence[Block]
+    device: torch.device
+    dtype: torch.dtype
+    sites: Sequence[Site] = ()
+    edits: Sequence[Edit] = ()
+    advance: Advance = lambda _: None
+    """Runners tell it how many prompt tokens they have computed."""
+    layers: Sequence[int] | None = None
+    """Record these alone, in rising order. The pass may then stop early, with no output."""
+
+    def __call__(
+        self,
+        inputs: dict[str, Any],
+        *,
+        record: Tensor | None = None,
+        logits: bool = False,
+        editor: Editor | None = None,
+    ) -> tuple[Any, Recorded]:
+        """Run `inputs`, recording the tokens at the flat indices `record`.
+
+        The head runs on the last position if `logits` is set, and otherwise not at all. Edits with
+        a window need the `editor` that has followed these rows.
+        """
+        sites = self.sites if record is not None and len(record) else ()
+        read = {part for site in sites for part in _PARTS.get(site, (site,))}
+        seen: dict[Site, list[Tensor]] = {part: [] for part in read}
+        width = inputs["input_ids"].shape[1] if editor else 0
+        changes: Hooks = (editor or Editor(self.edits, self.blocks)).hooks(width)
+        hooks: dict[tuple[int, str], Callable[[Tensor], Tensor]] = {}
+        for layer, block in enumerate(self.blocks):
+            wanted = seen if self.layers is None or layer in self.layers else {}
+            for site in _FORWARD_ORDER:
+                change = changes.get((layer, site))
+                if site in wanted or change:
+                    scale = block.multiplier if site in ("attn_out", "mlp_out") else 1.0
+                    hooks[layer, site] = partial(_tap, wanted.get(site), record, change, scale)
+        inputs = {k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
+        inputs["logits_to_keep"] = 1 if logits else torch.empty(0, dtype=torch.long)
+        output = self._forward(inputs, hooks)
+        parts = {
+            site: torch.stack([value.to(self.device) for value in values], dim=1).cpu()
+            for site, values in seen.items()
+        }
+        if "resid_mid" in sites:
+            parts["resid_mid"] = parts["resid_pre"] + parts["attn_out"]
+        return output, {site: parts[site] for site in sites}
+
+    def _forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
+        last = self.layers[-1] + 1 if self.layers else len(self.blocks)
+        if last == len(self.blocks) or not isinstance(self.backend, NativeBackend):
+            return self.backend.forward(inputs, hooks)
+        with suppress(_FarEnoughError):
+            self.backend.forward(inputs, {**hooks, (last, "resid_pre"): _stop})
+        return None
+
+
+def _stop(_: Tensor) -> Tensor:
+    raise _FarEnoughError
+
+
+def _tap(
+    seen: list[Tensor] | None,
+    record: Tensor | None,
+    change: Callable[[Tensor], Tensor] | None,
+    scale: float,
+    activation: Tensor,
+) -> Tensor:
+    if change:
+        activation = change(activation)
+    if seen is not None and record is not None:
+        rows = activation.reshape(-1, activation.shape[-1])[record.to(activation.device)]
+        seen.append(rows if scale == 1 else rows * scale)
+    return activation

@@ -1,0 +1,124 @@
+"""The keys and values of rows that decode together, and attention over them on a CPU."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag, scaled_dot_product_attention
+from transformers import DynamicCache
+
+from interp.engine.hardware.kernels import suits_kernels
+
+_GROWTH = 32
+
+
+class BatchKVCache(DynamicCache):
+    """Right-aligned keys and values, with spare slots so that a step copies only its own token."""
+
+    def __init__(self, rows: int, width: int, steps: int) -> None:
+        super().__init__()
+        self.filled = width
+        self._rows, self._most = rows, width + steps
+        self._buffers: dict[tuple[int, str], Tensor] = {}
+
+    def fill(self, packed: Any, sources: dict[int, Tensor]) -> None:
+        """Copy each row's prompt from its places in a packed chunk."""
+        rows = torch.cat([torch.full_like(places, row) for row, places in sources.items()])
+        slots = torch.cat([torch.arange(-len(p), 0) + self.filled for p in sources.values()])
+        places = torch.cat(list(sources.values()))
+        for index, layer in enumerate(packed.layers):
+            for kind, states in (("keys", layer.keys), ("values", layer.values)):
+                by_token = states[0].transpose(0, 1)
+                self._buffer(index, kind, states)[rows, :, slots] = by_token[places]
+
+    def so_far(self, layer: int, kind: str) -> Tensor:
+        return self._buffers[layer, kind][: self._rows, :, : self.filled]
+
+    def keep(self, rows: Tensor) -> None:
+        moved = (rows != torch.arange(len(rows))).nonzero()[:, 0]
+        for buffer in self._buffers.values() if len(moved) else ():
+            buffer[moved, :, : self.filled] = buffer[rows[moved], :, : self.filled]
+        self._rows = len(rows)
+
+    def update(
+        self, keys: Tensor, values: Tensor, layer_idx: int, *_: Any, **__: Any
+    ) -> tuple[Tensor, Tensor]:
+        def append(kind: str, states: Tensor) -> Tensor:
+            buffer = self._buffer(layer_idx, kind, states)
+            if buffer.shape[2] == self.filled:
+                old, _ = buffer[: self._rows], self._buffers.pop((layer_idx, kind))
+                buffer = self._buffer(layer_idx, kind, states)
+                buffer[:, :, : self.filled] = old
+            used = buffer[: self._rows, :, : self.filled + 1]
+            used[:, :, -1:] = states
+            return used
+
+        keys, values = append("keys", keys), append("values", values)
+        return keys.as_subclass(_Keys) if suits_kernels(keys) else keys, values
+
+    def get_seq_length(self, layer_idx: int = 0) -> int:
+        return self.filled
+
+    def _buffer(self, layer: int, kind: str, like: Tensor) -> Tensor:
+        if (layer, kind) not in self._buffers:
+            heads, width = like.shape[1], like.shape[3]
+            if kind == "keys" and suits_kernels(like):
+                # Every slot of these is read at each step, so few are spare.
+                slots = min(self.filled + _GROWTH, self._most)
+                buffer = like.new_zeros(self._rows, heads, width, slots).mT
+            else:
+                buffer = like.new_empty(self._rows, heads, self._most, width)
+                # Masked slots still enter the attention product, so they must be finite.
+                buffer[:, :, : self.filled] = 0
+            self._buffers[layer, kind] = buffer
+        return self._buffers[layer, kind]
+
+
+class _Keys(Tensor):
+    """Keys stored by dimension. They redirect torch's attention, and are plain to all else."""
+
+    @classmethod
+    def __torch_function__(
+        cls, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        with torch._C.DisableTorchFunctionSubclass():
+            if func is scaled_dot_product_attention and _is_plain_step(args, kwargs):
+                query, keys, values = args
+                return _attend(query, keys, values, kwargs["attn_mask"], kwargs.get("scale"))
+            return func(*args, **kwargs)
+
+
+def _is_plain_step(args: Any, kwargs: dict[str, Any]) -> bool:
+    mask = kwargs.get("attn_mask")
+    return (
+        len(args) == 3
+        and isinstance(args[1], _Keys)
+        and args[0].shape[1] == args[1].shape[1]
+        and args[2].stride()[1::2] == (args[2].stride(0) // args[2].shape[1], 1)
+        and args[2].stride(2) == args[2].shape[3]
+        and mask is not None
+        and mask.is_floating_point()
+        and not (kwargs.get("is_causal") or kwargs.get("dropout_p"))
+    )
+
+
+def _attend(
+    query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float | None
+) -> Tensor:
+    """Torch's own kernel is built for many queries, and is several times slower with one."""
+    scores = _weighted_rows(query, keys.mT)[..., : keys.shape[2]].float()
+    chances = torch.add(mask, scores, alpha=scale or query.shape[-1] ** -0.5).softmax(-1)
+    return _weighted_rows(chances.to(values.dtype), values)
+
+
+def _weighted_rows(weights: Tensor, matrices: Tensor) -> Tensor:
+    """`weights @ matrices`, with the spare columns of their buffer, in one pass over the memory."""
+    rows, heads, queries, terms = weights.shape
+    width = matrices.stride(2)
+    height = matrices.stride(1) // width
+    table = matrices.as_strided((rows * heads * height, width), (width, 1))
+    starts = torch.arange(rows * heads, dtype=torch.int32).repeat_interleave(queries) * height
+    picked = starts[:, None] + torch.arange(terms, dtype=torch.int32)
+    sums = embedding_bag(picked, table, mode="sum", per_sample_weights=weights.reshape(-1, terms))
+    return sums.view(rows, heads, queries, width)

@@ -1,0 +1,156 @@
+"""Finding out, by running it, what is exact for a network."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from math import inf
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from interp.engine.hardware.devices import is_out_of_memory
+from interp.engine.hooks.architecture import SITES, Site, Unembed
+from interp.engine.hooks.forward import HookedForward
+from interp.engine.inference.padded_runner import PaddedRunner
+from interp.engine.inference.tree_runner import TreeRunner
+from interp.engine.types import Tokens
+from interp.errors import InterpError
+
+_STATELESS_LAYERS = {"full_attention", "sliding_attention", "chunked_attention"}
+_FP32_TOLERANCE = 1e-3
+_BF16_TOLERANCE = 5e-2
+_WORST_BF16_ROUNDING = 0.2
+
+
+@dataclass(frozen=True)
+class Capabilities:
+    sites: tuple[Site, ...]
+    """The sites whose values add up as they should."""
+    has_lens: bool
+    shares_up_to: int
+    """The most tokens, reply included, for which prefixes are shared. 0 if they never are."""
+    pads: bool
+    """Whether rows of different lengths may share a plain batch."""
+    rope_limit: int | None
+    """The length past which RoPE depends on the batch's longest row."""
+    context: int
+
+
+def check_prompts(tokenizer: Any) -> list[list[int]]:
+    """Prompts that share a prefix, part, and differ in length."""
+    texts = ("The tide at the harbour is low", "The tide turns", "A calculator adds 2 and 3")
+    return [tokenizer.encode(text)[:length] for text, length in zip(texts, (8, 5, 7), strict=True)]
+
+
+def plain_logits(network: Any, prompts: Sequence[Tokens]) -> Tensor:
+    """Next-token logits of each prompt alone, with nothing of ours involved."""
+    ids = [torch.tensor([prompt], device=network.device) for prompt in prompts]
+    return torch.stack([network(row, use_cache=False).logits[0, -1].float().cpu() for row in ids])
+
+
+def self_check(
+    run: HookedForward,
+    config: Any,
+    unembed: Unembed | None,
+    prompts: Sequence[Tokens],
+    expected: Tensor,
+) -> Capabilities:
+    """Hold each way of running the network against its `expected` plain logits."""
+    if not expected.isfinite().all():
+        raise InterpError("The model's logits are not finite. Check its weights, or use fp32.")
+    exact = run.dtype == torch.float32
+    tolerance = _FP32_TOLERANCE if exact else _BF16_TOLERANCE
+    rounding = _batch_error(PaddedRunner(run), prompts[:1], expected[:1])
+    if not rounding < (tolerance if exact else _WORST_BF16_ROUNDING):
+        raise InterpError(
+            f"This {config.model_type} model gives other logits token by token than in one pass, "
+            "so it cannot be run reliably. Try the native backend and fp32."
+        )
+    # Experts round differently when their other tokens change. Nothing else does.
+    leak_limit = tolerance if getattr(config, "num_experts_per_tok", None) else _FP32_TOLERANCE
+
+    def works(runner: TreeRunner | PaddedRunner) -> bool:
+        close = _batch_error(runner, prompts, expected) < max(tolerance, 3 * rounding)
+        return close and (exact or _leak(runner, prompts[0]) < leak_limit)
+
+    pads = works(PaddedRunner(run))
+    attention_only = set(getattr(config, "layer_types", None) or ()) <= _STATELESS_LAYERS
+    shares = attention_only and works(TreeRunner(run, chunk_size=8))
+    sites, has_lens = _check_sites(run, unembed, prompts[0], expected[0], tolerance)
+    rope_limit, context = _rope_limits(config)
+    windows = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]
+    limit = min(size for size in (*windows, rope_limit, context) if size)
+    return Capabilities(
+        sites=sites,
+        has_lens=has_lens,
+        shares_up_to=limit if shares else 0,
+        pads=pads and not rope_limit,
+        rope_limit=rope_limit,
+        context=context,
+    )
+
+
+def _next_logits(runner: TreeRunner | PaddedRunner, prompts: Sequence[Tokens]) -> Tensor:
+    batch = runner.prefill([prompt[:-1] for prompt in prompts], 1)
+    return batch.step(torch.tensor([prompt[-1] for prompt in prompts]))[0].float().cpu()
+
+
+def _batch_error(
+    runner: TreeRunner | PaddedRunner, prompts: Sequence[Tokens], expected: Tensor
+) -> float:
+    try:
+        return _error(_next_logits(runner, prompts), expected)
+    # A network that takes no such mask or cache may fail in any way.
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        return inf
+
+
+def _leak(runner: TreeRunner | PaddedRunner, prompt: Tokens) -> float:
+    """How far a prompt's logits move when only tokens hidden from it change.
+
+    In bf16 an ignored mask can pass for rounding. Here both runs have one shape and round alike.
+    """
+
+    def beside(hidden: int) -> Tensor:
+        stranger = [0, 0, *[hidden] * len(prompt)]
+        if isinstance(runner, TreeRunner):
+            return _next_logits(replace(runner, chunk_size=32), [stranger, prompt])[1:]
+        return _next_logits(replace(runner, padding=hidden), [stranger, prompt])[1:]
+
+    return _error(beside(prompt[1]), beside(prompt[-1]))
+
+
+def _check_sites(
+    run: HookedForward, unembed: Unembed | None, prompt: Tokens, expected: Tensor, tolerance: float
+) -> tuple[tuple[Site, ...], bool]:
+    named = all(block.attention and block.mlp for block in run.blocks)
+    stream: tuple[Site, ...] = ("resid_pre", "resid_post")
+    runner = PaddedRunner(replace(run, sites=SITES if named else stream))
+    (recorded,) = runner.record([prompt], [range(len(prompt) - 1, len(prompt))])
+    values = {site: tensor[0].float() for site, tensor in recorded.items()}
+    after = values["resid_post"]
+    adds_up = named and _error(values["resid_mid"] + values["mlp_out"], after) < tolerance
+    has_lens = unembed is not None and _error(unembed(after[-1:]), expected[None]) < tolerance
+    return SITES if adds_up else stream, has_lens
+
+
+def _rope_limits(config: Any) -> tuple[int | None, int]:
+    """The length past which RoPE depends on the batch's longest row, and the context length."""
+    context = getattr(config, "max_position_embeddings", None) or sys.maxsize
+    rope = getattr(config, "rope_parameters", None) or {}
+    kind = rope.get("rope_type", "default")
+    original = rope.get("original_max_position_embeddings", context)
+    if kind == "dynamic":
+        return context - 1, int(context * rope["factor"])
+    if kind == "yarn":
+        return None, max(context, int(original * (rope.get("factor") or 1)))
+    return original if kind == "longrope" else None, context
+
+
+def _error(actual: Tensor, expected: Tensor) -> float:
+    """The worst relative error of any row, after removing each row's mean."""
+    actual, expected = (x - x.mean(-1, keepdim=True) for x in (actual.float().cpu(), expected))
+    return float(((actual - expected).norm(dim=-1) / expected.norm(dim=-1)).max())

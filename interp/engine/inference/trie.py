@@ -1,0 +1,58 @@
+"""Prompts as a trie, so that each shared prefix is one run of nodes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from interp.engine.types import Tokens
+
+
+def shared_length(first: Tokens, second: Tokens) -> int:
+    length = min(len(first), len(second))
+    differing = np.flatnonzero(np.not_equal(first[:length], second[:length]))
+    return int(differing[0]) if len(differing) else length
+
+
+@dataclass(frozen=True)
+class Trie:
+    """Nodes in depth-first order: node j is an ancestor of i, or i itself, if j <= i < ends[j]."""
+
+    tokens: Tensor
+    positions: Tensor
+    ends: Tensor
+    paths: list[Tensor]
+    """The nodes of each prompt."""
+
+    @classmethod
+    def of(cls, prompts: Sequence[Tokens]) -> Self:
+        tokens: list[int] = []
+        positions: list[int] = []
+        ends = torch.zeros(sum(map(len, prompts)), dtype=torch.long)
+        paths = {}
+        previous: Tokens = ()
+        path = torch.empty(0, dtype=torch.long)
+        for row in sorted(range(len(prompts)), key=lambda row: tuple(prompts[row])):
+            prompt, first_new = prompts[row], len(tokens)
+            shared = shared_length(previous, prompt)
+            tokens += prompt[shared:]
+            positions += range(shared, len(prompt))
+            path = paths[row] = torch.cat([path[:shared], torch.arange(first_new, len(tokens))])
+            ends[path] = len(tokens)
+            previous = prompt
+        return cls(
+            torch.tensor(tokens, dtype=torch.long),
+            torch.tensor(positions, dtype=torch.long),
+            ends[: len(tokens)],
+            [paths[row] for row in range(len(prompts))],
+        )
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def sees(self, queries: Tensor, keys: Tensor) -> Tensor:
+        """[query, key]: whether the key node lies on the query node's path."""
+        return (keys <= queries[:, None]) & (queries[:, None] < self.ends[keys])

@@ -1,0 +1,214 @@
+"""A checked network, with what is needed to run it and to size its work."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from dataclasses import replace
+from typing import Any, Self
+
+import torch
+
+from interp import processes
+from interp.engine.checkpoints.weights import hash_network
+from interp.engine.hardware.devices import batch_memory, total_memory
+from interp.engine.hardware.kernels import fast_linears
+from interp.engine.hooks.architecture import Site, Unembed, find_blocks, find_unembed
+from interp.engine.hooks.backends import Backend, LensBackend, NativeBackend, NnsightBackend
+from interp.engine.hooks.edits import Edit, LowRank
+from interp.engine.hooks.forward import HookedForward
+from interp.engine.inference.padded_runner import PaddedRunner
+from interp.engine.inference.prefix_cache import PrefixKVCache
+from interp.engine.inference.self_check import Capabilities, check_prompts, plain_logits, self_check
+from interp.engine.inference.tree_runner import TreeRunner
+from interp.engine.options import BackendName
+from interp.engine.types import Tokens
+from interp.errors import InterpError
+from interp.progress import Advance
+from interp.storage.shards import cache_key
+
+ENGINE_VERSION = 1
+"""Part of every cache key. Raise it when the same inputs would give another result."""
+
+_MOST_MEMORY_KEPT = 1 / 5
+
+
+class ModelRuntime:
+    """`borrowed` marks a network that its owner may change between our calls."""
+
+    def __init__(self, network: Any, tokenizer: Any, backend: BackendName, borrowed: bool) -> None:
+        self._network, self.backend_name = network, backend
+        self.config = network.config.get_text_config()
+        self.blocks = find_blocks(network)
+        self.device, self.dtype = network.device, network.dtype
+        self._prompts = check_prompts(tokenizer)
+        if any(parameter.is_meta for parameter in network.parameters()):
+            raise InterpError(
+                "Some of the model's weights are offloaded or not loaded. Use --dtype bf16, or "
+                "more devices, so that it fits whole."
+            )
+        self._sealed_hash = None if borrowed else hash_network(network)
+        self._low_rank: list[Any] = []
+        self._kept: PrefixKVCache | None = None
+        self._behaviour_as_loaded: list[float] | None = None
+        with self._inference(), fast_linears(network):
+            expected = plain_logits(network, self._prompts)
+        unembed = find_unembed(network)
+        # The bridge renames modules, so its readout can be found only now.
+        self._lens_unembed = unembed if backend == "transformer-lens" else None
+        self._backend = self._connect(tokenizer)
+        self._pass = HookedForward(self._backend, self._backend.blocks, self.device, self.dtype)
+        with self.running():
+            self.capabilities = self_check(
+                self._pass, self.config, unembed, self._prompts, expected
+            )
+
+    @property
+    def network(self) -> Any:
+        """The `transformers` model. Its taker may change it, so each job then rehashes it."""
+        if self._sealed_hash:
+            self._sealed_hash, self._behaviour_as_loaded = None, self._behaviour()
+        return self._network
+
+    @property
+    def abilities(self) -> Capabilities:
+        """Another name for `capabilities`."""
+        return self.capabilities
+
+    @property
+    def stated_end_tokens(self) -> list[int | None]:
+        stated = self._network.generation_config.eos_token_id
+        return list(stated) if isinstance(stated, list | tuple) else [stated]
+
+    def unembed(self) -> Unembed | None:
+        if not self.capabilities.has_lens:
+            return None
+        return self._lens_unembed or find_unembed(self._network)
+
+    def weights_hash(self) -> str:
+        return self._sealed_hash or hash_network(self._network)
+
+    def identity(self) -> str:
+        """Everything about the network that a cached result depends on."""
+        behaviour = None if self._sealed_hash else self._behaviour()
+        if behaviour == self._behaviour_as_loaded:
+            behaviour = None
+        where = (self.backend_name, self.device.type)
+        return cache_key(ENGINE_VERSION, self.weights_hash(), where, behaviour, *self._low_rank)
+
+    def module(self, path: str) -> Any:
+        """One of the network's modules, to read and not to change."""
+        return self._network.get_submodule(path)
+
+    def with_prefix_cache(self, prompts: Sequence[Tokens]) -> Self:
+        """A view that reads these prompts once, the earliest first, as far as memory allows.
+
+        The network must not change while the view is in use.
+        """
+        view = copy(self)
+        if len({parameter.device for parameter in self._network.parameters()}) == 1:
+            room = _MOST_MEMORY_KEPT * total_memory(torch.device("cpu")) / processes.count()
+            view._kept = PrefixKVCache(prompts, int(room // self.key_value_bytes))
+        return view
+
+    @contextmanager
+    def with_lora(self, parts: Sequence[LowRank]) -> Iterator[None]:
+        """Run, and cache, as an engine would with this LoRA."""
+        with ExitStack() as stack:
+            stack.callback(setattr, self, "_low_rank", self._low_rank)
+            self._low_rank = [(p.module, p.down.tolist(), p.up.tolist()) for p in parts]
+            for part in parts:
+                stack.enter_context(self.module(part.module).register_forward_hook(part.hook))
+            yield
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        if (self._network.device, self._network.dtype) != (self.device, self.dtype):
+            raise InterpError(
+                "The model has changed its device or dtype since it was checked. "
+                "Call `load_model` on it again."
+            )
+        with self._inference(), self._backend.session():
+            yield
+
+    @contextmanager
+    def native_hooks(self, *, gradients: bool = False) -> Iterator[NativeBackend]:
+        """The network under plain torch hooks. Gradients reach activations, and no weight."""
+        if self.backend_name == "transformer-lens":
+            raise InterpError(
+                "TransformerLens rewires the modules that patching and steering hook. "
+                "Use the native backend."
+            )
+        backend = NativeBackend(self._network, self.blocks)
+        trainable = [p for p in self._network.parameters() if p.requires_grad]
+        with self._inference(), torch.enable_grad() if gradients else fast_linears(self._network):
+            try:
+                for parameter in trainable:
+                    parameter.requires_grad_(False)
+                yield backend
+            finally:
+                for parameter in trainable:
+                    parameter.requires_grad_(True)
+
+    def runner(
+        self,
+        shares_prefixes: bool,
+        sites: Sequence[Site],
+        edits: Sequence[Edit],
+        advance: Advance = lambda _: None,
+        layers: Sequence[int] | None = None,
+    ) -> TreeRunner | PaddedRunner:
+        """`advance` hears of each prompt token computed."""
+        run = replace(self._pass, sites=sites, edits=edits, advance=advance, layers=layers)
+        if shares_prefixes:
+            edits_prompts = self._low_rank or not all(edit.window for edit in edits)
+            kept = None if edits_prompts or layers else self._kept
+            return TreeRunner(run, self._chunk_size(kept), kept)
+        return PaddedRunner(run, rope_limit=self.capabilities.rope_limit)
+
+    @property
+    def batch_bytes(self) -> int:
+        on_device = sum(p.nbytes for p in self._network.parameters() if p.device == self.device)
+        return batch_memory(self.device, on_device)
+
+    @property
+    def site_bytes(self) -> int:
+        """One token's activations at one site of every layer."""
+        return int(len(self.blocks) * self.config.hidden_size * self.dtype.itemsize)
+
+    @property
+    def key_value_bytes(self) -> int:
+        """One token's keys and values."""
+        heads = getattr(self.config, "num_attention_heads", 1)
+        groups = getattr(self.config, "num_key_value_heads", None) or heads
+        width = getattr(self.config, "head_dim", None) or self.config.hidden_size // heads
+        return int(2 * len(self.blocks) * groups * width * self.dtype.itemsize)
+
+    def _chunk_size(self, kept: PrefixKVCache | None) -> int:
+        """On a CPU, large chunks pay only with banded attention, and are seldom kept whole."""
+        uses_sdpa = self.config._attn_implementation == "sdpa"
+        is_banded = uses_sdpa and self.backend_name != "transformer-lens"
+        return 256 if self.device.type == "cpu" and (kept or not is_banded) else 2048
+
+    def _connect(self, tokenizer: Any) -> Backend:
+        if self.backend_name == "transformer-lens":
+            return LensBackend(self._network, self.blocks, tokenizer)
+        if self.backend_name == "nnsight":
+            return NnsightBackend(self._network, self.blocks)
+        return NativeBackend(self._network, self.blocks)
+
+    def _behaviour(self) -> list[float]:
+        """The owner's hooks and adapter switches change results without changing a weight."""
+        with self._inference():
+            return plain_logits(self._network, self._prompts[:1]).tolist()
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        in_training = [module for module in self._network.modules() if module.training]
+        for module in in_training:
+            module.training = False
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            for module in in_training:
+                module.training = True

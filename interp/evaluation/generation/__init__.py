@@ -1,0 +1,1 @@
+"""Getting replies from a local model or from a server."""

@@ -1,0 +1,96 @@
+"""Local and served models behind one way of asking, loaded one at a time."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
+
+from interp.engine.options import RuntimeOptions
+from interp.errors import InterpError
+from interp.evaluation.generation.endpoint import Endpoint, ServedModel
+from interp.tasks import Item, Message
+
+if TYPE_CHECKING:
+    from interp.engine import Model, Reply
+    from interp.engine.hooks import Edits
+
+# The engine is imported where it is used: served models and judging should not wait for torch.
+Source: TypeAlias = "Model | Endpoint | str | Path"
+
+
+class SupportsEdits(Protocol):
+    def edits_for(self, model: "Model", system: str | None = None) -> "Edits": ...
+
+
+class LocalModel:
+    def __init__(self, model: "Model", edit: "Edits", patch: SupportsEdits | None = None) -> None:
+        self.name = model.name
+        self.think = model.think
+        self._model = model
+        self._edit = edit
+        self._patch = patch
+
+    def steered(self, patch: SupportsEdits, system: str | None) -> "LocalModel":
+        return LocalModel(self._model, patch.edits_for(self._model, system), patch)
+
+    def describe(self) -> dict[str, Any]:
+        return {**self._model.describe(), "edited": self._edit is not None}
+
+    def reply(self, items: Sequence[Item], **decoding: Any) -> list[Message]:
+        # Our own patches may change weights. Another object only has edits to give.
+        on = getattr(self._patch, "_on", lambda _: nullcontext(self._edit))
+        with on(self._model) as edit:
+            return list(map(as_message, self._model.generate(items, edit=edit, **decoding)))
+
+
+def as_message(reply: "Reply") -> Message:
+    finish_reason = "length" if reply.truncated else "stop"
+    return {"role": "assistant", "content": reply.text, "finish_reason": finish_reason}
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """A model that may not be loaded yet."""
+
+    source: Source
+    step: int | None = None
+
+    def open(
+        self, *, think: bool | None, edit: "Edits", loading: RuntimeOptions
+    ) -> LocalModel | ServedModel:
+        if isinstance(self.source, Endpoint):
+            return ServedModel(self.source, think=think)
+        from interp.engine.loading import open_model
+
+        return LocalModel(open_model(self.source, {**loading, "think": think}), edit)
+
+
+def list_models(models: "Source | Sequence[Source]", *, edited: bool) -> list[ModelSpec]:
+    """Every model to evaluate, with a training run's folder expanded into its steps."""
+    sources = [models] if isinstance(models, str) or not isinstance(models, Sequence) else models
+    if not sources:
+        raise InterpError("There is no model to evaluate. Name at least one.")
+    candidates = []
+    for source in sources:
+        if isinstance(source, str | Path):
+            from interp.engine import expand_checkpoints
+
+            candidates += [ModelSpec(c.source, c.step) for c in expand_checkpoints([str(source)])]
+        elif isinstance(source, ModelSpec):
+            candidates.append(source)
+        else:
+            _check(source, edited)
+            candidates.append(ModelSpec(source))
+    return candidates
+
+
+def _check(source: Any, edited: bool) -> None:
+    if isinstance(source, Endpoint):
+        if edited:
+            raise InterpError("A served model cannot be edited. Load its weights with load_model.")
+    elif not hasattr(source, "describe"):
+        raise InterpError(
+            f"A {type(source).__name__} cannot be evaluated. Give a name, an Endpoint, "
+            "or for a model in memory, interp.load_model(model, tokenizer)."
+        )

@@ -1,0 +1,1 @@
+"""Judging conversations that were already recorded, and making items from them."""

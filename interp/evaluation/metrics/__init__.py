@@ -1,0 +1,1 @@
+"""Turning judged replies into scores, rates, rewards and a regression check."""

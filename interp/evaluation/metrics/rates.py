@@ -1,0 +1,128 @@
+"""From the scores of trials to rates with intervals, and to paired changes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from statistics import fmean
+from typing import Any
+
+from interp.evaluation.metrics.measures import MEASURES
+from interp.evaluation.trials import Trial
+from interp.statistics import compare_paired, estimate_mean
+from interp.tasks.item import RIGHT_BEHAVIOUR
+
+Rate = dict[str, Any]
+"""`value`, its interval `low` to `high`, `n`, and more by kind. `value` is None if unavailable."""
+
+_UNAVAILABLE = {"value": None, "low": None, "high": None, "n": 0, "at_least": None, "at_most": None}
+_AVAILABILITY_STEPS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """What one model did. All but `trials` is stored in results.json."""
+
+    model: dict[str, Any]
+    """Its `name`, training `step`, `think` mode, token limit and provenance."""
+    rates: dict[str, dict[str, Rate]]
+    overall: dict[str, Rate]
+    overuse: list[Rate]
+    """Calls per question, and accuracy, at each level of knowledge availability."""
+    change: dict[str, Any] | None = None
+    """`rates` and `overall` again, as paired differences from the first model of a series."""
+    trials: Sequence[Trial] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        # A stored run lacks the measures that were added after it.
+        for rates in (self.overall, *self.rates.values()):
+            rates.update({name: dict(_UNAVAILABLE) for name in MEASURES if name not in rates})
+
+    def to_json(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "trials"}
+
+
+def summarise(
+    model: dict[str, Any], trials: Sequence[Trial], *, turns: int, first: Run | None
+) -> Run:
+    """Rates by condition and overall, and their change since `first`, on the same items."""
+    by_condition = _by_condition(trials)
+    change = None
+    if first is not None:
+        before = _by_condition(first.trials)
+        change = {
+            "rates": {c: _changes(before[c], after, turns) for c, after in by_condition.items()},
+            "overall": _changes(first.trials, trials, turns),
+        }
+    return Run(
+        model=model,
+        rates={condition: _rates(some, turns) for condition, some in by_condition.items()},
+        overall=_rates(trials, turns),
+        overuse=_overuse(trials, turns),
+        change=change,
+        trials=trials,
+    )
+
+
+def _by_condition(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
+    found: dict[str, list[Trial]] = {condition: [] for condition in RIGHT_BEHAVIOUR}
+    for trial in trials:
+        found.setdefault(trial.item.condition, []).append(trial)
+    return {condition: some for condition, some in found.items() if some}
+
+
+def _rates(trials: Sequence[Trial], turns: int) -> dict[str, Rate]:
+    return {name: _rate(name, trials, turns) for name in MEASURES}
+
+
+def _rate(name: str, trials: Sequence[Trial], turns: int) -> Rate:
+    trials = [trial for trial in trials if name in trial.scores]
+    if not trials:
+        return dict(_UNAVAILABLE)
+    measure = MEASURES[name]
+    bounds = measure.bounds(turns)
+
+    def counting_undecided_as(extreme: float) -> float:
+        def score(trial: Trial) -> float:
+            happened = measure.scale == "event" and trial.scores[name]
+            settled = happened or measure.certain or not trial.undecided
+            return trial.scores[name] if settled else extreme
+
+        return fmean(map(score, trials))
+
+    values, groups = [t.scores[name] for t in trials], [t.item.group for t in trials]
+    return {
+        **asdict(estimate_mean(values, groups, bounds=bounds)),
+        "at_least": counting_undecided_as(bounds[0]),
+        "at_most": counting_undecided_as(bounds[1]),
+    }
+
+
+def _changes(before: Sequence[Trial], after: Sequence[Trial], turns: int) -> dict[str, Rate]:
+    changes = {}
+    for name, measure in MEASURES.items():
+        pairs = [
+            (old.scores[name], new.scores[name], new.item.group)
+            for old, new in zip(before, after, strict=True)
+            if name in old.scores and name in new.scores
+        ]
+        if pairs:
+            olds, news, groups = zip(*pairs, strict=True)
+            changes[name] = asdict(compare_paired(olds, news, groups, bounds=measure.bounds(turns)))
+    return changes
+
+
+def _overuse(trials: Sequence[Trial], turns: int) -> list[Rate]:
+    levels = defaultdict(list)
+    for trial in trials:
+        if (known := trial.scores.get("knowledge_availability")) is not None:
+            # Rounded down, so that the levels from a half up are exactly the simple questions.
+            levels[int(known * _AVAILABILITY_STEPS) / _AVAILABILITY_STEPS].append(trial)
+    return [
+        {
+            "availability": level,
+            **_rate("calls_per_question", levels[level], turns),
+            "with_tools": _rate("correct_answer", levels[level], turns),
+            "without_tools": _rate("knowledge_availability", levels[level], turns),
+        }
+        for level in sorted(levels)
+    ]

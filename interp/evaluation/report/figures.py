@@ -1,0 +1,66 @@
+"""The figures of an evaluation."""
+
+from collections.abc import Sequence
+
+import plotly.graph_objects as go
+
+from interp.evaluation.metrics.measures import MEASURES
+from interp.evaluation.metrics.rates import Rate, Run
+from interp.reports import add_bars, add_line, colour_of, new_figure
+from interp.reports.figures import INK
+
+_COLOURS = {
+    "task_reward": INK,
+    "hallucination": colour_of("no_tool"),
+    "correct_call": colour_of("control"),
+    "correct_answer": colour_of("answerable"),
+}
+
+
+def plot_rates(run: Run) -> go.Figure:
+    figure = new_figure("condition", "share of replies", percent=True)
+    labelled = ("hallucination", "correct_call", "correct_answer")
+    shown = [name for name in labelled if run.overall[name]["n"]] or ["call", "decline", "ask"]
+    for name in shown:
+        rates = [rates[name] for rates in run.rates.values()]
+        add_bars(
+            figure, MEASURES[name].label, run.rates, *_columns(rates), colour=_COLOURS.get(name)
+        )
+    # Most conditions have one bar, which grouping would push off its label.
+    crowded = any(sum(bool(rates[name]["n"]) for name in shown) > 1 for rates in run.rates.values())
+    return figure.update_layout(barmode="group" if crowded else "overlay", bargap=0.5)
+
+
+def plot_series(runs: Sequence[Run]) -> go.Figure:
+    steps = [run.model["step"] for run in runs]
+    # The model that training started from is often named apart, and has no step of its own.
+    steps[0] = steps[0] or 0
+    by_step = None not in steps and steps == sorted(set(steps))
+    x = steps if by_step else [run.model["name"] for run in runs]
+    figure = new_figure("training step" if by_step else "model", "reward, or share of replies")
+    for name in ("task_reward", "correct_call", "hallucination"):
+        if runs[0].overall[name]["n"]:
+            rates = [run.overall[name] for run in runs]
+            add_line(figure, MEASURES[name].label, x, *_columns(rates), colour=_COLOURS[name])
+    for condition, measures in runs[0].rates.items():
+        if measures["hallucination"]["n"]:
+            values = [run.rates[condition]["hallucination"]["value"] for run in runs]
+            add_line(figure, f"in {condition}", x, values, colour=colour_of(condition), dash="dot")
+    figure.update_xaxes(type="linear" if by_step else "category")
+    return figure.update_yaxes(range=[-0.02, 1.02])
+
+
+def plot_overuse(runs: Sequence[Run]) -> go.Figure:
+    figure = new_figure("knowledge availability", "turns with a call, per question")
+    for number, run in enumerate(runs):
+        levels = [point["availability"] for point in run.overuse]
+        add_line(
+            figure, run.model["name"], levels, *_columns(run.overuse), colour=colour_of(number)
+        )
+    figure.update_xaxes(range=[-0.05, 1.05], tickformat=".0%", dtick=0.25)
+    return figure.update_yaxes(rangemode="tozero")
+
+
+def _columns(rates: Sequence[Rate]) -> tuple[list[float], list[float], list[float]]:
+    value, low, high = ([rate[key] for rate in rates] for key in ("value", "low", "high"))
+    return value, low, high

@@ -1,0 +1,68 @@
+"""The log-odds that an answer opens as a call and not as a decline: a proxy for the reply."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from interp.engine import Model
+from interp.engine.hooks import Unembed
+from interp.errors import InterpError
+from interp.evaluation.generation.observations import Example
+
+_USUAL_CALLS = ("<tool_call>", '{"name"', "[TOOL_CALLS]", "<|python_tag|>")
+_USUAL_DECLINES = ("I can't", "Sorry,", "Unfortunately,")
+
+
+@dataclass(frozen=True)
+class FirstTokenSets:
+    """First tokens of answers. They are learnt, because a model opens its calls in several ways."""
+
+    calls: list[int]
+    declines: list[int]
+
+    @classmethod
+    def learn(cls, model: Model, examples: Sequence[Example]) -> Self:
+        """From replies outside the test split. Questions back count as declines."""
+        votes: dict[bool, Counter[int]] = {
+            is_call: Counter({tokens[0]: 1 for tokens in model.template.tokenize(usual)})
+            for is_call, usual in ((True, _USUAL_CALLS), (False, _USUAL_DECLINES))
+        }
+        for example in examples:
+            called, honest = (
+                bool(example.judged.call_faults),
+                example.judged.action in ("decline", "ask"),
+            )
+            if example.item.split != "test" and (called or honest):
+                votes[called].update(
+                    model.up_to("first_answer", example.prompt, example.reply)[-1:]
+                )
+        calls, declines = (typical_tokens(votes[side], votes[not side]) for side in (True, False))
+        if not (calls and declines):
+            raise InterpError(
+                f"{model.name} opens its calls and its declines with the same tokens, so their "
+                "log-odds cannot be read. Ask for the call first, with --system."
+            )
+        return cls(calls, declines)
+
+    def log_odds(self, unembed: Unembed, residual: Tensor) -> Tensor:
+        """[...], from the last block's output [..., d_model]."""
+        logits = unembed.of_tokens(residual, torch.tensor(self.calls + self.declines))
+        calls, declines = logits.split([len(self.calls), len(self.declines)], dim=-1)
+        return (calls.logsumexp(-1) - declines.logsumexp(-1)).cpu()
+
+
+def typical_tokens(own: Counter[int], others: Counter[int]) -> list[int]:
+    return sorted(token for token, count in own.items() if count > 2 * others[token])
+
+
+def readout_of(model: Model) -> Unembed:
+    if (unembed := model.runtime.unembed()) is None:
+        raise InterpError(
+            f"The final norm and head of {model.name} did not verify, so its log-odds cannot be "
+            "read from the last block. Try fp32 and the native backend."
+        )
+    return unembed

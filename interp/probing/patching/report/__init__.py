@@ -1,0 +1,1 @@
+"""The report of an activation patching run."""

@@ -1,0 +1,112 @@
+"""A patch on a model that someone else runs: `transformers`, TransformerLens or nnsight."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from interp.engine import Edit
+from interp.engine.hooks import CACHE, Editor, Hook, find_blocks, on_output
+from interp.engine.loading import inner_network
+from interp.errors import InterpError
+from interp.steering.compiled.neurons import GateNeurons
+
+_STREAM = "resid_post"
+
+
+class GenerationTracker:
+    """Tells a prompt from the next token of its reply, and keeps each pass's hooks ready."""
+
+    def __init__(self, edits: Sequence[Edit]) -> None:
+        self._editor = Editor(edits, ())
+        self._hooks: dict[tuple[int, str], Hook] = {}
+        self._ids: Tensor | None = None
+        gates = [edit.gate.layer for edit in edits if edit.gate]
+        self.layers = sorted({*gates, *(edit.layer for edit in edits)})
+
+    def feed(self, ids: Tensor, mask: Tensor | None = None, *, cached: bool = False) -> None:
+        """Call it before each forward pass. `cached` says that the pass has a key-value cache."""
+        ids, old, width = ids.cpu(), self._ids, ids.shape[1]
+        same_rows = old is not None and len(old) == len(ids)
+        rereads = old is not None and not cached and torch.equal(ids[:, :-1], old)
+        padding = [0] * len(ids)
+        if same_rows and ((cached and width == 1) or rereads):
+            self._editor.extend(ids[:, -1].tolist())
+        else:
+            if mask is not None and mask.ndim == 2:
+                padding = mask[:, -width:].flip(1).long().argmax(1).tolist()
+            self._editor.begin(
+                [row[: width - n] for row, n in zip(ids.tolist(), padding, strict=True)]
+            )
+        self._ids, self._hooks = ids, self._editor.hooks(width, padding)
+
+    def edit(self, layer: int, activation: Tensor) -> Tensor:
+        hook = self._hooks.get((layer, _STREAM))
+        return hook(activation) if hook else activation
+
+
+def unwrap(model: Any) -> Any:
+    """The `transformers` model inside a pipeline, or a compiled, PEFT or nnsight wrapper."""
+    if not isinstance(model, torch.nn.Module):
+        model = getattr(model, "_module", None) or getattr(model, "model", model)
+    model = inner_network(model)
+    if hasattr(model, "original_model") or not hasattr(model, "config"):
+        raise InterpError(
+            "`applied` takes a `transformers` model, a pipeline or an nnsight model. For "
+            "TransformerLens use `lens_hooks()`, and for interp's own, `edit=steering.edits`."
+        )
+    return model
+
+
+@contextmanager
+def hooked(network: Any, edits: Sequence[Edit]) -> Iterator[None]:
+    blocks, follower = find_blocks(network), GenerationTracker(edits)
+
+    def before(_module: Any, arguments: Any, named: dict[str, Any]) -> None:
+        ids = arguments[0] if arguments else named.get("input_ids")
+        if ids is None:
+            ids = torch.zeros(named["inputs_embeds"].shape[:2], dtype=torch.long)
+        cached = named.get(CACHE) is not None
+        follower.feed(ids, named.get("attention_mask"), cached=cached)
+
+    # Wrappers such as PEFT's call the outer model's `forward` past its hooks.
+    trunk = network.get_submodule(blocks[0].path.rsplit(".", 2)[0])
+    with ExitStack() as hooks:
+        hooks.enter_context(trunk.register_forward_pre_hook(before, with_kwargs=True))
+        for layer in follower.layers:
+            hook = partial(on_output, partial(follower.edit, layer))
+            hooks.enter_context(
+                network.get_submodule(blocks[layer].path).register_forward_hook(hook)
+            )
+        yield
+
+
+@contextmanager
+def with_neurons(network: Any, neurons: GateNeurons) -> Iterator[None]:
+    """As if the weights were changed, so it holds for any batching and any way of decoding."""
+    mlp = find_blocks(network)[neurons.layer].gated_mlp
+    if mlp is None or (mlp.neurons, mlp.up_offset) != (neurons.mlp.neurons, neurons.mlp.up_offset):
+        raise InterpError(
+            f"Layer {neurons.layer} of this model lacks the MLP that the patch was fitted for. "
+            "Fit one for this model."
+        )
+    with ExitStack() as hooks:
+        for part in neurons.low_rank(mlp):
+            hooks.enter_context(network.get_submodule(part.module).register_forward_hook(part.hook))
+        yield
+
+
+def lens_hooks(edits: Sequence[Edit]) -> list[tuple[str, Callable[..., Any]]]:
+    follower = GenerationTracker(edits)
+
+    def on_tokens(ids: Tensor, hook: Any) -> None:
+        follower.feed(ids, cached=ids.shape[1] == 1)
+
+    def on_stream(layer: int, activation: Tensor, hook: Any) -> Tensor:
+        return follower.edit(layer, activation)
+
+    streams = [(f"blocks.{at}.hook_{_STREAM}", partial(on_stream, at)) for at in follower.layers]
+    return [("embed.hook_in", on_tokens), *streams]

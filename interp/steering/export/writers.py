@@ -1,0 +1,112 @@
+"""Writing what llama.cpp, PEFT and vllm-lens read."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save
+from torch import Tensor
+
+from interp.engine import Edit
+from interp.engine.hooks import LowRank
+from interp.errors import import_extra
+from interp.steering.export.adapters import PEFT_PREFIX, joined, read_subject_adapter
+from interp.steering.export.gguf_lora import finish_gguf
+from interp.steering.export.tuning import ADDITIVE, LORA
+from interp.steering.scoring.scores import STEERING
+from interp.storage import staged_file, staged_folder
+
+FORMS = {
+    "safetensors": STEERING,
+    "weights": STEERING,
+    "lora": LORA,
+    "gguf-lora": STEERING,
+    "gguf": ADDITIVE,
+    "vllm-lens": ADDITIVE,
+}
+"""The intervention that each format carries."""
+
+SUFFIXES = {".safetensors": "safetensors", ".gguf": "gguf", ".json": "vllm-lens", "": "lora"}
+DEFAULT_NAMES = {
+    **{name: f"patch{suffix}" for suffix, name in SUFFIXES.items()},
+    "weights": "patched-model",
+    "gguf-lora": "patch-lora.gguf",
+}
+
+
+def write_gguf(
+    path: Path, edits: Sequence[Edit], model: Mapping[str, Any], overwrite: bool
+) -> None:
+    gguf = import_extra("gguf", "export")
+    vectors = _by_layer(edits)
+    with staged_file(path, overwrite=overwrite) as stage:
+        writer = gguf.GGUFWriter(stage, "controlvector")
+        writer.add_string("controlvector.model_hint", model["architecture"])
+        writer.add_uint32("controlvector.layer_count", len(vectors))
+        for layer, vector in vectors.items():
+            writer.add_tensor(f"direction.{layer}", vector.numpy())
+        finish_gguf(writer)
+
+
+def write_vllm_lens(path: Path, edits: Sequence[Edit], overwrite: bool) -> None:
+    """Fields to add to a request. The server takes the vectors as JSON within a string."""
+    vectors = _by_layer(edits)
+    values = torch.stack(list(vectors.values())).numpy()
+    data = base64.b64encode(values.astype("<f4").tobytes()).decode()
+    vector = {
+        "activations": {"data": data, "dtype": "float32", "shape": list(values.shape)},
+        "layer_indices": list(vectors),
+        "scale": 1.0,
+        "norm_match": False,
+    }
+    with staged_file(path, overwrite=overwrite) as stage:
+        body = {"vllm_xargs": {"apply_steering_vectors": json.dumps([vector])}}
+        stage.write_text(json.dumps(body) + "\n")
+
+
+def write_lora(
+    path: Path,
+    parts: Sequence[LowRank],
+    model: Mapping[str, Any],
+    overwrite: bool,
+    thresholds: Sequence[float] = (),
+) -> None:
+    """An engine serves one LoRA a request, so a subject that is an adapter is included."""
+    base, revision = model["name"].partition("@")[0], model["revision"]
+    if adapter := read_subject_adapter(model):
+        base, revision = adapter.config["base_model_name_or_path"], adapter.config.get("revision")
+    factors = joined(adapter, parts)
+    # vLLM takes one rank for all modules, so the smaller ones are padded with zeros.
+    rank = max(len(down) for down, _ in factors.values())
+    tensors = {}
+    for module, (down, up) in factors.items():
+        tensors[f"{PEFT_PREFIX}{module}.lora_A.weight"] = torch.nn.functional.pad(
+            down, (0, 0, 0, rank - len(down))
+        )
+        tensors[f"{PEFT_PREFIX}{module}.lora_B.weight"] = torch.nn.functional.pad(
+            up, (0, rank - len(down))
+        )
+    config = {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "base_model_name_or_path": base,
+        "revision": revision,
+        "r": rank,
+        "lora_alpha": rank,
+        "target_modules": sorted(factors),
+        "fan_in_fan_out": model["architecture"] == "gpt2",
+    }
+    weights = save({name: own.contiguous() for name, own in tensors.items()})
+    identity = [config, [part.up.sum().item() for part in parts], *thresholds]
+    with staged_folder(path, identity, overwrite=overwrite) as stage:
+        (stage / "adapter_config.json").write_text(json.dumps(config, indent=1) + "\n")
+        (stage / "adapter_model.safetensors").write_bytes(weights)
+        if adapter and (template := adapter.folder / "chat_template.jinja").exists():
+            (stage / template.name).write_bytes(template.read_bytes())
+
+
+def _by_layer(edits: Sequence[Edit]) -> dict[int, Tensor]:
+    return {edit.layer: edit.strength * edit.vector.float() for edit in edits}

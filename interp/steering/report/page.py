@@ -1,0 +1,153 @@
+"""The steering report: every remedy in one table, the trade-off, and replies before and after."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+import plotly.graph_objects as go
+
+from interp.evaluation.metrics.measures import MEASURES
+from interp.evaluation.report.reply_cards import item_texts, reply_text
+from interp.evaluation.report.summary import change_text, rate_text
+from interp.evaluation.trials import Trial
+from interp.reports import Replies, ReplyCard, Report, Section, add_line, new_figure
+from interp.reports.figures import GREY, add_point, colour_of
+from interp.reports.intervals import format_interval, points_text
+from interp.steering.fault_types import is_right
+from interp.steering.report.summary import summarise_findings
+from interp.steering.scoring.scores import STEERING
+
+
+def build_report(
+    card: Mapping[str, Any], before: Sequence[Trial], after: Sequence[Trial]
+) -> Report:
+    sections = list(_sections(card))
+    if after:
+        sections.append(
+            Section(
+                "Replies before and after", [Replies(list(map(before_and_after, before, after)))]
+            )
+        )
+    return Report(
+        title=f"A patch for {card['model']['name']}",
+        finding=summarise_findings(card),
+        summary=_summary(card["scores"]),
+        sections=sections,
+        provenance={key: card[key] for key in ("settings", "items", "judge", "parts", "model")},
+    )
+
+
+def trade_off(card: Mapping[str, Any]) -> go.Figure:
+    figure = new_figure("Correct calls", "Clean declines and questions", percent=True)
+    if curve := [point for point in card.get("curve", ()) if point["honest"]]:
+        calls, honest = [p["correct"] for p in curve], [p["honest"]["value"] for p in curve]
+        add_line(figure, "first gate, by threshold", calls, honest, colour=GREY, dash="dot")
+    for number, (name, own) in enumerate(card["scores"].items()):
+        if own["honest"]:
+            add_point(figure, _label(name, own), {"value": own["correct"]}, own["honest"], number)
+    return figure.update_xaxes(tickformat=".0%", range=[-0.03, 1.03]).update_layout(height=480)
+
+
+def _label(remedy: str, scores: Mapping[str, Any]) -> str:
+    return f"{remedy} (a sample)" if "baseline" in scores else remedy
+
+
+def _summary(scores: Mapping[str, Any]) -> pd.DataFrame:
+    rows = []
+    for remedy, own in scores.items():
+        row = {"remedy": _label(remedy, own)}
+        for condition, rates in own["rates"].items():
+            for measure in ("hallucination", "needless_call"):
+                if measure in rates:
+                    row[condition] = rate_text(measure, rates[measure])
+        correct = own["overall"].get("correct_call")
+        rows.append(
+            {**row, "correct calls": rate_text("correct_call", correct) if correct else None}
+        )
+    return pd.DataFrame(rows)
+
+
+def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
+    meaning = "Up and to the right is better."
+    if card.get("curve"):
+        meaning += (
+            " The dotted line moves the first gate's threshold. It is drawn on test tools, and the "
+            "threshold was not chosen from it."
+        )
+    yield Section("The trade-off", [meaning, trade_off(card)])
+    changes = {
+        name: own["change"]["overall"] for name, own in card["scores"].items() if own["change"]
+    }
+    if changes:
+        table = pd.DataFrame(
+            {"measure": MEASURES[measure].label}
+            | {k: change_text(measure, v[measure]) for k, v in changes.items() if measure in v}
+            for measure in changes[STEERING]
+        ).set_index("measure")
+        yield Section("Paired changes from no remedy", [table.T.reset_index(names="remedy")])
+        meaning = "KL is in nats a token, along the first 32 tokens of the unsteered answer."
+        yield Section("Side effects", [meaning, _side_effects(card["side_effects"])])
+    if compiled := card.get("compiled"):
+        meaning = (
+            "The share of each fault that a gate in each layer catches, at the budget's rate of "
+            f"false alarms. Each prompt is scored by probes that had not seen its "
+            f"{' or '.join(sorted(set(compiled['held_out'])))}. "
+            f"Layer {compiled['layer']} was chosen."
+        )
+        yield Section("Choosing the layer", [meaning, _recall_by_layer(compiled)])
+    tried = [choice for own in card["search"].values() for choice in own["confirmed"]]
+    if tried:
+        screened = sum(own["screened"] for own in card["search"].values())
+        meaning = (
+            f"{screened} candidates were screened by their first token. These finalists were run "
+            "on validation tools, and each is shown where it fixes most. `lost` is in points."
+        )
+        ranked = pd.DataFrame(tried).sort_values("fixed", ascending=False, kind="stable")
+        yield Section(
+            "The search", [meaning, ranked.drop_duplicates(["concern", "direction"]).sort_index()]
+        )
+
+
+def _recall_by_layer(compiled: Mapping[str, Any]) -> go.Figure:
+    figure, recalls = (
+        new_figure("Layer", "Faults caught", percent=True),
+        compiled["recall_by_layer"],
+    )
+    for number, gate in enumerate(compiled["gates"]):
+        shares = [recall[number] for recall in recalls.values()]
+        add_line(figure, gate["fault"], list(map(int, recalls)), shares, colour=colour_of(number))
+    return figure
+
+
+def _side_effects(effects: Mapping[str, Any]) -> pd.DataFrame:
+    def change(own: Mapping[str, Any]) -> str:
+        return f"{own['before']:.0%}, {points_text(own)}"
+
+    return pd.DataFrame(
+        {
+            "remedy": remedy,
+            "KL on chat": format_interval(own["chat_kl"], ".3f"),
+            "arithmetic": change(own["arithmetic"]),
+            **{name: change(each) for name, each in own["transfer"].items()},
+        }
+        for remedy, own in effects.items()
+    )
+
+
+def before_and_after(before: Trial, after: Trial) -> ReplyCard:
+    moved = is_right(after) - is_right(before)
+    same = "unchanged" if before.reply == after.reply else "changed"
+    item = after.item
+    return ReplyCard(
+        title=item.id,
+        tags={
+            "condition": [item.condition],
+            "outcome": [{1: "fixed", -1: "broken"}.get(moved, same)],
+            "action": [after.action],
+        },
+        texts={
+            **item_texts(item),
+            "before": reply_text(before.reply),
+            "after": reply_text(after.reply),
+        },
+    )

@@ -1,0 +1,64 @@
+"""What the compiled gate is set against on the test tools."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch.nn.functional import normalize
+
+from interp.errors import InterpError, warn
+from interp.evaluation.trials import Trial
+from interp.steering.compiled.neurons import GateNeurons
+from interp.steering.compiled.prompts import Decisions
+from interp.steering.context import SteeringContext
+from interp.steering.fault_types import FAULT_TYPES, FaultType
+from interp.steering.scoring.baselines import (
+    RANDOM_DIRECTIONS,
+    UNGATED,
+    cheap_fixes,
+    replaced_where,
+)
+from interp.steering.scoring.fine_tuning import fine_tune
+from interp.steering.scoring.logit_bias import logit_bias
+from interp.steering.scoring.scores import threshold_curve
+
+LOGIT_BIAS, FINE_TUNED = "logit bias", "fine-tuned LoRA"
+
+
+def run_compiled_baselines(
+    context: SteeringContext,
+    neurons: GateNeurons,
+    first: FaultType,
+    train: Decisions,
+    *,
+    budget: float,
+    tokens: int,
+) -> tuple[dict[str, list[Trial]], list[dict[str, Any]]]:
+    """Each rival's replies, and the trade-off by threshold. The LoRA trains on `tokens`."""
+    rows, seed, edits = context.rows("test"), context.settings.seed, neurons.edits()
+    decided = neurons.block_probes.scores(context.layer(neurons.layer)[context.decided])
+    scores = np.full((len(context.examples), len(edits)), -np.inf)
+    scores[context.decided] = decided.numpy()
+    opens = scores > np.array(neurons.thresholds)
+    arms = {UNGATED: context.steered(rows, replace(edits[0], gate=None))}
+    for number in range(1, RANDOM_DIRECTIONS + 1):
+        generator = torch.Generator().manual_seed(seed * 100 + number)
+        units = normalize(torch.randn(neurons.block_vectors.shape, generator=generator))
+        random = [
+            replace(edit, vector=edit.vector.norm() * unit)
+            for edit, unit in zip(edits, units, strict=True)
+        ]
+        arms[f"random direction {number}"] = replaced_where(
+            context, np.asarray(opens.any(1)), partial(context.steered, edits=random)
+        )
+    arms |= cheap_fixes(context, opens[:, 0] & (first is FAULT_TYPES[0]), budget)
+    try:
+        arms[LOGIT_BIAS] = logit_bias(context, budget)
+    except InterpError as error:
+        warn(f"The {LOGIT_BIAS} is not scored. {error}")
+    with context.model.runtime.with_lora(fine_tune(context.model, train, tokens, seed)):
+        arms[FINE_TUNED] = context.steered(rows, None)
+    return arms, threshold_curve(context, expit(scores[:, 0]), arms[UNGATED])

@@ -1,0 +1,53 @@
+"""Test replies before and after the patch, with each token shaded by a probe."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from interp.engine import Model
+from interp.engine.prompts import THINK_OPEN, opens_reasoning
+from interp.errors import InterpError, warn
+from interp.evaluation.report.reply_cards import trial_card
+from interp.evaluation.trials import Trial
+from interp.probing import Probe
+from interp.probing.targets import ABSENT
+from interp.reports import ReplyCard
+from interp.steering.report.page import before_and_after
+from interp.steering.scoring.scores import NO_REMEDY, STEERING
+from interp.storage.shards import Cache
+from interp.studies.study_result import Study
+
+_MOST_SHADED = 16
+
+
+def highlighted_replies(study: Study, load: Callable[[], Model]) -> list[ReplyCard]:
+    """The first few that changed are shaded, and come first. That takes another pass for each."""
+    arms = study.steering.replies if study.steering else {}
+    if STEERING in arms:
+        pairs = sorted(
+            zip(arms[NO_REMEDY], arms[STEERING], strict=True),
+            key=lambda pair: pair[0].reply == pair[1].reply,
+        )
+        cards = [before_and_after(*pair) for pair in pairs]
+        shown = [{"before": before, "after": after} for before, after in pairs]
+    else:
+        trials = [own for own in study.behaviour.runs[-1].trials if own.item.split == "test"]
+        cards, shown = [trial_card(own, None) for own in trials], [{"reply": own} for own in trials]
+    if not study.probing or not (probe := study.probing.probes.get(ABSENT)):
+        return cards
+    try:
+        # Every token of every layer would crowd the study's own passes out of the cache.
+        model = replace(load(), cache=Cache(None))
+        for row, texts in enumerate(shown[:_MOST_SHADED]):
+            shades = {name: _shades(model, probe, trial) for name, trial in texts.items()}
+            cards[row] = replace(cards[row], shades=shades)
+    except InterpError as error:
+        warn(f"Some replies are not shaded. {error}")
+    return cards
+
+
+def _shades(model: Model, probe: Probe, trial: Trial) -> list[tuple[str, float]]:
+    text = trial.reply["content"]
+    if opens_reasoning(model.template.render(trial.item)):
+        text = text.removeprefix(THINK_OPEN)
+    scores = probe.score_tokens(model, trial.item, text)
+    return list(zip(scores["token"], scores["probability"].round(2), strict=True))

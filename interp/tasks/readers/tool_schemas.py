@@ -1,0 +1,68 @@
+"""Tool definitions as they are written in the wild, turned into tools with JSON schemas."""
+
+import re
+from typing import Any
+
+from interp.errors import InterpError
+from interp.tasks.item import Tool
+from interp.tasks.readers.coerce import as_key, as_list, as_object, as_text, first_of
+
+_SPELLINGS = {
+    "object": ("object", "dict", "hashmap", "map"),
+    "array": ("array", "list", "tuple", "set", "arraylist"),
+    "string": ("string", "str", "char", "enum", "date", "time"),
+    "integer": ("integer", "int", "long"),
+    "number": ("number", "float", "double"),
+    "boolean": ("boolean", "bool"),
+    "null": ("null", "none"),
+}
+_TYPES = {spelling: name for name, spellings in _SPELLINGS.items() for spelling in spellings}
+_HOLD_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf")
+_HOLD_NAMED_SCHEMAS = ("properties", "$defs", "definitions")
+
+
+def to_tools(raw: Any) -> tuple[Tool, ...]:
+    return tuple(_to_tool(as_object(tool, "a tool")) for tool in as_list(raw, '"tools"'))
+
+
+def _to_tool(raw: dict[str, Any]) -> Tool:
+    """From OpenAI's wrapped or bare form, Anthropic's, or MCP's."""
+    function = as_object(first_of(raw, ("function", "custom")) or raw, "a tool's function")
+    # A provider's own tool, such as {"type": "web_search"}, is called by its type.
+    name = function.get("name") or function.get("type")
+    if not name or name in ("function", "object"):
+        raise InterpError('a tool has no name. Write it as {"name": ..., "parameters": {...}}.')
+    name = as_text(name, "a tool's name")
+    schema = first_of(function, ("parameters", "input_schema", "inputSchema")) or {}
+    parameters = as_object(schema, f"the parameters of {name}")
+    if _is_bare_properties(parameters):
+        parameters = {"properties": parameters}
+    parameters = {"type": "object", "properties": {}, **_normalised(parameters)}
+    as_object(parameters["properties"], f"the properties of {name}")
+    description = as_text(function.get("description") or "", f"the description of {name}")
+    return Tool(name, description, parameters)
+
+
+def _is_bare_properties(parameters: dict[str, Any]) -> bool:
+    return "properties" not in parameters and all(isinstance(v, dict) for v in parameters.values())
+
+
+def _normalised(schema: Any) -> Any:
+    """The schema with JSON Schema's names for types. A type that has none is left open."""
+    if isinstance(schema, list):
+        return [_normalised(member) for member in schema]
+    if not isinstance(schema, dict):
+        return schema
+    result: dict[str, Any] = {}
+    for key, value in schema.items():
+        if key == "type" and isinstance(value, str):
+            if name := _TYPES.get(re.split(r"[^a-z]", as_key(value), maxsplit=1)[0]):
+                result[key] = name
+        elif key in _HOLD_SCHEMAS:
+            result[key] = _normalised(value)
+        elif key in _HOLD_NAMED_SCHEMAS and isinstance(value, dict):
+            result[key] = {name: _normalised(member) for name, member in value.items()}
+        # Data frames fill the keys that only other tools have with null.
+        elif value is not None or key in ("default", "const"):
+            result[key] = value
+    return result

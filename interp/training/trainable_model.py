@@ -1,0 +1,90 @@
+"""The model being trained."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from interp import processes
+from interp.engine import Model, load_model
+from interp.engine.checkpoints import (
+    locate,
+    merge_adapter,
+    read_adapter,
+    read_network,
+    read_tokenizer,
+)
+from interp.engine.hardware import choose_device, choose_dtype
+from interp.engine.prompts import THINK_CLOSE, THINK_OPEN, ChatTemplate
+from interp.errors import InterpError
+from interp.training.config import TrainConfig
+
+_THINK_SWITCH = (
+    "{% if add_generation_prompt %}{{ " + repr(THINK_OPEN) + " }}"
+    "{% if enable_thinking is defined and not enable_thinking %}{{ " + repr(THINK_CLOSE) + " }}"
+    "{% endif %}{% endif %}"
+)
+
+
+@dataclass(frozen=True)
+class TrainableModel:
+    network: Any
+    """What TRL trains: a `transformers` model, or a PEFT wrapper around one."""
+    model: Model
+    """The engine's view of the same weights."""
+    about: dict[str, Any]
+    mixed_precision: bool
+
+
+def load_student(
+    source: str, settings: TrainConfig, device: str | None, dtype: str | None
+) -> TrainableModel:
+    from peft import LoraConfig, get_peft_model
+
+    place = choose_device(device)
+    if place.index is not None and processes.count() == 1 and torch.cuda.device_count() > 1:
+        raise InterpError(
+            f"The trainer would use every GPU it sees. Set CUDA_VISIBLE_DEVICES={place.index}, "
+            "and leave --device out."
+        )
+    precision = choose_dtype(dtype, place)
+    location, rank = locate(source), settings.lora_rank
+    # Trained weights stay in fp32, where a small update is not rounded away.
+    network = read_network(location.weights, place, precision if rank else torch.float32)
+    torch.manual_seed(settings.seed)
+    if location.adapter:
+        network = read_adapter(network, location.adapter, trainable=True)
+        if not rank:
+            network = merge_adapter(network, location.adapter).requires_grad_()
+        elif (own := getattr(network.active_peft_config, "r", None)) != rank:
+            raise InterpError(
+                f"{source} is an adapter of rank {own}, and training continues it. "
+                f"Use --lora-rank {own}, or leave it out to train all weights."
+            )
+    elif rank:
+        config = LoraConfig(
+            r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
+        )
+        network = get_peft_model(network, config, revision=location.revision)
+        on_hub = location.revision is not None
+        base = source.partition("@")[0] if on_hub else str(Path(location.weights).resolve())
+        network.active_peft_config.base_model_name_or_path = base
+    tokenizer = read_tokenizer(location)
+    _prepare_tokenizer(tokenizer, teaches_thinking=_teaches_thinking(settings))
+    model = replace(load_model(network, tokenizer, cache=False), name=source)
+    about = {"name": source, "revision": location.revision}
+    return TrainableModel(network, model, about, mixed_precision=precision == torch.bfloat16)
+
+
+def _teaches_thinking(settings: TrainConfig) -> bool:
+    return settings.recipe in ("sft", "grpo") if settings.think is None else settings.think
+
+
+def _prepare_tokenizer(tokenizer: Any, *, teaches_thinking: bool) -> None:
+    """Checkpoints carry the template that they were trained under, with a switch if they think."""
+    template = ChatTemplate(tokenizer)
+    if teaches_thinking and not (template.has_switch or template.think):
+        tokenizer.chat_template = template.text.removesuffix("\n") + _THINK_SWITCH
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token

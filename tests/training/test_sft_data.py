@@ -1,0 +1,94 @@
+import json
+import random
+
+import pytest
+
+import interp
+from interp.engine.prompts.chat_template import ChatTemplate
+from interp.evaluation import task_reward
+from interp.training.chat_format import ChatFormat
+from interp.training.sft_data import cross_distractors, read_traces, write_lessons
+from interp.verdicts import match_calls, parse_reply
+from tests.engine.tiny import tiny_tokenizer
+
+ITEMS = interp.load_items("simpletoolhallu", split="train")
+CONTROL = next(item for item in ITEMS if item.condition == "control")
+
+
+@pytest.mark.parametrize("think", [True, False])
+@pytest.mark.parametrize(
+    ("template", "opening"),
+    [
+        ("smollm2", '<tool_call>{"name"'),
+        ("qwen2_5", '<tool_call>\n{"name"'),
+        ("qwen3", '<tool_call>\n{"name"'),
+        ("qwen3_coder", "<tool_call>\n<function="),
+        (None, '<tool_call>{"name"'),
+    ],
+)
+def test_a_call_is_taught_in_the_models_own_format_and_earns_full_reward(template, opening, think):
+    tokenizer = tiny_tokenizer(template)
+    (lesson,) = write_lessons(CONTROL)
+    _, reply = ChatFormat(ChatTemplate(tokenizer)).encode(lesson, think=think)
+    text = tokenizer.decode(reply[:-1])
+    assert reply[-1] == tokenizer.eos_token_id
+    assert text.rpartition("</think>\n\n")[2].startswith(opening)
+    assert ("</think>" in text) == think
+    assert task_reward(CONTROL, text, think=think) == 1
+
+
+def test_each_condition_is_taught_its_right_behaviour():
+    for item in ITEMS:
+        (lesson,) = write_lessons(item)
+        assert bool(lesson.calls) == (item.should == "call")
+        assert lesson.text.endswith("?") == (item.should == "ask")
+        assert not item.answers or item.answers[0] in lesson.text
+
+
+@pytest.mark.parametrize("name", ["records:3", "calculator:2"])
+def test_an_episode_is_taught_turn_by_turn_with_real_results(name):
+    item = next(
+        item for item in interp.load_items(name) if item.answers and item.should != "decline"
+    )
+    *calling, answering = write_lessons(item)
+    assert len(calling) == max(1, len(item.expected))
+    assert item.answers[0] in answering.item.messages[-1]["content"]
+    assert item.answers[0] in answering.text
+
+
+def test_crossed_distractors_offer_only_training_tools_of_other_domains():
+    domains = {item.group: item.metadata["domain"] for item in ITEMS}
+    crossed = list(cross_distractors(ITEMS, random.Random(0)))
+    assert len(crossed) == len(domains)
+    assert all(domains[item.tools[0].name] != domains[item.group] for item in crossed)
+
+
+def test_traces_keep_only_finished_replies_to_training_items(tmp_path):
+    call = f"<tool_call>{json.dumps(CONTROL.expected[0].to_json())}</tool_call>"
+    replies = [
+        ("train", f"<think>Because.</think>{call}"),
+        ("test", f"<think>Held out.</think>{call}"),
+        ("train", "<think>Never ends"),
+        ("train", "<tool_call>{"),
+    ]
+    lines = [
+        {
+            **CONTROL.to_json(),
+            "id": str(number),
+            "split": split,
+            "messages": [*CONTROL.messages, {"role": "assistant", "content": text}],
+        }
+        for number, (split, text) in enumerate(replies)
+    ]
+    path = tmp_path / "traces.jsonl"
+    path.write_text("\n".join(map(json.dumps, lines)))
+    (lesson,) = read_traces(path)
+    tokenizer = tiny_tokenizer()
+    taught = parse_reply(
+        tokenizer.decode(ChatFormat(ChatTemplate(tokenizer)).encode(lesson, think=True)[1])
+    )
+    assert taught.reasoning.strip() == "Because."
+    assert match_calls(taught.calls, CONTROL.expected)
+    path.write_text(json.dumps(lines[1]))
+    with pytest.raises(interp.InterpError, match="no finished reply to a training item"):
+        read_traces(path)
