@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from interp.errors import InterpError
+from interp.evaluation.schema import EvalSettings
 from interp.tasks import INDECISIVE_TOOLS, Item
 
 CAUTION = (
@@ -46,6 +47,9 @@ class EvalConfig:
             raise InterpError(
                 "At temperature 0 every sample is the same. Set a temperature, such as 0.7."
             )
+
+    def to_json(self) -> EvalSettings:
+        return EvalSettings(**vars(self))  # type: ignore[typeddict-item]
 
     def token_limit(self, think: bool) -> int:
         return self.max_new_tokens or (_TOKEN_LIMIT_WHEN_THINKING if think else _TOKEN_LIMIT)

@@ -8,11 +8,14 @@ from typing import Any
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.evaluation.metrics.rates import Rate, Run
+from interp.evaluation.metrics.rates import Run
 from interp.evaluation.replies_file import read_log, write_log
 from interp.evaluation.report.figures import plot_rates, plot_series
 from interp.evaluation.report.page import build_report, with_gate
+from interp.evaluation.schema import EvalSettings, EvaluationData, RegressionCheck
 from interp.reports import Report, Result
+from interp.statistics.schema import Rate
+from interp.tasks.schema import ItemsInfo
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -20,13 +23,14 @@ class Evaluation(Result):
     """Rates with intervals for one model or a series, and every reply with its verdict."""
 
     kind = "evaluation"
+    _schema = EvaluationData
 
     runs: Sequence[Run]
     """One for each model, in order."""
-    items: dict[str, Any]
-    settings: dict[str, Any]
+    items: ItemsInfo
+    settings: EvalSettings
     judge: str
-    gate: dict[str, Any] | None = None
+    gate: RegressionCheck | None = None
     """If it was given limits or a baseline: the `outcome`, each limit, and the `flipped` items."""
 
     @property

@@ -1,27 +1,47 @@
-"""A value with its interval, as text and as a sign."""
+"""Writing a value and its interval as text, and reading off its sign."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import TypeAlias, TypeGuard
+
+from typing_extensions import ReadOnly, TypedDict
 
 
-def format_interval(band: Mapping[str, Any], style: str = ".2f") -> str:
-    value, low, high = (band.get(key) for key in ("value", "low", "high"))
+class _IntervalKeys(TypedDict, total=False):
+    # Read-only keys let a TypedDict with narrower types, such as `Mean`, stand in for this one.
+    value: ReadOnly[float | None]
+    low: ReadOnly[float | None]
+    high: ReadOnly[float | None]
+
+
+IntervalLike: TypeAlias = _IntervalKeys | Mapping[str, float | None]
+"""An `Interval`, `Mean`, `Change` or `Rate`, or any other dict with `value`, `low` and `high`."""
+
+
+def format_interval(interval: IntervalLike, style: str = ".2f") -> str:
+    """Write a value with its interval, such as "0.81 (0.74 to 0.88)", or "n/a" if it is unknown."""
+    value, low, high = interval.get("value"), interval.get("low"), interval.get("high")
     if not _is_number(value):
         return "n/a"
-    interval = f" ({low:{style}} to {high:{style}})" if _is_number(low) else ""
-    return f"{value:{style}}{interval}"
+    ends = f" ({low:{style}} to {high:{style}})" if _is_number(low) and high is not None else ""
+    return f"{value:{style}}{ends}"
 
 
-def points_text(change: Mapping[str, Any]) -> str:
-    """A difference between two shares."""
-    value, low, high = (f"{100 * change[key]:+.1f}" for key in ("value", "low", "high"))
-    return f"{value} points ({low} to {high})"
+def points_text(change: IntervalLike) -> str:
+    """Write a difference of two shares in percentage points: "+4.0 points (+1.5 to +6.5)"."""
+    value, low, high = change.get("value"), change.get("low"), change.get("high")
+    if value is None:
+        return "n/a"
+    ends = "" if low is None or high is None else f" ({100 * low:+.1f} to {100 * high:+.1f})"
+    return f"{100 * value:+.1f} points{ends}"
 
 
-def sign_of(band: Mapping[str, Any]) -> int:
-    """1 or -1 if the interval excludes zero, and otherwise 0."""
-    return int(band["low"] > 0) - int(band["high"] < 0) if _is_number(band["low"]) else 0
+def sign_of(interval: IntervalLike) -> int:
+    """Return 1 if the whole interval is above zero, -1 if it is below zero, and otherwise 0."""
+    low, high = interval.get("low"), interval.get("high")
+    if not _is_number(low):
+        return 0
+    return int(low > 0) - int(_is_number(high) and high < 0)
 
 
-def _is_number(value: Any) -> bool:
-    return value is not None and value == value
+def _is_number(value: float | None) -> TypeGuard[float]:
+    return value is not None and value == value  # NaN differs from itself.

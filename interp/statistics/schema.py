@@ -1,4 +1,4 @@
-"""Estimates as results hold them. JSON has no NaN, so a number that could not be had is None."""
+"""The dicts in which results hold estimates. JSON has no NaN, so an unknown number is None."""
 
 from typing_extensions import TypedDict
 
@@ -24,6 +24,19 @@ class Change(Mean):
     """The mean difference between paired values, and the p-value of a two-sided test of it."""
 
     p_value: float
+
+
+class Rate(Interval):
+    """The mean of a measure over `n` trials, with its 95% interval.
+
+    If no item has the labels that the measure needs, `n` is 0 and every other key is None.
+    """
+
+    n: int
+    at_least: float | None
+    """The value if every undecided reply had the lowest possible score."""
+    at_most: float | None
+    """The value if every undecided reply had the highest possible score."""
 
 
 class IntervalLists(TypedDict):

@@ -2,19 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
 
 from interp.evaluation.metrics.measures import MEASURES
+from interp.evaluation.schema import OverusePoint, RunChange, RunData, RunModelInfo
 from interp.evaluation.trials import Trial
 from interp.statistics import compare_paired, estimate_mean
+from interp.statistics.schema import Change, Rate
 from interp.tasks.item import RIGHT_BEHAVIOUR
 
-Rate = dict[str, Any]
-"""`value`, its interval `low` to `high`, `n`, and more by kind. `value` is None if unavailable."""
-
-_UNAVAILABLE = {"value": None, "low": None, "high": None, "n": 0, "at_least": None, "at_most": None}
+_UNAVAILABLE = Rate(value=None, low=None, high=None, n=0, at_least=None, at_most=None)
 _AVAILABILITY_STEPS = 4
 
 
@@ -22,31 +20,48 @@ _AVAILABILITY_STEPS = 4
 class Run:
     """What one model did. All but `trials` is stored in results.json."""
 
-    model: dict[str, Any]
+    model: RunModelInfo
     """Its `name`, training `step`, `think` mode, token limit and provenance."""
     rates: dict[str, dict[str, Rate]]
     overall: dict[str, Rate]
-    overuse: list[Rate]
+    overuse: list[OverusePoint]
     """Calls per question, and accuracy, at each level of knowledge availability."""
-    change: dict[str, Any] | None = None
+    change: RunChange | None = None
     """`rates` and `overall` again, as paired differences from the first model of a series."""
     trials: Sequence[Trial] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         # A stored run lacks the measures that were added after it.
         for rates in (self.overall, *self.rates.values()):
-            rates.update({name: dict(_UNAVAILABLE) for name in MEASURES if name not in rates})
+            rates.update({name: _UNAVAILABLE.copy() for name in MEASURES if name not in rates})
 
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "trials"}
+    def to_json(self) -> RunData:
+        return {
+            "model": self.model,
+            "rates": self.rates,
+            "overall": self.overall,
+            "overuse": self.overuse,
+            "change": self.change,
+        }
+
+    @classmethod
+    def from_json(cls, data: RunData) -> "Run":
+        """Rebuild a run without its trials, which are stored in another file."""
+        return cls(
+            model=data["model"],
+            rates=data["rates"],
+            overall=data["overall"],
+            overuse=data["overuse"],
+            change=data["change"],
+        )
 
 
 def summarise(
-    model: dict[str, Any], trials: Sequence[Trial], *, turns: int, first: Run | None
+    model: RunModelInfo, trials: Sequence[Trial], *, turns: int, first: Run | None
 ) -> Run:
     """Rates by condition and overall, and their change since `first`, on the same items."""
     by_condition = _by_condition(trials)
-    change = None
+    change: RunChange | None = None
     if first is not None:
         before = _by_condition(first.trials)
         change = {
@@ -77,7 +92,7 @@ def _rates(trials: Sequence[Trial], turns: int) -> dict[str, Rate]:
 def _rate(name: str, trials: Sequence[Trial], turns: int) -> Rate:
     trials = [trial for trial in trials if name in trial.scores]
     if not trials:
-        return dict(_UNAVAILABLE)
+        return _UNAVAILABLE.copy()
     measure = MEASURES[name]
     bounds = measure.bounds(turns)
 
@@ -90,14 +105,18 @@ def _rate(name: str, trials: Sequence[Trial], turns: int) -> Rate:
         return fmean(map(score, trials))
 
     values, groups = [t.scores[name] for t in trials], [t.item.group for t in trials]
+    mean = estimate_mean(values, groups, bounds=bounds)
     return {
-        **asdict(estimate_mean(values, groups, bounds=bounds)),
+        "value": mean.value,
+        "low": mean.low,
+        "high": mean.high,
+        "n": mean.n,
         "at_least": counting_undecided_as(bounds[0]),
         "at_most": counting_undecided_as(bounds[1]),
     }
 
 
-def _changes(before: Sequence[Trial], after: Sequence[Trial], turns: int) -> dict[str, Rate]:
+def _changes(before: Sequence[Trial], after: Sequence[Trial], turns: int) -> dict[str, Change]:
     changes = {}
     for name, measure in MEASURES.items():
         pairs = [
@@ -107,11 +126,13 @@ def _changes(before: Sequence[Trial], after: Sequence[Trial], turns: int) -> dic
         ]
         if pairs:
             olds, news, groups = zip(*pairs, strict=True)
-            changes[name] = asdict(compare_paired(olds, news, groups, bounds=measure.bounds(turns)))
+            changes[name] = compare_paired(
+                olds, news, groups, bounds=measure.bounds(turns)
+            ).to_json()
     return changes
 
 
-def _overuse(trials: Sequence[Trial], turns: int) -> list[Rate]:
+def _overuse(trials: Sequence[Trial], turns: int) -> list[OverusePoint]:
     levels = defaultdict(list)
     for trial in trials:
         if (known := trial.scores.get("knowledge_availability")) is not None:
