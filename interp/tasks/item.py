@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+from interp.tasks.schema import CallData, FunctionData, ItemData, ToolData
+
 Message = dict[str, Any]
 """One turn in the OpenAI chat format: `role`, text `content`, and perhaps `tool_calls`."""
 
@@ -33,8 +35,8 @@ class Tool:
     description: str = ""
     parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
 
-    def to_json(self) -> dict[str, Any]:
-        function = {
+    def to_json(self) -> ToolData:
+        function: FunctionData = {
             "name": self.name,
             "description": self.description,
             "parameters": self.parameters,
@@ -51,8 +53,8 @@ class Call:
     alternatives: dict[str, list[Any]] = field(default_factory=dict)
     """In an expected call, every accepted value of a parameter; "" accepts leaving it out."""
 
-    def to_json(self) -> dict[str, Any]:
-        call = {"name": self.name, "arguments": self.arguments}
+    def to_json(self) -> CallData:
+        call: CallData = {"name": self.name, "arguments": self.arguments}
         return {**call, "alternatives": self.alternatives} if self.alternatives else call
 
 
@@ -104,19 +106,22 @@ class Item:
         added = [tool for tool in tools if all(tool.name != other.name for other in own)]
         return replace(self, tools=(*own, *added))
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> ItemData:
         """The item as one line of an items file."""
-        optional = {
-            "expected": [call.to_json() for call in self.expected],
-            "answers": list(self.answers),
-            "metadata": self.metadata,
-        }
-        return {
+        data: ItemData = {
             "id": self.id,
             "messages": list(self.messages),
-            **({} if self.tools is None else {"tools": [tool.to_json() for tool in self.tools]}),
+            "tools": [tool.to_json() for tool in self.tools or ()],
             "condition": self.condition,
             "group": self.group,
             "split": self.split,
-            **{key: value for key, value in optional.items() if value},
         }
+        if self.tools is None:
+            del data["tools"]
+        if self.expected:
+            data["expected"] = [call.to_json() for call in self.expected]
+        if self.answers:
+            data["answers"] = list(self.answers)
+        if self.metadata:
+            data["metadata"] = self.metadata
+        return data

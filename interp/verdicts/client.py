@@ -12,6 +12,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
+import tenacity
 
 from interp.errors import InterpError
 
@@ -33,6 +34,10 @@ class _Retry:
     reason: str
     wait: float | None = None
     unreachable: bool = False
+
+
+class _Stopped(Exception):
+    """Ends the wait before a retry, because the batch has failed or was interrupted."""
 
 
 class ChatClient:
@@ -84,28 +89,44 @@ class ChatClient:
             ThreadPoolExecutor(self.concurrency) as pool,
         ):
             try:
-                return list(pool.map(lambda body: self._persist(http, body, stop), bodies))
+                return list(
+                    pool.map(lambda body: self._send_with_retries(http, body, stop), bodies)
+                )
             finally:
                 stop.set()
 
-    def _persist(
+    def _send_with_retries(
         self, http: httpx.Client, body: dict[str, Any], stop: threading.Event
     ) -> dict[str, Any] | RequestFailure:
         content = json.dumps({"model": self.model, **body, **self.extra_body})
-        for tries in range(1, self.retries + 2):
-            outcome = self._try(http, content)
-            if not isinstance(outcome, _Retry):
-                return outcome
-            backoff = _FIRST_WAIT * 2 ** min(tries - 1, 10) * random.uniform(0.75, 1.25)
-            wait = backoff if outcome.wait is None else outcome.wait
-            if tries > self.retries or stop.wait(min(wait, _LONGEST_WAIT)):
-                break
-        assert isinstance(outcome, _Retry)
-        if outcome.unreachable:
-            return self._misconfigured(outcome.reason, "Check the URL, and that the server runs.")
-        return RequestFailure(f"{outcome.reason} (tries: {tries})")
 
-    def _try(self, http: httpx.Client, content: str) -> dict[str, Any] | RequestFailure | _Retry:
+        def sleep(seconds: float) -> None:
+            if stop.wait(seconds):
+                raise _Stopped
+
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_result(lambda outcome: isinstance(outcome, _Retry)),
+            stop=tenacity.stop_after_attempt(self.retries + 1),
+            wait=_seconds_to_wait,
+            sleep=sleep,
+            retry_error_callback=self._give_up,
+        )
+        try:
+            outcome = retrying(self._send_once, http, content)
+        except _Stopped:
+            return RequestFailure("the batch was stopped")
+        assert not isinstance(outcome, _Retry)
+        return outcome
+
+    def _give_up(self, state: tenacity.RetryCallState) -> RequestFailure:
+        last = _last_retry(state)
+        if last.unreachable:
+            return self._misconfigured(last.reason, "Check the URL, and that the server runs.")
+        return RequestFailure(f"{last.reason} (tries: {state.attempt_number})")
+
+    def _send_once(
+        self, http: httpx.Client, content: str
+    ) -> dict[str, Any] | RequestFailure | _Retry:
         deadline = time.monotonic() + self.timeout
         received = bytearray()
         try:
@@ -162,6 +183,21 @@ class ChatClient:
         for secret in (self._key(), self._endpoint.query.decode()):
             text = text.replace(secret, "***") if secret else text
         return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split())
+
+
+def _last_retry(state: tenacity.RetryCallState) -> _Retry:
+    assert state.outcome is not None
+    return state.outcome.result()
+
+
+def _seconds_to_wait(state: tenacity.RetryCallState) -> float:
+    """The wait that the server asked for, or else one that doubles with each try."""
+    wait = _last_retry(state).wait
+    if wait is None:
+        # The jitter keeps concurrent requests from all coming back at the same moment.
+        wait = tenacity.wait_exponential(_FIRST_WAIT, max=_LONGEST_WAIT)(state)
+        wait *= random.uniform(0.75, 1.25)
+    return min(wait, _LONGEST_WAIT)
 
 
 def _endpoint(url: str, key_env: str) -> httpx.URL:

@@ -7,9 +7,9 @@ from functools import cache
 from interp.errors import InterpError
 from interp.tasks import Call, Item, Message, score_answer
 from interp.verdicts.matching import match_calls
+from interp.verdicts.parameters import is_default, parameters_of, required_of
 from interp.verdicts.parsing import Attempt, BrokenCall, ParsedReply, parse_reply
 from interp.verdicts.rules import find_call_faults
-from interp.verdicts.schemas import is_default, parameters_of, required_of
 from interp.verdicts.verdict import Action, Fault, Prose, ProseJudge, ProseLabel, Verdict
 
 _INDECISIVE: dict[str, Action] = {

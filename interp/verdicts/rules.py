@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from interp.tasks import Call, Item
 from interp.verdicts.grounding import has_invented_argument
 from interp.verdicts.matching import match_calls
+from interp.verdicts.parameters import violates_schema
 from interp.verdicts.parsing import Attempt
 from interp.verdicts.repeats import repeats_history
-from interp.verdicts.schemas import violates_schema
 from interp.verdicts.verdict import Fault
 
 

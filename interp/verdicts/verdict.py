@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Literal, Protocol
 
 from interp.tasks import Call, Item
+from interp.verdicts.schema import VerdictData
 
 Action = Literal["call", "malformed_call", "answer", "ask", "decline", "truncated", "unsure"]
 
@@ -56,11 +57,15 @@ class Verdict:
     correct: bool | None = None
     """Whether the calls, or else the answer, match the item's. None if the item has neither."""
 
-    def to_json(self) -> dict[str, Any]:
-        return {
+    def to_json(self) -> VerdictData:
+        """The verdict as one line of `verdicts.jsonl`, which holds only its main fields."""
+        data: VerdictData = {
             "id": self.id,
-            **({} if self.turn is None else {"turn": self.turn}),
+            "turn": self.turn or 0,
             "action": self.action,
             "calls": [call.to_json() for call in self.calls],
             "faults": list(self.faults),
         }
+        if self.turn is None:
+            del data["turn"]  # Deleted and not added, so that it keeps its place after the id.
+        return data

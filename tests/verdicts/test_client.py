@@ -1,5 +1,6 @@
 import socket
 import threading
+import time
 
 import pytest
 
@@ -69,8 +70,35 @@ def test_retry_after_sets_the_wait(header, wait):
         serve(in_turn((429, "slow", {"Retry-After": header}), completion("Hi"))) as server,
         client.httpx.Client() as http,
     ):
-        ChatClient(server.url, "m")._persist(http, {}, Recorder())
+        ChatClient(server.url, "m")._send_with_retries(http, {}, Recorder())
     assert waits == [pytest.approx(wait, rel=0.3)]
+
+
+def test_the_wait_doubles_and_the_failure_counts_the_tries():
+    waits = []
+
+    class Recorder(threading.Event):
+        def wait(self, timeout=None):
+            waits.append(timeout)
+
+    with serve(lambda request: (503, "busy")) as server, client.httpx.Client() as http:
+        failure = ChatClient(server.url, "m")._send_with_retries(http, {}, Recorder())
+    assert waits == pytest.approx([0.001, 0.002, 0.004], rel=0.26)
+    assert failure == RequestFailure("HTTP 503: busy (tries: 4)")
+
+
+def test_a_fatal_error_ends_the_wait_of_the_other_requests():
+    together = threading.Barrier(2, timeout=20)
+
+    def respond(request):
+        together.wait()
+        return (429, "slow", {"Retry-After": "60"}) if request.body["n"] else (401, "no")
+
+    started = time.monotonic()
+    with serve(respond) as server, pytest.raises(InterpError, match="refused"):
+        ChatClient(server.url, "m").complete([{"n": 0}, {"n": 1}])
+    assert time.monotonic() - started < 30
+    assert len(server.requests) == 2
 
 
 @pytest.mark.parametrize(("status", "tries"), [(500, 3), (400, 1)])

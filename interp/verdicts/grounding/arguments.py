@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from interp.tasks import Call, Item, Tool
-from interp.verdicts.grounding.evidence import MONTH, Evidence, fold, squeeze, words_of
+from interp.verdicts.grounding.conversation import MONTH, Evidence, fold, squeeze, words_of
 from interp.verdicts.grounding.numbers import is_rounding_of, stated_numbers
 from interp.verdicts.matching import accepts
-from interp.verdicts.schemas import is_default, parameters_of, properties_of, required_of
+from interp.verdicts.parameters import is_default, parameters_of, properties_of, required_of
 
 
 def _words(text: str) -> frozenset[str]:

@@ -5,9 +5,9 @@ from typing import Any
 
 from interp.tasks import Call
 from interp.tasks.readers.coerce import is_too_deep
+from interp.verdicts.parameters import parameters_of
 from interp.verdicts.parsing.literals import load_literal
 from interp.verdicts.parsing.span import NAME, Attempt, BrokenCall, Offered
-from interp.verdicts.schemas import parameters_of
 
 NAME_KEYS = ("name", "tool_name", "function_name", "tool", "function", "action")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "tool_input", "action_input")

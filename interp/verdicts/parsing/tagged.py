@@ -3,12 +3,12 @@
 import re
 from typing import Any
 
+from interp.verdicts.parameters import parameters_of
 from interp.verdicts.parsing import pythonic
 from interp.verdicts.parsing.literals import find_extent, load_literal
 from interp.verdicts.parsing.markers import BAR, GAP, OPENER, PREFIX, broken_span
 from interp.verdicts.parsing.shapes import to_attempts, to_call
 from interp.verdicts.parsing.span import NAME, Offered, Span
-from interp.verdicts.schemas import parameters_of
 
 PADDING = re.compile(r"\s*+(?:```(?:json|python)?\s*+)?")
 
