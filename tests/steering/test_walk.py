@@ -1,4 +1,4 @@
-"""The commands of docs/your-agent.md, in order, against a real llama.cpp server."""
+"""The commands of docs/guides/your-agent.md, in order, against a real llama.cpp server."""
 
 import csv
 import json
@@ -16,7 +16,7 @@ from tests.evaluation.llama_server import serve_gguf, write_gguf
 from tests.needs import unavailable
 from tests.steering import agent
 
-PAGE = Path(__file__).parents[2] / "docs" / "your-agent.md"
+PAGE = Path(__file__).parents[2] / "docs" / "guides" / "your-agent.md"
 
 
 def documented_commands():
