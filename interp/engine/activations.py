@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Self
 
 import torch
 from torch import Tensor
 
 from interp.engine.hooks.architecture import Site
+from interp.errors import InterpError
 from interp.storage.shards import TensorStore
 
 
@@ -27,7 +29,17 @@ class Activations:
 
     def layer(self, site: Site, layer: int) -> Tensor:
         """[token, d_model] in fp32, prompt after prompt."""
-        return torch.cat(self.stores[site].read(self.keys, str(layer))).float()
+        if site not in self.stores:
+            raise InterpError(
+                f"The site {site!r} was not recorded. Use {', '.join(self.stores)}, or record "
+                "again with other sites."
+            )
+        if not (isinstance(layer, Integral) and -self.layers <= int(layer) < self.layers):
+            raise InterpError(
+                f"There is no layer {layer!r}. Use 0 to {self.layers - 1}, or -1 to "
+                f"-{self.layers} to count from the end."
+            )
+        return torch.cat(self.stores[site].read(self.keys, str(int(layer) % self.layers))).float()
 
     def stack(self, site: Site) -> Tensor:
         """[token, layer, d_model] in fp32."""
