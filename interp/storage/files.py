@@ -1,11 +1,15 @@
 """Single files that appear whole, and replace another only on request."""
 
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from interp.errors import InterpError
+from interp.storage.staging import remove_abandoned, staging_path
+
+# A folder of cached verdicts holds too many files to be listed before every write.
+_remove_abandoned_once = lru_cache(remove_abandoned)
 
 
 @contextmanager
@@ -14,9 +18,9 @@ def staged_file(path: str | Path, *, overwrite: bool) -> Iterator[Path]:
     path = Path(path).expanduser()
     if path.is_dir():
         raise InterpError(f"{path} is a folder. Name a file.")
-    stage = path.with_name(f".staging-{uuid.uuid4().hex[:12]}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    try:
+    _remove_abandoned_once(path.parent.absolute())
+    with staging_path(path.parent) as stage:
         yield stage
         if path.exists() and not (overwrite or _same(path, stage)):
             raise InterpError(
@@ -24,8 +28,6 @@ def staged_file(path: str | Path, *, overwrite: bool) -> Iterator[Path]:
                 "(in Python, overwrite=True)."
             )
         stage.replace(path)
-    finally:
-        stage.unlink(missing_ok=True)
 
 
 def _same(first: Path, second: Path) -> bool:

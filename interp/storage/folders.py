@@ -3,14 +3,13 @@
 import errno
 import json
 import os
-import shutil
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from interp.errors import InterpError
+from interp.storage.staging import remove_abandoned, staging_path
 from interp.storage.strict_json import fingerprint
 
 MANIFEST = ".interp-run.json"
@@ -50,17 +49,19 @@ def staged_folder(folder: str | Path, inputs: Any, *, overwrite: bool = False) -
     """
     check_folder(folder, inputs, overwrite=overwrite)
     target = Path(folder).expanduser().resolve()
-    # An existing folder may be a mount point or the working directory, so it is filled in place.
-    stage = (target if target.exists() else target.parent) / f".staging-{uuid.uuid4().hex[:12]}"
+    remove_abandoned(target.parent)
+    remove_abandoned(target)
     try:
-        stage.mkdir(parents=True)
-        yield stage
-        _seal(stage, inputs)
-        check_folder(folder, inputs, overwrite=overwrite)
-        if target.exists():
-            _swap_contents(stage, target)
-        else:
-            stage.rename(target)
+        # An existing folder is filled in place: it may be a mount point or the working directory.
+        with staging_path(target if target.exists() else target.parent) as stage:
+            stage.mkdir()
+            yield stage
+            _seal(stage, inputs)
+            check_folder(folder, inputs, overwrite=overwrite)
+            if target.exists():
+                _swap_contents(stage, target)
+            else:
+                stage.rename(target)
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
@@ -68,8 +69,6 @@ def staged_folder(folder: str | Path, inputs: Any, *, overwrite: bool = False) -
             f"The disk is full, so {folder} was left as it was. "
             "Free some space or choose a folder on another disk."
         ) from error
-    finally:
-        shutil.rmtree(stage, ignore_errors=True)
 
 
 def _read_manifest(folder: Path) -> dict[str, Any] | None:
