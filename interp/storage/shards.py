@@ -88,7 +88,7 @@ class DiskStore:
     def add(self, rows: Mapping[str, Row]) -> None:
         columns = list(next(iter(rows.values())))
         lengths = {key: len(row[columns[0]]) for key, row in rows.items()}
-        content = save(
+        content = _serialise(
             {name: torch.cat([row[name] for row in rows.values()]) for name in columns},
             metadata={"format_version": str(FORMAT_VERSION), "rows": json.dumps(lengths)},
         )
@@ -210,6 +210,18 @@ def cap_in_bytes() -> int:
         if (cap := int(float(setting) * 1e9)) >= 0:
             return cap
     raise InterpError(f"INTERP_CACHE_GB is {setting!r}. Set it to a number, like 50.")
+
+
+def _serialise(tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> bytes:
+    """The bytes of a safetensors file, which are always the same for the same content.
+
+    safetensors writes metadata keys in a random order, so the header is written again in ours.
+    """
+    content = memoryview(save(tensors, metadata=metadata))
+    size = int.from_bytes(content[:8], "little")
+    header = json.loads(bytes(content[8 : 8 + size])) | {"__metadata__": metadata}
+    ordered = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    return b"".join([content[:8], ordered.ljust(size), content[8 + size :]])
 
 
 def _is_shard(path: Path) -> bool:

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 from pathlib import Path
@@ -5,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+import xxhash
 from safetensors.torch import save
 
 from interp.errors import InterpError
@@ -49,6 +51,24 @@ def test_rows_come_back_in_the_order_asked(cache):
 def test_a_version_1_shard_still_reads(tmp_path):
     stored = Path(__file__).parents[1] / "formats" / "cache-1"
     assert_holds_the_rows(Cache(shutil.copytree(stored, tmp_path / "copy")).store("example", ROWS))
+
+
+def test_the_same_rows_always_get_the_same_shard_name(cache):
+    assert len({write_shard(cache, f"kind{attempt}").name for attempt in range(30)}) == 1
+
+
+@pytest.mark.parametrize("order", [("format_version", "rows"), ("rows", "format_version")])
+def test_a_shard_reads_with_its_metadata_in_either_order(cache, order):
+    shard = write_shard(cache)
+    content = shard.read_bytes()
+    end = 8 + int.from_bytes(content[:8], "little")
+    header = json.loads(content[8:end])
+    header["__metadata__"] = {key: header["__metadata__"][key] for key in order}
+    text = json.dumps(header, separators=(",", ":")).encode().ljust(end - 8)
+    content = content[:8] + text + content[end:]
+    shard.unlink()
+    shard.with_stem(xxhash.xxh3_128_hexdigest(content)).write_bytes(content)
+    assert_holds_the_rows(cache.store("example", ROWS))
 
 
 def test_keys_do_not_drift():
@@ -101,7 +121,7 @@ def test_the_least_recently_used_go_first(cache):
     assert [shard.exists() for shard in (oldest, old, new)] == [True, False, True]
 
 
-def test_pruning_spares_open_shelves_fresh_writes_and_other_files(cache):
+def test_pruning_spares_open_stores_fresh_writes_and_other_files(cache):
     shard, store = write_shard(cache), cache.store("example", ROWS)
     fresh, abandoned, other = (
         shard.with_name(name) for name in ("a.partial", "b.partial", "model.safetensors")
