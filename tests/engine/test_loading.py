@@ -228,7 +228,7 @@ def test_only_a_download_that_takes_time_shows_a_bar(seconds, base, monkeypatch,
     def download(repository, revision, tqdm_class, **_):
         assert (repository, revision) == ("someone/model", "v2")
         later = time.monotonic() + seconds
-        with tqdm_class(total=8, desc="Fetching") as bar, monkeypatch.context() as patch:
+        with tqdm_class(total=8, unit="B") as bar, monkeypatch.context() as patch:
             patch.setattr(time, "monotonic", lambda: later)
             bar.set_description("Fetched")
         return base
@@ -236,4 +236,4 @@ def test_only_a_download_that_takes_time_shows_a_bar(seconds, base, monkeypatch,
     monkeypatch.setattr("interp.engine.checkpoints.resolve.snapshot_download", download)
     capfd.readouterr()
     assert load_model("someone/model@v2").revision == base.name
-    assert ("Fetch" in capfd.readouterr().err) == bool(seconds)
+    assert ("Downloading someone/model" in capfd.readouterr().err) == bool(seconds)

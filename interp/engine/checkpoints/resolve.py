@@ -1,17 +1,16 @@
 """From a model's name to folders on disk."""
 
 import errno
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, TypeGuard
+from typing import TypeGuard
 
 from huggingface_hub import errors as hub_errors
 from huggingface_hub import snapshot_download
-from huggingface_hub.utils import tqdm
 
+from interp.engine.checkpoints.download_bar import download_bar
 from interp.engine.checkpoints.hub_files import fetch_by_name, is_whole
 from interp.engine.checkpoints.layouts import model_in, step_number, steps_in
 from interp.errors import InterpError
@@ -20,7 +19,6 @@ from interp.storage import read_json
 _SHIPPED = Path(str(files("interp") / "data" / "reference"))
 _WANTED_FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt"]
 _UNWANTED_FILES = ["*/*", "consolidated*"]
-_SECONDS_WITHOUT_A_BAR = 1.0
 
 
 @dataclass(frozen=True)
@@ -36,17 +34,6 @@ class Location:
     weights: Path
     revision: str | None
     adapter: Path | None = None
-
-
-class _LateBar(tqdm):
-    """Stays hidden for a moment, in which a model that is already downloaded is found."""
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        self._shows_at = time.monotonic() + _SECONDS_WITHOUT_A_BAR
-        super().__init__(*args, **options | {"delay": _SECONDS_WITHOUT_A_BAR})
-
-    def display(self, *args: Any, **options: Any) -> Any:
-        return time.monotonic() >= self._shows_at and super().display(*args, **options)
 
 
 def expand_checkpoints(sources: Sequence[str | Path]) -> list[Checkpoint]:
@@ -136,20 +123,20 @@ def _download(source: str) -> Path:
 def _snapshot(repository: str, revision: str | None) -> Path:
     """A mirror that cannot list files makes `snapshot_download` fail, or return only some."""
     try:
-        folder = Path(
-            snapshot_download(
+        with download_bar(f"Downloading {repository}") as bar:
+            snapshot = snapshot_download(
                 repository,
                 revision=revision,
                 allow_patterns=_WANTED_FILES,
                 ignore_patterns=_UNWANTED_FILES,
-                tqdm_class=_LateBar,
+                tqdm_class=bar,
             )
-        )
     except Exception as error:
         is_final = isinstance(error, hub_errors.GatedRepoError) or _is_local_fault(error)
         if is_final or (fetched := fetch_by_name(repository, revision)) is None:
             raise
         return fetched
+    folder = Path(snapshot)
     return folder if is_whole(folder) else fetch_by_name(repository, folder.name) or folder
 
 
