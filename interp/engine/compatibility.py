@@ -24,7 +24,7 @@ def describe_fit(model: Model) -> FittedModelInfo:
 def fitted_source(fitted: FittedModelInfo) -> str:
     """The name under which the model loads again, at the same revision."""
     name, revision = fitted["name"], fitted["revision"]
-    pins = revision and not fitted["adapter_hash"]
+    pins = revision and not fitted.get("adapter_hash")
     return f"{name.partition('@')[0]}@{revision}" if pins else str(name)
 
 

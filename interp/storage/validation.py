@@ -1,9 +1,14 @@
 """Checking data that was read from a file against the `TypedDict` that describes it."""
 
-from functools import cache
-from typing import Any, TypeVar
+from __future__ import annotations
+
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
 
 T = TypeVar("T")
 
@@ -11,37 +16,55 @@ _adapter = cache(TypeAdapter)
 
 
 class SchemaError(ValueError):
-    """The message names the first key that is missing or holds the wrong kind of value."""
+    """Data that does not fit its schema. The message names a key that is missing or wrong."""
 
 
 def validated(schema: type[T], data: Any) -> T:
-    """`data` itself and not pydantic's copy, so key order, integers and unknown keys survive."""
+    """Check `data` against `schema`, and return it unchanged.
+
+    The result is `data` itself and not pydantic's copy, so that the order of keys, integers and
+    unknown keys all survive.
+    """
     try:
         _adapter(schema).validate_python(data, strict=True)  # type: ignore[arg-type]
     except ValidationError as error:
-        raise SchemaError(_describe(error, data)) from error
+        raise SchemaError(_describe(error.errors(), data)) from error
     return data
 
 
-def _describe(error: ValidationError, data: Any) -> str:
-    # A union fails once for each member. The member that got furthest is the one that was meant.
-    failures = [(_key_path(failure["loc"], data), failure) for failure in error.errors()]
-    path, failure = max(failures, key=lambda pair: len(pair[0]))
-    if failure["type"] == "missing":
-        return f"the key {'.'.join([*path, str(failure['loc'][-1])])} is missing"
-    place = f"the key {'.'.join(path)}" if path else "its content"
-    return f"{place} is wrong: {failure['msg'].lower()}"
-
-
-def _key_path(location: tuple[int | str, ...], data: Any) -> list[str]:
-    """The steps of pydantic's location that exist in the data. The others name union members."""
-    path = []
-    for step in location:
-        if step in (range(len(data)) if isinstance(data, list) else _keys(data)):
+def _describe(failures: list[ErrorDetails], data: Any) -> str:
+    """Follow pydantic's locations down through the data, to one failure, and put it in words."""
+    path: list[str] = []
+    depth = 0
+    while len(location := failures[0]["loc"]) > depth:
+        step = location[depth]
+        branches: dict[int | str, list[ErrorDetails]] = {}
+        for failure in failures:
+            if len(failure["loc"]) > depth:
+                branches.setdefault(failure["loc"][depth], []).append(failure)
+        depth += 1
+        if failures[0]["type"] == "missing" and len(location) == depth:
+            return f"the key {'.'.join([*path, str(step)])} is missing"
+        if _has_key(data, step):
             path.append(str(step))
-            data = data[step]
-    return path
+            failures, data = branches[step], data[step]
+        else:
+            # A step that is not in the data names a member of a union, and every member has failed.
+            failures = min(branches.values(), key=partial(_mismatch, depth=depth))
+    place = f"the key {'.'.join(path)}" if path else "its content"
+    return f"{place} is wrong: {failures[0]['msg'].lower()}"
 
 
-def _keys(data: Any) -> Any:
-    return data.keys() if isinstance(data, dict) else ()
+def _mismatch(failures: list[ErrorDetails], depth: int) -> tuple[bool, bool, int, bool]:
+    """How badly one member of a union fits. The member that fits best is the one that was meant."""
+    first = failures[0]
+    wrong_container = len(first["loc"]) == depth
+    wrong_tag = any(f["type"] == "literal_error" and len(f["loc"]) == depth + 1 for f in failures)
+    lacks_key = first["type"] == "missing" and len(first["loc"]) == depth + 1
+    return wrong_container, wrong_tag, len(failures), lacks_key
+
+
+def _has_key(data: Any, step: int | str) -> bool:
+    if isinstance(data, list):
+        return step in range(len(data))
+    return isinstance(data, dict) and step in data
