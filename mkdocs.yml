@@ -8,6 +8,7 @@ theme:
 
 plugins:
   - search
+  - mkdocs-typer2
   - mkdocstrings:
       handlers:
         python:
