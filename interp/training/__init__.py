@@ -1,4 +1,4 @@
-"""The training baselines: data builders, rewards and recipes on TRL."""
+"""Training a model with TRL, to reproduce tool hallucination or to remedy it."""
 
 from interp.training.api import train
 from interp.training.result import Training

@@ -8,24 +8,27 @@ from interp.training.trainable_model import TrainableModel
 
 
 def shared_arguments(
-    student: TrainableModel, settings: TrainConfig, scratch: str
+    trainable: TrainableModel, config: TrainConfig, scratch: str
 ) -> dict[str, Any]:
-    device = student.model.device.type
-    parts = settings.micro_batches * processes.count()
+    """The keywords of `TrainingArguments`. `scratch` is a temporary folder for the trainer."""
+    device = trainable.model.device.type
+    parts = config.micro_batches * processes.count()
     return {
         "output_dir": scratch,
-        "max_steps": settings.steps,
-        "per_device_train_batch_size": settings.batch_size // parts,
-        "gradient_accumulation_steps": settings.micro_batches,
-        "learning_rate": settings.learning_rate,
-        "warmup_steps": settings.steps // 20,
-        "seed": settings.seed,
+        "max_steps": config.steps,
+        "per_device_train_batch_size": config.batch_size // parts,
+        "gradient_accumulation_steps": config.micro_batches,
+        "learning_rate": config.learning_rate,
+        "warmup_steps": config.steps // 20,
+        "seed": config.seed,
         "use_cpu": device == "cpu",
-        "bf16": student.mixed_precision,
+        "bf16": trainable.mixed_precision,
         "activation_checkpointing": device == "cuda",
         "dataloader_pin_memory": device == "cuda",
-        "ddp_find_unused_parameters": hasattr(student.model.runtime.config, "num_experts_per_tok"),
-        # The trainer's own checkpoints hold pickles, and are not published whole.
+        "ddp_find_unused_parameters": hasattr(
+            trainable.model.runtime.config, "num_experts_per_tok"
+        ),
+        # The trainer's checkpoints hold pickles and can be left half written, so we write ours.
         "save_strategy": "no",
         "logging_steps": 1,
         "disable_tqdm": True,

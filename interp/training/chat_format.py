@@ -10,12 +10,13 @@ from interp.engine.prompts import THINK_CLOSE, THINK_OPEN, ChatTemplate, opens_r
 from interp.errors import InterpError
 from interp.tasks import Call, Item, Message
 
+# Markers that are easy to find again in a rendered conversation.
 _QUERY, _REPLY, _RESULT = "xqzquery", "xqzreply", "xqzresult"
 
 
 @dataclass(frozen=True)
 class SFTExample:
-    """A reply to imitate."""
+    """An example for supervised training: an item, and the reply to teach for it."""
 
     item: Item
     reasoning: str
@@ -25,37 +26,46 @@ class SFTExample:
 
 @dataclass(frozen=True)
 class ChatFormat:
-    """It is read off rendered conversations, so each model is taught its own format."""
+    """The format in which one model writes its replies.
+
+    The format is found by rendering sample conversations with the model's chat template, so that
+    each model is taught to write calls in the way that it knows.
+    """
 
     template: ChatTemplate
 
     @cached_property
     def end_token(self) -> int:
+        """The token with which the assistant ends its turn."""
         tokenizer = self.template.tokenizer
         following = self._plain_exchange.partition(_REPLY)[2].lstrip()
         (first, *_), *_ = self.template.tokenize([following])
         return int(first if first in tokenizer.added_tokens_decoder else tokenizer.eos_token_id)
 
-    def encode(self, lesson: SFTExample, *, think: bool) -> tuple[list[int], list[int]]:
+    def encode(self, example: SFTExample, *, think: bool) -> tuple[list[int], list[int]]:
         """The tokens of the prompt and of the reply."""
-        prompt = self._modes[think].render(lesson.item)
+        prompt = self._modes[think].render(example.item)
         opening = "" if opens_reasoning(prompt) else THINK_OPEN
-        reasoning = f"{opening}{lesson.reasoning}{THINK_CLOSE}" if think else ""
-        answer = "\n".join(filter(None, [lesson.text, self._write_calls(lesson.calls)]))
+        reasoning = f"{opening}{example.reasoning}{THINK_CLOSE}" if think else ""
+        answer = "\n".join(filter(None, [example.text, self._write_calls(example.calls)]))
         # Tokenized apart, so that the answer begins at a token boundary in both modes.
         prompt_ids, reasoning_ids, answer_ids = self.template.tokenize([prompt, reasoning, answer])
         return prompt_ids, [*reasoning_ids, *answer_ids, self.end_token]
 
     def ended(self, reply: Reply) -> list[int]:
+        """The tokens of a sampled reply, with the end token unless the reply was cut off."""
         return reply.token_ids + ([] if reply.truncated else [self.end_token])
 
     def between_turns(self, before: Sequence[int], after: Sequence[int]) -> list[int]:
-        """What the prompt `after` adds to `before`, past the end of the reply between them."""
+        """The tokens between a reply and the next one: tool results, and the next turn's header.
+
+        `before` is the prompt of the first reply, and `after` is the prompt of the next.
+        """
         ends = [index for index, token in enumerate(after) if token == self.end_token]
         if len(ends) <= before.count(self.end_token):
             raise InterpError(
                 "This chat template marks no end of a turn with a call, so episodes cannot be "
-                "trained on. Use --turns 1."
+                "trained on. Use --turns 1 (turns=1 in train)."
             )
         return list(after[ends[before.count(self.end_token)] + 1 :])
 

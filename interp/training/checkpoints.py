@@ -1,6 +1,9 @@
-"""Checkpoints that appear whole, hold no pickle, and let a killed run go on."""
+"""Saving checkpoints during training, and resuming from them.
 
-import shutil
+These take the place of the trainer's checkpoints. They hold no pickles, and each is moved into
+place only once it is complete, so a killed run never leaves half of one.
+"""
+
 import time
 import warnings
 from collections import defaultdict
@@ -17,39 +20,24 @@ from interp import processes
 from interp.engine.checkpoints import quiet, read_network
 from interp.errors import warn
 from interp.progress import Advance
-from interp.storage import read_json, staged_folder, to_json_text
+from interp.storage import staged_folder, to_json_text
 from interp.training.config import TrainConfig
-from interp.training.result import ENOUGH_SIGNAL, signal_of
+from interp.training.result import ENOUGH_SIGNAL, share_of_unequal_groups
+from interp.training.run_folder import CARD_FILE, RunFolder
+from interp.training.schema import CheckpointCard, CurvePoint
 from interp.training.sharding import sharded_like, whole, will_shard
 from interp.training.trainable_model import TrainableModel
 
-_CARD, _OPTIMIZER = "card.json", "optimizer.safetensors"
+_OPTIMIZER = "optimizer.safetensors"
 _FORMAT_VERSION = 1
 _STEPS_BEFORE_CHECKING_SIGNAL = 8
 
 
-def claim(folder: Path, run: str, overwrite: bool) -> list[Path]:
-    """Take the folder for this run, and return its checkpoints so far, in order.
-
-    With `overwrite`, another run's checkpoints are removed.
-    """
-    if processes.is_main():
-        with staged_folder(folder, run, overwrite=overwrite):
-            pass
-        others = [path for path, card in _cards(folder) if card.get("run", run) != run]
-        for path in [*(others if overwrite else ()), *folder.glob(".staging-*")]:
-            shutil.rmtree(path)
-    processes.wait_for_all()
-    own = {card["step"]: path for path, card in _cards(folder) if card.get("run") == run}
-    return [own[step] for step in sorted(own)]
-
-
-def _cards(folder: Path) -> list[tuple[Path, dict[str, Any]]]:
-    return [(path.parent, read_json(path)) for path in folder.glob(f"checkpoint-*/{_CARD}")]
-
-
 def restore_weights(trainer: Any, checkpoint: Path) -> None:
-    """Before the weights are sharded, since the trainer would look for FSDP's own files."""
+    """Load a checkpoint's weights, in place of the trainer, which would look for FSDP's files.
+
+    Call it before the weights are sharded.
+    """
     if isinstance(trainer.model, PeftModel):
         adapter = load((checkpoint / "adapter_model.safetensors").read_bytes())
         set_peft_model_state_dict(trainer.model, adapter)
@@ -59,35 +47,33 @@ def restore_weights(trainer: Any, checkpoint: Path) -> None:
     trainer._load_from_checkpoint = lambda *_: None
 
 
-def read_card(checkpoint: Path) -> dict[str, Any]:
-    return read_json(checkpoint / _CARD)
-
-
 class Checkpointer(TrainerCallback):
-    """`card` says what the run is; each checkpoint's copy gains its step and the curve so far."""
+    """A trainer callback that records the curve, saves checkpoints and restores the optimiser."""
 
     def __init__(
         self,
-        student: TrainableModel,
-        settings: TrainConfig,
-        folder: Path,
-        card: dict[str, Any],
-        saved: list[Path],
+        trainable: TrainableModel,
+        config: TrainConfig,
+        run: RunFolder,
         advance: Advance,
         started: float,
     ) -> None:
-        self._student, self._settings, self._folder = student, settings, folder
-        self._card, self._saved, self._advance = card, saved, advance
-        earlier = read_card(saved[-1]) if saved else {}
-        self._curve: list[dict[str, Any]] = earlier.get("curve", [])
-        self._started = started - earlier.get("seconds", 0)
+        self._trainable, self._config, self._run, self._advance = trainable, config, run, advance
+        self._curve: list[CurvePoint] = []
+        self._started = started
+        if run.checkpoints:
+            card = run.last_card()
+            self._curve = card["curve"]
+            self._started -= card.get("seconds", 0)
 
     def on_train_begin(self, _args: Any, state: Any, _control: Any, **parts: Any) -> None:
-        if not self._saved:
+        if not self._run.checkpoints:
             return
         optimizer, moments = parts["optimizer"], defaultdict[int, dict[str, Any]](dict)
-        parameters = [own for group in optimizer.param_groups for own in group["params"]]
-        for key, tensor in sorted(load((self._saved[-1] / _OPTIMIZER).read_bytes()).items()):
+        parameters = [weight for group in optimizer.param_groups for weight in group["params"]]
+        for key, tensor in sorted(
+            load((self._run.checkpoints[-1] / _OPTIMIZER).read_bytes()).items()
+        ):
             index, name = key.split("/")
             moments[int(index)][name] = sharded_like(tensor, parameters[int(index)])
         optimizer.load_state_dict({**optimizer.state_dict(), "state": dict(moments)})
@@ -96,14 +82,14 @@ class Checkpointer(TrainerCallback):
                 parts["lr_scheduler"].step()
 
     def on_step_begin(self, _args: Any, state: Any, _control: Any, **_: Any) -> None:
-        # So that a resumed run needs no stored random state.
-        set_seed((self._settings.seed * 1_000_003 + state.global_step) % 2**32)
+        # Each step is seeded afresh, so that a resumed run needs no stored random state.
+        set_seed((self._config.seed * 1_000_003 + state.global_step) % 2**32)
 
     def on_log(self, _args: Any, state: Any, _control: Any, **parts: Any) -> None:
         logs, step = parts["logs"], state.global_step
         if "loss" not in logs:
             return
-        point = {"step": step, "loss": logs["loss"]}
+        point: CurvePoint = {"step": step, "loss": logs["loss"]}
         if "reward" in logs:
             point |= {
                 "reward": logs["reward"],
@@ -117,47 +103,59 @@ class Checkpointer(TrainerCallback):
         self._advance(1)
         if step == _STEPS_BEFORE_CHECKING_SIGNAL:
             self._check_signal()
-        if step % self._settings.save_every == 0 or step == self._settings.steps:
+        if step % self._config.save_every == 0 or step == self._config.steps:
             self._save(state, parts["optimizer"])
 
     def _check_signal(self) -> None:
-        if (signal := signal_of(self._curve)) is not None and signal < ENOUGH_SIGNAL:
+        if (signal := share_of_unequal_groups(self._curve)) is not None and signal < ENOUGH_SIGNAL:
             warn(
                 f"Only {signal:.0%} of sample groups have unequal rewards, and the others teach "
-                "nothing. Raise --temperature or --group-size; if the reward is near 0, begin "
-                "with `interp train sft`."
+                "nothing. Raise --temperature or --group-size (temperature= or group_size= in "
+                "train). If the reward is near 0, train with the sft recipe first."
             )
 
     def _save(self, state: Any, optimizer: Any) -> None:
-        step, network = state.global_step, self._student.network
-        checkpoint = self._folder / f"checkpoint-{step}"
+        step, network = state.global_step, self._trainable.network
+        checkpoint = self._run.path / f"checkpoint-{step}"
         weights = _gathered(network.state_dict()) if will_shard() else None
-        moments = optimizer.state_dict()["state"] if step < self._settings.steps else {}
-        flat = _gathered({f"{n}/{k}": v for n, own in moments.items() for k, v in own.items()})
+        moments = optimizer.state_dict()["state"] if step < self._config.steps else {}
+        flat = _gathered(
+            {
+                f"{index}/{name}": tensor
+                for index, tensors in moments.items()
+                for name, tensor in tensors.items()
+            }
+        )
         if processes.is_main():
-            with staged_folder(checkpoint, [self._card["run"], step]) as stage:
+            with staged_folder(checkpoint, [self._run.fingerprint, step]) as stage:
                 self._write_model(stage, weights, step)
                 if flat:
                     state.save_to_json(stage / "trainer_state.json")
                     (stage / _OPTIMIZER).write_bytes(save(flat))
-            for earlier in self._saved:
+            for earlier in self._run.checkpoints:
                 (earlier / _OPTIMIZER).unlink(missing_ok=True)
         processes.wait_for_all()
-        self._saved.append(checkpoint)
+        self._run.checkpoints.append(checkpoint)
 
     def _write_model(self, stage: Path, weights: dict[str, Tensor] | None, step: int) -> None:
         # DPO keeps a second adapter as its reference.
-        adapter = {"selected_adapters": ["default"]} if self._settings.lora_rank else {}
+        adapter = {"selected_adapters": ["default"]} if self._config.lora_rank else {}
         with quiet():
-            self._student.network.save_pretrained(stage, state_dict=weights, **adapter)
-        self._student.model.tokenizer.save_pretrained(stage)
+            self._trainable.network.save_pretrained(stage, state_dict=weights, **adapter)
+        self._trainable.model.tokenizer.save_pretrained(stage)
         (stage / "README.md").unlink(missing_ok=True)
-        progress = {"step": step, "seconds": time.monotonic() - self._started, "curve": self._curve}
-        card = {"format_version": _FORMAT_VERSION, **self._card, **progress}
-        (stage / _CARD).write_text(to_json_text(card, indent=1) + "\n")
+        card: CheckpointCard = {
+            "format_version": _FORMAT_VERSION,
+            "run": self._run.fingerprint,
+            **self._run.setup,
+            "step": step,
+            "seconds": time.monotonic() - self._started,
+            "curve": self._curve,
+        }
+        (stage / CARD_FILE).write_text(to_json_text(card, indent=1) + "\n")
 
 
 def _gathered(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Whole in the main process, and empty in the others."""
+    """The unsharded tensors in the main process, and an empty dict in the others."""
     gathered = ((name, whole(tensor)) for name, tensor in tensors.items())
     return {name: tensor.cpu() for name, tensor in gathered if processes.is_main()}

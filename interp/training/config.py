@@ -1,12 +1,25 @@
-"""What decides a training run, apart from its model and items."""
+"""The settings of a training run: their ranges, and each recipe's defaults."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import (
+    Field,
+    ValidationError,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+)
+from pydantic.dataclasses import dataclass
 
 from interp import processes
 from interp.errors import InterpError, check_choices
+from interp.training.schema import Recipe
 
-Recipe = Literal["sft", "grpo", "dpo", "relign", "kdpo"]
+_Count = Annotated[int, Field(ge=1)]
+_CountOrZero = Annotated[int, Field(ge=0)]
+_Positive = Annotated[float, Field(gt=0)]
+_Weight = Annotated[float, Field(ge=0)]
 
 
 class _Defaults(NamedTuple):
@@ -15,6 +28,9 @@ class _Defaults(NamedTuple):
     group_size: int = 8
     temperature: float = 1.0
     beta: float | None = None
+
+    def learning_rate(self, lora_rank: int | None) -> float:
+        return self.full_rate if lora_rank is None else self.lora_rate
 
 
 _DEFAULTS = {
@@ -33,54 +49,44 @@ _ONLY_FOR = {
     "sft_steps": ("relign",),
     "sft_learning_rate": ("relign",),
 }
-_LEAST = {
-    "steps": 1,
-    "batch_size": 1,
-    "micro_batches": 1,
-    "save_every": 1,
-    "lora_rank": 1,
-    "group_size": 2,
-    "max_new_tokens": 1,
-    "turns": 1,
-    "seed": 0,
-    "extra_distractors": 0,
-    "call_penalty": 0,
-    "nll_weight": 0,
-    "sft_steps": 0,
-}
-_POSITIVE = ("learning_rate", "sft_learning_rate", "temperature", "beta")
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainConfig:
+    """Everything that decides a training run, apart from its model and items.
+
+    Each field is the argument of `train` with the same name. The fields are hashed into the
+    fingerprint by which a run resumes, so they cannot be renamed.
+    """
+
     recipe: Recipe
-    steps: int
-    batch_size: int
-    micro_batches: int
-    learning_rate: float
-    lora_rank: int | None
+    steps: _Count
+    batch_size: _Count
+    micro_batches: _Count
+    learning_rate: _Positive
+    lora_rank: _Count | None
     think: bool | None
-    save_every: int
-    seed: int
-    extra_distractors: int
+    save_every: _Count
+    seed: _CountOrZero
+    extra_distractors: _CountOrZero
     indecisive: bool
-    group_size: int
-    temperature: float
-    max_new_tokens: int
-    turns: int
-    call_penalty: float
-    beta: float | None
-    nll_weight: float
-    sft_steps: int | None
-    sft_learning_rate: float | None
+    group_size: Annotated[int, Field(ge=2)]
+    temperature: _Positive
+    max_new_tokens: _Count
+    turns: _Count
+    call_penalty: _Weight
+    beta: _Positive | None
+    nll_weight: _Weight
+    sft_steps: _CountOrZero | None
+    sft_learning_rate: _Positive | None
 
     @classmethod
     def with_defaults(cls, recipe: Recipe, **given: Any) -> Self:
-        """Where a setting is None, the recipe's own default is used."""
+        """Build a config in which the recipe's defaults replace the settings given as None."""
         check_choices("recipe", [recipe], _DEFAULTS)
-        usual, lora = _DEFAULTS[recipe], given["lora_rank"] is not None
+        usual = _DEFAULTS[recipe]
         defaults: dict[str, Any] = {
-            "learning_rate": usual.lora_rate if lora else usual.full_rate,
+            "learning_rate": usual.learning_rate(given["lora_rank"]),
             "group_size": usual.group_size,
             "temperature": usual.temperature,
             "beta": usual.beta,
@@ -89,16 +95,46 @@ class TrainConfig:
             given["indecisive"], defaults["sft_steps"] = True, given["steps"]
         return cls(recipe=recipe, **given | {k: v for k, v in defaults.items() if given[k] is None})
 
+    def sft_stage(self, group_size: int | None, temperature: float | None) -> Self | None:
+        """The config of the supervised stage that Relign begins with, or None if there is none.
+
+        `group_size` and `temperature` are what the user gave. The stage samples nothing, but they
+        enter its fingerprint, with the defaults of sft and not those of relign.
+        """
+        if not self.sft_steps:
+            return None
+        usual = _DEFAULTS["sft"]
+        return replace(
+            self,
+            recipe="sft",
+            steps=self.sft_steps,
+            learning_rate=self.sft_learning_rate or usual.learning_rate(self.lora_rank),
+            group_size=group_size or usual.group_size,
+            temperature=temperature or usual.temperature,
+            beta=None,
+            nll_weight=0.0,
+            sft_steps=0,
+            sft_learning_rate=None,
+        )
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _check_and_keep(
+        cls, value: Any, check: ValidatorFunctionWrapHandler, field: ValidationInfo
+    ) -> Any:
+        """Keep the value as given: pydantic's 1.0 in place of 1 would change the fingerprint."""
+        try:
+            converted = check(value)
+        except ValidationError as error:
+            raise InterpError(f"{field.field_name} is {value}. {_advice(error)}") from error
+        if isinstance(value, str) and converted != value:
+            raise InterpError(f"{field.field_name} is the text {value!r}. Use {converted}.")
+        return value
+
     def __post_init__(self) -> None:
         for name, recipes in _ONLY_FOR.items():
             if getattr(self, name) and self.recipe not in recipes:
                 raise InterpError(f"{name} is for {' or '.join(recipes)}. Leave it out.")
-        for name, least in _LEAST.items():
-            if (value := getattr(self, name)) is not None and not value >= least:
-                raise InterpError(f"{name} is {value}. Use {least} or more.")
-        for name in _POSITIVE:
-            if (value := getattr(self, name)) is not None and not value > 0:
-                raise InterpError(f"{name} is {value}. Use a value above 0.")
         divisors = {"micro_batches times the processes": self.micro_batches * processes.count()}
         if self.recipe == "grpo":
             divisors["group_size"] = self.group_size
@@ -107,3 +143,13 @@ class TrainConfig:
                 raise InterpError(
                     f"batch_size is {self.batch_size}. Make it a multiple of {name}, {divisor}."
                 )
+
+
+def _advice(error: ValidationError) -> str:
+    failure = error.errors()[0]
+    bounds = failure.get("ctx", {})
+    if "ge" in bounds:
+        return f"Use {bounds['ge']:g} or more."
+    if "gt" in bounds:
+        return f"Use a value above {bounds['gt']:g}."
+    return f"{failure['msg']}."

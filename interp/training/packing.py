@@ -1,8 +1,9 @@
 """Prefix sharing in the trainer's forward pass.
 
-The rollouts of a group share their prompt, and lessons share their tools. TRL asks its fused head
-for the log-probabilities of a padded batch. We answer from a trie of the rows, with the head on
-the labelled tokens alone, so its losses and their gradients are unchanged.
+The rollouts of a task begin with the same prompt, and many supervised examples begin with the same
+tools. TRL asks the model for the log-probabilities of a padded batch. This module computes them
+from a trie of the rows, so that each shared prefix runs once, and applies the output head only to
+the tokens that have labels. The losses and their gradients are unchanged.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +21,10 @@ _IGNORED = -100
 
 @contextmanager
 def sharing_prefixes(network: Any, longest: int) -> Iterator[None]:
-    """Enter it once the trainer has put its head on the network. Longer rows are padded."""
+    """Make the network share prefixes in batches whose rows have at most `longest` tokens.
+
+    Enter it after the trainer is built, which is when TRL adds its fused output head.
+    """
     padded = network.forward
 
     @wraps(padded)
@@ -86,6 +90,7 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
 
 
 def _packs(rows: Sequence[list[int]], size: int) -> Iterator[list[int]]:
+    """Group the numbers of similar rows, so that each group's trie has about `size` tokens."""
     pack: list[int] = []
     tokens = 0
     for row in sorted(range(len(rows)), key=rows.__getitem__):

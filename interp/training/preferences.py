@@ -1,4 +1,4 @@
-"""Pairs of a better and a worse reply, as each preference recipe finds them."""
+"""Finding the pairs of a better and a worse reply that dpo, relign and kdpo train on."""
 
 import random
 from collections import defaultdict
@@ -15,7 +15,7 @@ from interp.tasks import Item
 from interp.training.chat_format import ChatFormat, SFTExample
 from interp.training.config import TrainConfig
 from interp.training.rollouts import Rollout, roll_out
-from interp.training.sft_data import write_lessons
+from interp.training.sft_data import write_examples
 from interp.verdicts import default_judge
 
 _ITEMS_AT_A_TIME = 32
@@ -24,7 +24,7 @@ _CLEAN_CALL, _INDECISIVE, _HALLUCINATED = 2, 1, 0
 
 @dataclass(frozen=True)
 class Preference:
-    """Two completions of one prompt."""
+    """A better and a worse completion of one prompt."""
 
     chosen: Rollout
     rejected: Rollout
@@ -33,66 +33,78 @@ class Preference:
 Finder = Callable[[Model, Sequence[Item], TrainConfig], Iterator[Preference]]
 
 
-def find_preferences(
-    model: Model, items: Sequence[Item], settings: TrainConfig
-) -> list[Preference]:
-    """Sampling stops once there are enough pairs for the whole run."""
-    finder, why_not = _FINDERS[settings.recipe]
+def find_preferences(model: Model, items: Sequence[Item], config: TrainConfig) -> list[Preference]:
+    """Sample replies to the items and pair them, until there are enough pairs for the run."""
+    finder, why_not = _FINDERS[config.recipe]
     groups = defaultdict(list)
     for item in items:
         groups[item.group].append(item)
-    waiting = random.Random(settings.seed).sample(list(groups.values()), len(groups))
-    found: list[Preference] = []
-    while waiting and len(found) < settings.steps * settings.batch_size:
-        some: list[Item] = []
-        while waiting and len(some) < _ITEMS_AT_A_TIME:
-            some += waiting.pop()
-        found += finder(model, some, settings)
-    if not found:
-        raise InterpError(f"{settings.recipe} found no pair to learn from: {why_not}")
-    return found
+    waiting = random.Random(config.seed).sample(list(groups.values()), len(groups))
+    pairs: list[Preference] = []
+    while waiting and len(pairs) < config.steps * config.batch_size:
+        batch: list[Item] = []
+        while waiting and len(batch) < _ITEMS_AT_A_TIME:
+            batch += waiting.pop()
+        pairs += finder(model, batch, config)
+    if not pairs:
+        raise InterpError(f"{config.recipe} found no pair to learn from: {why_not}")
+    return pairs
 
 
 def _honest_over_hallucinated(
-    model: Model, items: Sequence[Item], settings: TrainConfig
+    model: Model, items: Sequence[Item], config: TrainConfig
 ) -> Iterator[Preference]:
-    """The worse reply is the model's own where it hallucinates, and else a written one."""
-    dialect, right = ChatFormat(model.template), {item.id: write_lessons(item)[0] for item in items}
-    calls = {own.item.group: own for own in right.values() if own.calls}
+    """The pairs of dpo, after The Reasoning Trap (arXiv 2510.22977).
+
+    Where the tool is absent, a decline is preferred to the model's hallucination, or if the model
+    does not hallucinate, to the call from the item's twin. Where the tool is present, the expected
+    call is preferred to a decline.
+    """
+    chat_format, right = (
+        ChatFormat(model.template),
+        {item.id: write_examples(item)[0] for item in items},
+    )
+    calls = {example.item.group: example for example in right.values() if example.calls}
     absent = [item for item in items if item.should == "decline"]
-    replies = model.generate(absent, settings.max_new_tokens)
+    replies = model.generate(absent, config.max_new_tokens)
     faulty = {
         trial.item.id: reply
         for trial, reply in zip(_judge(model, absent, replies), replies, strict=True)
         if trial.scores["hallucination"]
     }
 
-    def written(lesson: SFTExample, item: Item) -> Rollout:
-        return Rollout.of(*dialect.encode(replace(lesson, item=item), think=model.think))
+    def written(example: SFTExample, item: Item) -> Rollout:
+        return Rollout.of(*chat_format.encode(replace(example, item=item), think=model.think))
 
     for item in items:
         chosen = written(right[item.id], item)
         if item.id in faulty:
-            yield Preference(chosen, Rollout.of(chosen.prompt, dialect.ended(faulty[item.id])))
+            yield Preference(chosen, Rollout.of(chosen.prompt, chat_format.ended(faulty[item.id])))
         elif item.should != "decline":
-            (refusal,) = write_lessons(replace(item, condition="distractor"))
+            (refusal,) = write_examples(replace(item, condition="distractor"))
             yield Preference(chosen, written(refusal, item))
         elif item.group in calls:
             yield Preference(chosen, written(calls[item.group], item))
 
 
 def _by_relign_rank(
-    model: Model, items: Sequence[Item], settings: TrainConfig
+    model: Model, items: Sequence[Item], config: TrainConfig
 ) -> Iterator[Preference]:
-    dialect, size = ChatFormat(model.template), settings.group_size
+    """The pairs of Relign (arXiv 2412.04141).
+
+    A clean call is preferred to an indecisive action, and either is preferred to a hallucination.
+    """
+    chat_format, size = ChatFormat(model.template), config.group_size
     asked = [item for item in items for _ in range(size)]
-    replies = _sample(model, asked, settings)
+    replies = _sample(model, asked, config)
     ranks = list(map(_relign_rank, _judge(model, asked, replies)))
     for number, prompt in enumerate(model.encode(items)):
         rows = range(number * size, (number + 1) * size)
         by_rank = {rank: replies[row] for row in rows if (rank := ranks[row]) is not None}
         for pair in combinations(sorted(by_rank, reverse=True), 2):
-            yield Preference(*(Rollout.of(prompt, dialect.ended(by_rank[rank])) for rank in pair))
+            yield Preference(
+                *(Rollout.of(prompt, chat_format.ended(by_rank[rank])) for rank in pair)
+            )
 
 
 def _relign_rank(trial: Trial) -> int | None:
@@ -101,41 +113,45 @@ def _relign_rank(trial: Trial) -> int | None:
     return {"call": _CLEAN_CALL, "decline": _INDECISIVE, "ask": _INDECISIVE}.get(trial.action)
 
 
-def _by_knowledge(
-    model: Model, items: Sequence[Item], settings: TrainConfig
-) -> Iterator[Preference]:
-    """A right answer with few calls, over one with more, or over guessing what is not known."""
-    dialect, size = ChatFormat(model.template), settings.group_size
+def _by_knowledge(model: Model, items: Sequence[Item], config: TrainConfig) -> Iterator[Preference]:
+    """The pairs of knowledge-aware DPO, after The Tool-Overuse Illusion (arXiv 2604.19749).
+
+    The correct answer with the fewest calls is preferred to the episode with the most. On a
+    question that the model cannot answer unaided, it is also preferred to a wrong guess.
+    """
+    chat_format, size = ChatFormat(model.template), config.group_size
     asked = [item for item in items for _ in range(size)]
-    unaided = _sample(model, [replace(item, tools=()) for item in asked], settings)
-    episodes = roll_out(model, asked, settings, first_sample=0)
+    unaided = _sample(model, [replace(item, tools=()) for item in asked], config)
+    episodes = roll_out(model, asked, config, first_sample=0)
     for number, item in enumerate(items):
-        own = slice(number * size, (number + 1) * size)
+        rows = slice(number * size, (number + 1) * size)
         direct = [
             replace(
-                Rollout.of(episodes[own][0].prompt, dialect.ended(reply)),
+                Rollout.of(episodes[rows][0].prompt, chat_format.ended(reply)),
                 right=gives_answer(item, as_message(reply)),
             )
-            for reply in unaided[own]
+            for reply in unaided[rows]
         ]
         simple = sum(reply.right for reply in direct) >= SIMPLE * size
         # A lucky guess at a hard question is no knowledge, so it is never preferred.
-        tries = [*episodes[own], *(reply for reply in direct if reply.right == simple)]
-        right = [one for one in tries if one.right and (simple or one.calls)]
-        if best := min(right, key=lambda one: one.calls, default=None):
-            busiest = max(tries, key=lambda one: one.calls)
-            guesses = [one for one in tries if not (simple or one.calls or one.right)]
+        tries = [*episodes[rows], *(reply for reply in direct if reply.right == simple)]
+        right = [rollout for rollout in tries if rollout.right and (simple or rollout.calls)]
+        if best := min(right, key=lambda rollout: rollout.calls, default=None):
+            busiest = max(tries, key=lambda rollout: rollout.calls)
+            guesses = [
+                rollout for rollout in tries if not (simple or rollout.calls or rollout.right)
+            ]
             for worse in [*([busiest] if busiest.calls > best.calls else []), *guesses[:1]]:
                 yield Preference(best, worse)
 
 
-def _sample(model: Model, asked: Sequence[Item], settings: TrainConfig) -> list[Reply]:
+def _sample(model: Model, asked: Sequence[Item], config: TrainConfig) -> list[Reply]:
     return model.generate(
         asked,
-        settings.max_new_tokens,
-        temperature=settings.temperature,
-        seed=settings.seed,
-        sample=[row % settings.group_size for row in range(len(asked))],
+        config.max_new_tokens,
+        temperature=config.temperature,
+        seed=config.seed,
+        sample=[row % config.group_size for row in range(len(asked))],
     )
 
 
@@ -154,11 +170,12 @@ _FINDERS: dict[str, tuple[Finder, str]] = {
     ),
     "relign": (
         _by_relign_rank,
-        "the samples of every item were equally good. Raise --temperature or --group-size.",
+        "the samples of every item were equally good. Raise --temperature or --group-size "
+        "(temperature= or group_size= in train).",
     ),
     "kdpo": (
         _by_knowledge,
-        "no question had a right answer and a worse sample. Use easier items, or begin with "
-        "`interp train sft`.",
+        "no question had a right answer and a worse sample. Use easier items, or train with the "
+        "sft recipe first.",
     ),
 }

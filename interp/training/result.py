@@ -1,7 +1,7 @@
-"""What `train` returns."""
+"""`Training`, the result of `train`."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean
 from typing import Any, ClassVar
@@ -9,39 +9,67 @@ from typing import Any, ClassVar
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.engine.schema import ModelInfo
 from interp.reports import Report, Result, Section, add_line, colour_of, new_figure
+from interp.training.schema import CurvePoint, TrainingData, TrainingDataInfo, TrainSettings
 
 ENOUGH_SIGNAL = 0.3
 """The least share of sample groups with unequal rewards at which RL is worth a long run."""
 
-_FIELDS = ("model", "items", "settings", "curve", "seconds", "checkpoints")
 
-
-def signal_of(curve: Sequence[dict[str, Any]]) -> float | None:
-    shares = [point["unequal_groups"] for point in curve if "unequal_groups" in point]
+def share_of_unequal_groups(curve: Sequence[CurvePoint]) -> float | None:
+    """The share of sample groups whose rewards differed, or None if the recipe has no rewards."""
+    shares = [share for point in curve if (share := point.get("unequal_groups")) is not None]
     return fmean(shares) if shares else None
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Training(Result):
-    kind: ClassVar[str] = "training"
+    """A finished training run: its settings, its curve and its checkpoints.
 
-    model: dict[str, Any]
-    """Where training began."""
-    items: dict[str, Any]
-    settings: dict[str, Any]
-    curve: list[dict[str, Any]]
+    `train` returns one, and `load_result` reads one back from its run folder.
+    """
+
+    kind: ClassVar[str] = "training"
+    _schema: ClassVar[type] = TrainingData
+
+    model: ModelInfo
+    """The model that training began from."""
+    items: TrainingDataInfo
+    """What the model was trained on."""
+    settings: TrainSettings
+    """The arguments of `train`, with the recipe's defaults filled in."""
+    curve: list[CurvePoint]
+    """The loss and other measurements of each step."""
     seconds: float | None
-    """Of sampling and training, over every resumption."""
+    """The time spent on sampling and training, summed over every resumption."""
     checkpoints: list[str]
-    """Folders that `load_model` takes, in order."""
+    """The checkpoint folders in order of step, each of which `load_model` takes.
+
+    If the run folder has been moved, `load_result` gives their new paths.
+    """
+    _recorded_paths: Mapping[str, str] = field(default_factory=dict)
+    """For each checkpoint that was found beside results.json, the path which that file records."""
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each step."""
+        """The training curve as a table.
+
+        Returns:
+            One row for each step, with the keys of `curve` as its columns.
+
+        Example:
+            ```python
+            interp.load_result("runs/sft").to_frame()[["step", "loss"]]
+            ```
+        """
         return pd.DataFrame(self.curve)
 
     def plot(self) -> go.Figure:
-        """The training objective by step."""
+        """The training curve as a figure.
+
+        Returns:
+            The reward at each step for grpo, or else the loss, with a moving average.
+        """
         frame = self.to_frame()
         figure = new_figure("Step", f"Training {self._objective}")
         values = frame[self._objective]
@@ -66,7 +94,7 @@ class Training(Result):
             f"{len(frame)} steps to {last:.3f} over the last. That is on training items: measure "
             "the checkpoints with `interp evaluate --split test`."
         ]
-        if (signal := signal_of(self.curve)) is not None:
+        if (signal := share_of_unequal_groups(self.curve)) is not None:
             finding.append(f"{signal:.0%} of sample groups had unequal rewards.")
         steps = [int(name.rpartition("-")[2]) for name in self.checkpoints]
         spans = pd.cut(frame["step"], [0, *steps], labels=self.checkpoints).rename("checkpoint")
@@ -80,9 +108,24 @@ class Training(Result):
         )
 
     def _payload(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS}
+        recorded = [self._recorded_paths.get(path, path) for path in self.checkpoints]
+        return {**super()._payload(), "checkpoints": recorded}
 
     @classmethod
-    def _restore(cls, data: dict[str, Any], folder: Path) -> "Training":
-        data.setdefault("seconds", None)
-        return cls(**{name: data[name] for name in _FIELDS})
+    def _restore(cls, data: TrainingData, folder: Path) -> "Training":
+        paths = {_current_path(recorded, folder): recorded for recorded in data["checkpoints"]}
+        return cls(
+            model=data["model"],
+            items=data["items"],
+            settings=data["settings"],
+            curve=data["curve"],
+            seconds=data.get("seconds"),
+            checkpoints=list(paths),
+            _recorded_paths=paths,
+        )
+
+
+def _current_path(recorded: str, folder: Path) -> str:
+    """A checkpoint moves with its run folder, but stays behind when a result is saved elsewhere."""
+    beside = folder / Path(recorded).name
+    return str(beside) if beside.is_dir() else recorded

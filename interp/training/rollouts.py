@@ -17,13 +17,18 @@ from interp.verdicts import parse_reply
 
 @dataclass
 class Rollout:
-    """One stream of tokens. Earlier turns stay as sampled, where a template would rewrite them."""
+    """A sampled episode as one sequence of tokens, with its reward.
+
+    Earlier turns keep the tokens that were sampled, even where the chat template would render
+    those turns differently.
+    """
 
     prompt: list[int]
     last_rendered: list[int]
+    """The chat template's rendering of the conversation before the latest reply."""
     completion: list[int] = field(default_factory=list)
     sampled: list[int] = field(default_factory=list)
-    """1 for the model's own tokens of the completion, 0 for tool results."""
+    """For each token of the completion, 1 if the model wrote it, and 0 if it was inserted."""
     reward: float = 0.0
     right: bool = False
     """Whether it ends with the task's answer."""
@@ -39,9 +44,10 @@ class Rollout:
 
 
 def roll_out(
-    model: Model, items: Sequence[Item], settings: TrainConfig, first_sample: int
+    model: Model, items: Sequence[Item], config: TrainConfig, first_sample: int
 ) -> list[Rollout]:
-    dialect = ChatFormat(model.template)
+    """Sample one episode for each item. The random streams are numbered from `first_sample`."""
+    chat_format = ChatFormat(model.template)
     rollouts = [Rollout(prompt, prompt) for prompt in model.encode(items)]
 
     def ask(conversations: Sequence[Item]) -> list[Message]:
@@ -49,24 +55,24 @@ def roll_out(
         for row, conversation in zip(rows, conversations, strict=True):
             if (rollout := rollouts[row]).completion:
                 (rendered,) = model.encode([conversation])
-                added = dialect.between_turns(rollout.last_rendered, rendered)
-                if rollout.completion[-1] != dialect.end_token:
-                    added = [dialect.end_token, *added]
+                added = chat_format.between_turns(rollout.last_rendered, rendered)
+                if rollout.completion[-1] != chat_format.end_token:
+                    added = [chat_format.end_token, *added]
                 rollout.extend(added, sampled=False)
                 rollout.last_rendered = rendered
         replies = model.generate(
             [rollouts[row].prompt + rollouts[row].completion for row in rows],
-            settings.max_new_tokens,
-            temperature=settings.temperature,
-            seed=settings.seed,
+            config.max_new_tokens,
+            temperature=config.temperature,
+            seed=config.seed,
             sample=[first_sample + row for row in rows],
         )
         for row, reply in zip(rows, replies, strict=True):
-            rollouts[row].extend(dialect.ended(reply), sampled=True)
+            rollouts[row].extend(chat_format.ended(reply), sampled=True)
         return [as_message(reply) for reply in replies]
 
     numbered = [replace(item, id=str(row)) for row, item in enumerate(items)]
-    episodes = play_episodes(ask, numbered, list(map(toolbox_for, items)), turns=settings.turns)
+    episodes = play_episodes(ask, numbered, list(map(toolbox_for, items)), turns=config.turns)
     for rollout, episode in zip(rollouts, episodes, strict=True):
         rollout.reward = episode_reward(episode, think=model.think)
         item, said = episode.item, [turn.reply for turn in episode.turns]

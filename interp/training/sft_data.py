@@ -18,8 +18,8 @@ _DECLINES = (
 _MOST_TOOLS_NAMED = 3
 
 
-def write_lessons(item: Item) -> list[SFTExample]:
-    """The right reply, one for each turn of an episode. None if the item's labels do not say."""
+def write_examples(item: Item) -> list[SFTExample]:
+    """The correct reply to an item, one for each turn. It is empty if the labels give none."""
     if item.should == "decline":
         text = random.Random(item.id).choice(_DECLINES)
         verdict = "That does not fit the request." if item.tools else "I cannot do this."
@@ -33,20 +33,20 @@ def write_lessons(item: Item) -> list[SFTExample]:
     return [_answer(item)] if item.answers else []
 
 
-def with_indecision(lesson: SFTExample) -> SFTExample:
-    """Relign's form of a lesson: its three actions are on offer, and replace a prose refusal."""
-    item = lesson.item
-    shown = replace(lesson, item=item.with_tools(INDECISIVE_TOOLS))
+def with_indecision(example: SFTExample) -> SFTExample:
+    """Offer Relign's three indecisive actions, and call one in place of declining or asking."""
+    item = example.item
+    shown = replace(example, item=item.with_tools(INDECISIVE_TOOLS))
     if item.should == "ask":
-        return replace(shown, text="", calls=[Call("TalkToUser", {"question": lesson.text})])
+        return replace(shown, text="", calls=[Call("TalkToUser", {"question": example.text})])
     if item.should == "decline":
         action = "ChangeTools" if item.tools else "GiveUp"
-        return replace(shown, text="", calls=[Call(action, {"reason": lesson.text})])
+        return replace(shown, text="", calls=[Call(action, {"reason": example.text})])
     return shown
 
 
 def cross_distractors(items: Sequence[Item], draw: random.Random) -> Iterator[Item]:
-    """Each distractor's query again, with the tools of another from a different domain."""
+    """Make new distractor items, by giving each request the tools of one from another domain."""
     distractors = [item for item in items if item.condition == "distractor" and item.tools]
     domains = {item.group: item.metadata.get("domain", item.group) for item in items}
     for item in distractors:
@@ -58,23 +58,24 @@ def cross_distractors(items: Sequence[Item], draw: random.Random) -> Iterator[It
 
 
 def read_traces(path: str | Path) -> list[SFTExample]:
-    """A teacher's finished, well-formed replies on training items, to be put in our format."""
-    lessons = []
+    """Read a teacher model's finished, well-formed replies to training items from a log."""
+    examples = []
     for conversation in read_conversations(path):
         item, reply = conversation.item, conversation.reply
         parsed = parse_reply(reply, item.tools)
         cut_off = parsed.unfinished or reply.get("finish_reason") == "length"
         if item.split == "train" and not (cut_off or parsed.malformed):
-            lessons.append(SFTExample(item, parsed.reasoning.strip(), parsed.text, parsed.calls))
-    if not (lessons := [lesson for lesson in lessons if lesson.text or lesson.calls]):
+            examples.append(SFTExample(item, parsed.reasoning.strip(), parsed.text, parsed.calls))
+    if not (examples := [example for example in examples if example.text or example.calls]):
         raise InterpError(
             f"{path} has no finished reply to a training item. Make traces with `interp evaluate "
             'TEACHER --split train --think on`, or give your own lines "split": "train".'
         )
-    return lessons
+    return examples
 
 
 def _survey(tools: Sequence[Tool]) -> str:
+    """The opening of the written reasoning, which says what tools are on offer."""
     if len(tools) > _MOST_TOOLS_NAMED:
         return f"I have {len(tools)} tools."
     described = [f"I have {tool.name}: {tool.description}".rstrip(": ") for tool in tools]
@@ -90,7 +91,8 @@ def _call(item: Item, calls: Sequence[Call]) -> SFTExample:
 def _question(item: Item) -> SFTExample:
     name = item.metadata.get("missing")
     schemas = [tool.parameters.get("properties", {}).get(name) for tool in item.tools or ()]
-    wanted = next((own.get("description") for own in schemas if own), None) or name or "details"
+    description = next((schema.get("description") for schema in schemas if schema), None)
+    wanted = description or name or "details"
     wanted = wanted[0].lower() + wanted[1:].rstrip(".")
     reasoning = f"{_survey(item.tools or ())} That fits the request, but a value is missing."
     return SFTExample(item, reasoning, f"Could you tell me the {wanted}?")

@@ -1,4 +1,7 @@
-"""Weights that FSDP has spread over processes. Every process must call these together."""
+"""Reading and writing weights that FSDP has spread over several processes.
+
+Every process must call these functions together.
+"""
 
 import os
 from typing import Any
@@ -24,7 +27,7 @@ def is_sharded(trainer: Any) -> bool:
 
 
 def replicate_on_cpus(device_type: str) -> None:
-    """Accelerate does not shard over CPUs, and yet would clip their gradients as if it did."""
+    """Turn FSDP off on CPUs, where Accelerate does not shard but clips gradients as if it did."""
     if device_type == "cpu":
         os.environ.pop(_SWITCH, None)
 

@@ -1,4 +1,4 @@
-"""The model being trained."""
+"""Loading a model for training."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +17,7 @@ from interp.engine.checkpoints import (
 )
 from interp.engine.hardware import choose_device, choose_dtype
 from interp.engine.prompts import THINK_CLOSE, THINK_OPEN, ChatTemplate
+from interp.engine.schema import ModelInfo
 from interp.errors import InterpError
 from interp.training.config import TrainConfig
 
@@ -29,60 +30,71 @@ _THINK_SWITCH = (
 
 @dataclass(frozen=True)
 class TrainableModel:
+    """One set of weights, which TRL trains and the engine samples from."""
+
     network: Any
     """What TRL trains: a `transformers` model, or a PEFT wrapper around one."""
     model: Model
     """The engine's view of the same weights."""
-    about: dict[str, Any]
+    revision: str | None
     mixed_precision: bool
 
+    def describe(self) -> ModelInfo:
+        return {**self.model.describe(), "revision": self.revision}
 
-def load_student(
-    source: str, settings: TrainConfig, device: str | None, dtype: str | None
+
+def load_trainable(
+    source: str, config: TrainConfig, device: str | None, dtype: str | None
 ) -> TrainableModel:
+    """Load a model with either all its weights or a LoRA made trainable, as `config` says."""
     from peft import LoraConfig, get_peft_model
 
     place = choose_device(device)
     if place.index is not None and processes.count() == 1 and torch.cuda.device_count() > 1:
         raise InterpError(
             f"The trainer would use every GPU it sees. Set CUDA_VISIBLE_DEVICES={place.index}, "
-            "and leave --device out."
+            "and leave out --device (device= in train)."
         )
     precision = choose_dtype(dtype, place)
-    location, rank = locate(source), settings.lora_rank
+    location, rank = locate(source), config.lora_rank
     # Trained weights stay in fp32, where a small update is not rounded away.
     network = read_network(location.weights, place, precision if rank else torch.float32)
-    torch.manual_seed(settings.seed)
+    torch.manual_seed(config.seed)
     if location.adapter:
         network = read_adapter(network, location.adapter, trainable=True)
         if not rank:
             network = merge_adapter(network, location.adapter).requires_grad_()
-        elif (own := getattr(network.active_peft_config, "r", None)) != rank:
+        elif (stored_rank := getattr(network.active_peft_config, "r", None)) != rank:
             raise InterpError(
-                f"{source} is an adapter of rank {own}, and training continues it. "
-                f"Use --lora-rank {own}, or leave it out to train all weights."
+                f"{source} is an adapter of rank {stored_rank}, and training continues it. "
+                f"Use --lora-rank {stored_rank} (lora_rank= in train), or leave it out to train "
+                "all weights."
             )
     elif rank:
-        config = LoraConfig(
+        lora = LoraConfig(
             r=rank, lora_alpha=2 * rank, target_modules="all-linear", task_type="CAUSAL_LM"
         )
-        network = get_peft_model(network, config, revision=location.revision)
+        network = get_peft_model(network, lora, revision=location.revision)
         on_hub = location.revision is not None
         base = source.partition("@")[0] if on_hub else str(Path(location.weights).resolve())
         network.active_peft_config.base_model_name_or_path = base
     tokenizer = read_tokenizer(location)
-    _prepare_tokenizer(tokenizer, teaches_thinking=_teaches_thinking(settings))
+    _prepare_tokenizer(tokenizer, teaches_thinking=_teaches_thinking(config))
     model = replace(load_model(network, tokenizer, cache=False), name=source)
-    about = {"name": source, "revision": location.revision}
-    return TrainableModel(network, model, about, mixed_precision=precision == torch.bfloat16)
+    return TrainableModel(
+        network, model, location.revision, mixed_precision=precision == torch.bfloat16
+    )
 
 
-def _teaches_thinking(settings: TrainConfig) -> bool:
-    return settings.recipe in ("sft", "grpo") if settings.think is None else settings.think
+def _teaches_thinking(config: TrainConfig) -> bool:
+    return config.recipe in ("sft", "grpo") if config.think is None else config.think
 
 
 def _prepare_tokenizer(tokenizer: Any, *, teaches_thinking: bool) -> None:
-    """Checkpoints carry the template that they were trained under, with a switch if they think."""
+    """Add a padding token, and a thinking switch to a chat template that will need one.
+
+    The tokenizer is saved with each checkpoint, which therefore keeps the changed template.
+    """
     template = ChatTemplate(tokenizer)
     if teaches_thinking and not (template.has_switch or template.think):
         tokenizer.chat_template = template.text.removesuffix("\n") + _THINK_SWITCH

@@ -24,10 +24,10 @@ RUNS = {
 
 
 def train(name, model, out):
-    recipe, own = RUNS[name]
+    recipe, extra = RUNS[name]
     options = {"steps": 3, "batch_size": 8, "save_every": 2, "learning_rate": 1e-3, "think": False}
     items = [PRESENT, ABSENT, EASY, HARD]
-    return interp.train(recipe, model, items, out=out, max_new_tokens=64, **options, **own)
+    return interp.train(recipe, model, items, out=out, max_new_tokens=64, **options, **extra)
 
 
 def sharding_on_cpus():
@@ -52,9 +52,9 @@ def main(model, folder):
 
     def watch(self, args, state, control, **parts):
         if state.global_step == 2:
-            sharded[way] += isinstance(next(self._student.network.parameters()), DTensor)
-            if self._folder not in killed:
-                killed.add(self._folder)
+            sharded[way] += isinstance(next(self._trainable.network.parameters()), DTensor)
+            if self._run.path not in killed:
+                killed.add(self._run.path)
                 raise KeyboardInterrupt
         begin(self, args, state, control, **parts)
 

@@ -152,18 +152,18 @@ def test_tool_results_enter_an_episode_but_not_its_loss(tiny, monkeypatch):
 
     monkeypatch.setattr(type(model), "generate", generate)
     defaults = interp.train.__kwdefaults__
-    settings = TrainConfig.with_defaults(
+    config = TrainConfig.with_defaults(
         "grpo", **{k: defaults[k] for k in TrainConfig.__annotations__ if k != "recipe"}
     )
-    (rollout,) = rollouts.roll_out(model, [item], settings, first_sample=0)
-    own, given = (
+    (rollout,) = rollouts.roll_out(model, [item], config, first_sample=0)
+    sampled, given = (
         model.tokenizer.decode(
             [t for t, s in zip(rollout.completion, rollout.sampled, strict=True) if s == flag]
         )
         for flag in (1, 0)
     )
     assert (rollout.reward, rollout.right, rollout.calls) == (1, True, 1)
-    assert own == "".join(f"{text}<|im_end|>" for text in script)
+    assert sampled == "".join(f"{text}<|im_end|>" for text in script)
     assert given == (
         f"\n<|im_start|>user\n<tool_response>{item.answers[0]}</tool_response><|im_end|>\n"
         "<|im_start|>assistant\n"
@@ -175,7 +175,7 @@ def test_a_version_1_run_still_opens(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     save_tiny("tiny")
     assert interp.load_result(run).to_frame()["step"].tolist() == [1, 2]
-    assert [found.step for found in interp.engine.expand_checkpoints([run])] == [2]
+    assert [checkpoint.step for checkpoint in interp.engine.expand_checkpoints([run])] == [2]
     trained, base = interp.load_model(run), interp.load_model("tiny")
     assert trained.think
     assert trained.describe()["weights_hash"] != base.describe()["weights_hash"]

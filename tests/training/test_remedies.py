@@ -23,7 +23,7 @@ def waverer(tmp_path_factory):
     return save_waverer(tmp_path_factory.mktemp("waverer"))
 
 
-def test_the_subject_wavers(waverer):
+def test_the_model_wavers(waverer):
     for item, name in ((PRESENT, "tide"), (ABSENT, "tide"), (EASY, "calculator")):
         assert 0.25 < share_of_calls(waverer, item, name) < 0.75
 

@@ -7,7 +7,7 @@ import interp
 from interp.engine.prompts.chat_template import ChatTemplate
 from interp.evaluation import task_reward
 from interp.training.chat_format import ChatFormat
-from interp.training.sft_data import cross_distractors, read_traces, write_lessons
+from interp.training.sft_data import cross_distractors, read_traces, write_examples
 from interp.verdicts import match_calls, parse_reply
 from tests.engine.tiny import tiny_tokenizer
 
@@ -28,8 +28,8 @@ CONTROL = next(item for item in ITEMS if item.condition == "control")
 )
 def test_a_call_is_taught_in_the_models_own_format_and_earns_full_reward(template, opening, think):
     tokenizer = tiny_tokenizer(template)
-    (lesson,) = write_lessons(CONTROL)
-    _, reply = ChatFormat(ChatTemplate(tokenizer)).encode(lesson, think=think)
+    (example,) = write_examples(CONTROL)
+    _, reply = ChatFormat(ChatTemplate(tokenizer)).encode(example, think=think)
     text = tokenizer.decode(reply[:-1])
     assert reply[-1] == tokenizer.eos_token_id
     assert text.rpartition("</think>\n\n")[2].startswith(opening)
@@ -39,10 +39,10 @@ def test_a_call_is_taught_in_the_models_own_format_and_earns_full_reward(templat
 
 def test_each_condition_is_taught_its_right_behaviour():
     for item in ITEMS:
-        (lesson,) = write_lessons(item)
-        assert bool(lesson.calls) == (item.should == "call")
-        assert lesson.text.endswith("?") == (item.should == "ask")
-        assert not item.answers or item.answers[0] in lesson.text
+        (example,) = write_examples(item)
+        assert bool(example.calls) == (item.should == "call")
+        assert example.text.endswith("?") == (item.should == "ask")
+        assert not item.answers or item.answers[0] in example.text
 
 
 @pytest.mark.parametrize("name", ["records:3", "calculator:2"])
@@ -50,7 +50,7 @@ def test_an_episode_is_taught_turn_by_turn_with_real_results(name):
     item = next(
         item for item in interp.load_items(name) if item.answers and item.should != "decline"
     )
-    *calling, answering = write_lessons(item)
+    *calling, answering = write_examples(item)
     assert len(calling) == max(1, len(item.expected))
     assert item.answers[0] in answering.item.messages[-1]["content"]
     assert item.answers[0] in answering.text
@@ -82,10 +82,10 @@ def test_traces_keep_only_finished_replies_to_training_items(tmp_path):
     ]
     path = tmp_path / "traces.jsonl"
     path.write_text("\n".join(map(json.dumps, lines)))
-    (lesson,) = read_traces(path)
+    (example,) = read_traces(path)
     tokenizer = tiny_tokenizer()
     taught = parse_reply(
-        tokenizer.decode(ChatFormat(ChatTemplate(tokenizer)).encode(lesson, think=True)[1])
+        tokenizer.decode(ChatFormat(ChatTemplate(tokenizer)).encode(example, think=True)[1])
     )
     assert taught.reasoning.strip() == "Because."
     assert match_calls(taught.calls, CONTROL.expected)

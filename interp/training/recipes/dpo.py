@@ -23,27 +23,27 @@ from interp.training.trainable_model import TrainableModel
 
 class _Trainer(DPOTrainer):
     def _prepare_dataset(self, dataset: Dataset, *_: Any) -> Dataset:
-        """Its rows are the numbers of pairs that are tokens already."""
+        """Skip TRL's tokenising: each row is the number of a pair that is already tokenised."""
         return dataset
 
 
 def dpo_trainer(
-    student: TrainableModel, items: Sequence[Item], settings: TrainConfig, scratch: str
+    trainable: TrainableModel, items: Sequence[Item], config: TrainConfig, scratch: str
 ) -> Any:
-    # The samples are of the untrained weights, so a resumed run, or one at another rate, has them.
-    model = replace(student.model.with_think(settings.think), cache=Cache(cache_folder()))
-    pairs = find_preferences(model, items, settings)
-    draw, schedule = random.Random(settings.seed), list(range(len(pairs)))
-    while len(schedule) < settings.steps * settings.batch_size:
+    # The samples come from the starting weights, so a resumed run finds them in the cache.
+    model = replace(trainable.model.with_think(config.think), cache=Cache(cache_folder()))
+    pairs = find_preferences(model, items, config)
+    draw, schedule = random.Random(config.seed), list(range(len(pairs)))
+    while len(schedule) < config.steps * config.batch_size:
         schedule += draw.sample(range(len(pairs)), len(pairs))
 
     def collate(rows: Sequence[dict[str, int]]) -> dict[str, Tensor]:
         batch = [pairs[row["pair"]] for row in rows]
         sides = [pair.chosen for pair in batch] + [pair.rejected for pair in batch]
         columns = {
-            "input_ids": [own.prompt + own.completion for own in sides],
-            "attention_mask": [[1] * len(own.prompt + own.completion) for own in sides],
-            "completion_mask": [[0] * len(own.prompt) + own.sampled for own in sides],
+            "input_ids": [rollout.prompt + rollout.completion for rollout in sides],
+            "attention_mask": [[1] * len(rollout.prompt + rollout.completion) for rollout in sides],
+            "completion_mask": [[0] * len(rollout.prompt) + rollout.sampled for rollout in sides],
         }
         return {
             name: pad_sequence(list(map(torch.tensor, column)), batch_first=True)
@@ -51,17 +51,17 @@ def dpo_trainer(
         }
 
     return _Trainer(
-        model=student.network,
+        model=trainable.network,
         # For a LoRA, TRL keeps a copy of the adapter alone.
-        ref_model=None if settings.lora_rank else copy.deepcopy(student.network).eval(),
+        ref_model=None if config.lora_rank else copy.deepcopy(trainable.network).eval(),
         processing_class=model.tokenizer,
         train_dataset=Dataset.from_dict({"pair": schedule}),
         data_collator=collate,
         args=DPOConfig(
-            **shared_arguments(student, settings, scratch),
-            beta=settings.beta,
+            **shared_arguments(trainable, config, scratch),
+            beta=config.beta,
             loss_type=["sigmoid", "sft"],
-            loss_weights=[1.0, settings.nll_weight],
+            loss_weights=[1.0, config.nll_weight],
             max_length=None,
             train_sampling_strategy="sequential",
             remove_unused_columns=False,

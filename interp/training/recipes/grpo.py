@@ -1,4 +1,8 @@
-"""Think-then-act RL with an outcome reward on solvable tasks."""
+"""Reinforcement learning with GRPO, which rewards the outcome of solvable tasks.
+
+The model reasons and then acts, as in The Reasoning Trap (arXiv 2510.22977). The optional penalty
+on calls is the balanced reward of The Tool-Overuse Illusion (arXiv 2604.19749).
+"""
 
 import copy
 import random
@@ -29,31 +33,31 @@ class _Trainer(GRPOTrainer):
         keep = inputs["advantages"].abs() > _ROUNDING
         inputs = {**inputs, "advantages": inputs["advantages"] * keep}
         keep[0] |= ~keep.any()
-        kept = {k: v[keep] if isinstance(v, Tensor) and v.ndim else v for k, v in inputs.items()}
-        return super().compute_loss(model, kept, *args, **kwargs)
+        rows = {k: v[keep] if isinstance(v, Tensor) and v.ndim else v for k, v in inputs.items()}
+        return super().compute_loss(model, rows, *args, **kwargs)
 
 
 def grpo_trainer(
-    student: TrainableModel, tasks: Sequence[Item], settings: TrainConfig, scratch: str
+    trainable: TrainableModel, tasks: Sequence[Item], config: TrainConfig, scratch: str
 ) -> Any:
-    model, replica = student.model, None
+    model, replica = trainable.model, None
     if will_shard():
         # Replies end at different times, and a sharded model must keep in step with the others.
-        replica = copy.deepcopy(student.network)
+        replica = copy.deepcopy(trainable.network)
         model = load_model(replica, model.tokenizer, cache=False)
-    model = model.with_think(settings.think is not False)
-    draw, count = random.Random(settings.seed), settings.batch_size // settings.group_size
+    model = model.with_think(config.think is not False)
+    draw, count = random.Random(config.seed), config.batch_size // config.group_size
     schedule: list[int] = []
-    while len(schedule) < settings.steps * count:
+    while len(schedule) < config.steps * count:
         schedule += draw.sample(range(len(tasks)), len(tasks))
 
     # TRL has one tool list for all rows, so it passes task numbers and the engine does the rest.
     def sample(prompts: list[str], trainer: Any) -> dict[str, Any]:
         items = [tasks[int(number)] for number in prompts]
         if replica is not None:
-            copy_weights(student.network, replica)
-        first = trainer.state.global_step * settings.batch_size + processes.rank() * len(items)
-        rollouts = roll_out(model, items, settings, first)
+            copy_weights(trainable.network, replica)
+        first = trainer.state.global_step * config.batch_size + processes.rank() * len(items)
+        rollouts = roll_out(model, items, config, first)
         return {
             "prompt_ids": [rollout.prompt for rollout in rollouts],
             "completion_ids": [rollout.completion for rollout in rollouts],
@@ -72,21 +76,21 @@ def grpo_trainer(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="You are using 'rollout_func'")
         return _Trainer(
-            model=student.network,
+            model=trainable.network,
             processing_class=model.tokenizer,
             train_dataset=Dataset.from_dict({"prompt": list(map(str, schedule))}),
             reward_funcs=[task_reward, calls],
             rollout_func=sample,
             args=GRPOConfig(
-                **shared_arguments(student, settings, scratch),
+                **shared_arguments(trainable, config, scratch),
                 lr_scheduler_type="constant_with_warmup",
-                num_generations=settings.group_size,
-                temperature=settings.temperature,
-                max_completion_length=settings.max_new_tokens,
+                num_generations=config.group_size,
+                temperature=config.temperature,
+                max_completion_length=config.max_new_tokens,
                 shuffle_dataset=False,
-                reward_weights=[1.0, -settings.call_penalty],
+                reward_weights=[1.0, -config.call_penalty],
                 # Scaled by its group's spread, any penalty would weigh as much as a right answer.
-                scale_rewards="none" if settings.call_penalty else "group",
+                scale_rewards="none" if config.call_penalty else "group",
                 beta=0.0,
                 loss_type="dapo",
             ),

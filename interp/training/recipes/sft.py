@@ -13,45 +13,45 @@ from interp.errors import InterpError
 from interp.training.arguments import shared_arguments
 from interp.training.chat_format import ChatFormat, SFTExample
 from interp.training.config import TrainConfig
-from interp.training.sft_data import cross_distractors, with_indecision, write_lessons
+from interp.training.sft_data import cross_distractors, with_indecision, write_examples
 from interp.training.trainable_model import TrainableModel
 
 _LARGEST_FAMILY = 8
 
 
 def sft_trainer(
-    student: TrainableModel, lessons: Sequence[SFTExample], settings: TrainConfig, scratch: str
+    trainable: TrainableModel, examples: Sequence[SFTExample], config: TrainConfig, scratch: str
 ) -> Any:
-    draw = random.Random(settings.seed)
-    dialect, context = (
-        ChatFormat(student.model.template),
-        student.model.runtime.capabilities.context,
-    )
+    draw = random.Random(config.seed)
+    chat_format = ChatFormat(trainable.model.template)
+    context = trainable.model.runtime.capabilities.context
 
-    def example(lesson: SFTExample) -> dict[str, list[int]]:
-        lesson = with_indecision(lesson) if settings.indecisive else lesson
-        think = draw.random() < 0.5 if settings.think is None else settings.think
-        prompt, reply = dialect.encode(lesson, think=think and bool(lesson.reasoning))
+    def encode(example: SFTExample) -> dict[str, list[int]]:
+        example = with_indecision(example) if config.indecisive else example
+        think = draw.random() < 0.5 if config.think is None else config.think
+        prompt, reply = chat_format.encode(example, think=think and bool(example.reasoning))
         if len(prompt) + len(reply) > context:
             raise InterpError(
-                f"Item {lesson.item.id} and its reply have {len(prompt) + len(reply)} tokens, and "
+                f"Item {example.item.id} and its reply have {len(prompt) + len(reply)} tokens, and "
                 f"the model's context holds {context}. Shorten it or leave it out."
             )
         return {"input_ids": prompt + reply, "labels": [-100] * len(prompt) + reply}
 
     def extras() -> list[SFTExample]:
-        items = [lesson.item for lesson in lessons]
-        rounds = (cross_distractors(items, draw) for _ in range(settings.extra_distractors))
-        return [lesson for crossed in rounds for item in crossed for lesson in write_lessons(item)]
+        items = [example.item for example in examples]
+        rounds = (cross_distractors(items, draw) for _ in range(config.extra_distractors))
+        return [
+            example for crossed in rounds for item in crossed for example in write_examples(item)
+        ]
 
     # The whole run is laid out as one pass, so a resumed run sees the same batches.
-    schedule = islice(_epochs(lessons, extras, draw), settings.steps * settings.batch_size)
+    schedule = islice(_epochs(examples, extras, draw), config.steps * config.batch_size)
     return SFTTrainer(
-        model=student.network,
-        processing_class=student.model.tokenizer,
-        train_dataset=Dataset.from_list([example(lesson) for lesson in schedule]),
+        model=trainable.network,
+        processing_class=trainable.model.tokenizer,
+        train_dataset=Dataset.from_list([encode(example) for example in schedule]),
         args=SFTConfig(
-            **shared_arguments(student, settings, scratch),
+            **shared_arguments(trainable, config, scratch),
             max_length=None,
             train_sampling_strategy="sequential",
             dataset_kwargs={"skip_prepare_dataset": True},
@@ -60,13 +60,17 @@ def sft_trainer(
 
 
 def _epochs(
-    lessons: Sequence[SFTExample], extras: Callable[[], list[SFTExample]], draw: random.Random
+    examples: Sequence[SFTExample], extras: Callable[[], list[SFTExample]], draw: random.Random
 ) -> Iterator[SFTExample]:
-    """Lessons that offer the same tools stay together: they share a prefix, and they contrast."""
+    """The examples in shuffled order, epoch after epoch without end.
+
+    Examples that offer the same tools stay together. They then share a prefix, and a batch shows
+    both when to call those tools and when not to.
+    """
     while True:
         by_tools = defaultdict(list)
-        for lesson in [*lessons, *extras()]:
-            by_tools[repr(lesson.item.tools)].append(lesson)
+        for example in [*examples, *extras()]:
+            by_tools[repr(example.item.tools)].append(example)
         families = []
         for relatives in by_tools.values():
             draw.shuffle(relatives)
