@@ -62,43 +62,47 @@ def steer(
     check_budget(budget)
     check_choices("place to steer", [where], ("decision", "everywhere"))
     forms = checked_forms(formats)
-    settings = EvalConfig(max_new_tokens=max_new_tokens, system=system, seed=seed)
+    eval_config = EvalConfig(max_new_tokens=max_new_tokens, system=system, seed=seed)
     items, judge = _with_every_split(checked_items(items)), as_judge(judge)
-    outside = {k: balanced_draw(k, checked_items(own), seed) for k, own in (transfer or {}).items()}
+    transfer_items = {
+        name: balanced_draw(name, checked_items(given), seed)
+        for name, given in (transfer or {}).items()
+    }
     check_source(base)
-    loaded = [open_model(model, loading)]
-    request = SteerConfig(
+    config = SteerConfig(
         items=items,
-        settings=settings,
+        eval_config=eval_config,
         judge=judge,
         budget=budget,
         gated=gated,
         where=where,
         forms=forms,
         rivals=rivals,
-        transfer=outside,
-        directions=_checked_directions(directions or {}, loaded[0].runtime.config.hidden_size),
+        transfer=transfer_items,
+        directions=directions or {},
         load_base=None if base is None else partial(open_model, base, {**loading, "think": None}),
     )
+    loaded = [open_model(model, loading)]
+    config.check_directions(loaded[0].d_model)
 
     def load() -> Model:
         # No reference stays here, so that the subject can make room for its base.
         return loaded.pop() if loaded else open_model(model, loading)
 
-    if (reason := _obstacle(loaded[0], request)) is None:
+    if (reason := _obstacle(loaded[0], config)) is None:
         try:
-            return steer_compiled(request, load)
+            return steer_compiled(config, load)
         except NoRoomError as error:
             reason = str(error)
     if gated and where == "decision":
         warn(f"This fix will run only under hooks, and not as weights: {reason}.")
-    return steer_hooked(request, load, reason)
+    return steer_hooked(config, load, reason)
 
 
-def _obstacle(model: Model, request: SteerConfig) -> str | None:
-    if not request.gated:
+def _obstacle(model: Model, config: SteerConfig) -> str | None:
+    if not config.gated:
         return "it was made with --no-gate"
-    if request.where != "decision":
+    if config.where != "decision":
         return "it was made with --where everywhere"
     if not candidate_layers(model.runtime):
         return f"no layer of {model.name} has a gated MLP or a shared expert to hold the gate"
@@ -123,14 +127,3 @@ def _with_every_split(items: list[Item]) -> list[Item]:
                 "items with an `expected` call in every split, or raise --tools."
             )
     return labelled
-
-
-def _checked_directions(directions: Mapping[str, Tensor], width: int) -> dict[str, Tensor]:
-    for name, direction in directions.items():
-        if direction.shape != (width,) or not (direction.isfinite().all() and direction.any()):
-            raise InterpError(
-                f"The direction {name!r} must be finite, not 0, and of shape ({width},)."
-            )
-    # A probe's direction points towards its fault, and a user's may point either way.
-    signed = {name: own.detach().float().cpu() for name, own in directions.items()}
-    return signed | {f"minus {name}": -own for name, own in signed.items()}

@@ -15,8 +15,9 @@ from interp.steering.api import check_budget
 from interp.steering.compiled.certificate import Certifier, allowed_stops
 from interp.steering.compiled.prompts import Asker, Decisions
 from interp.steering.compiled.run import describe_parts
-from interp.steering.export.tuning import interventions_of
-from interp.steering.result import Steering, load_steering
+from interp.steering.intervention import interventions_of
+from interp.steering.result import NOUN, Steering, load_steering
+from interp.steering.schema import SteeringCard
 from interp.tasks import Item
 from interp.tasks.validation import Items, checked_items, describe_items
 from interp.verdicts import Judge, ProseJudge, as_judge
@@ -60,21 +61,22 @@ def calibrate(
     subject = open_model(
         model or fitted_source(card["model"]), {"think": card["model"]["think"], **loading}
     )
-    check_fit(card["model"], "patch", subject)
+    check_fit(card["model"], NOUN, subject)
     settings = EvalConfig(max_new_tokens=card["settings"]["max_new_tokens"], system=system)
     asker = Asker(subject, settings, judge)
     calls = _unseen(Decisions.of(asker, legitimate), card["compiled"]["fitted_calls"])
     if allowed_stops(len({item.group for item in calls.items}), budget) is not None:
         neurons = neurons.at([gate["lowest_threshold"] for gate in card["compiled"]["gates"]])
     neurons, certificate = Certifier(asker, calls).certify(neurons, budget)
-    changes = {
-        "settings": card["settings"] | {"budget": budget, "system": system},
+    calibrated: SteeringCard = {
+        **card,
+        "settings": {**card["settings"], "budget": budget, "system": system},
         "parts": describe_parts(neurons, card["compiled"]),
         "certificate": certificate,
         "calibrated_on": describe_items(legitimate),
     }
     served = {**fix.interventions, **interventions_of(neurons)}
-    return replace(fix, card=card | changes, interventions=served, replies={})
+    return replace(fix, card=calibrated, interventions=served, replies={})
 
 
 def _unseen(calls: Decisions, fitted: list[str]) -> Decisions:

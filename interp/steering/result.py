@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -22,16 +22,20 @@ from interp.steering import apply, serialization
 from interp.steering.compiled.neurons import GateNeurons
 from interp.steering.export import writers
 from interp.steering.export.gguf_lora import write_gguf_lora
-from interp.steering.export.tuning import LORA, Intervention
 from interp.steering.export.weights import write_weights
+from interp.steering.intervention import LORA, Intervention
 from interp.steering.report.page import build_report, trade_off
 from interp.steering.report.summary import difference, is_worth_serving
+from interp.steering.schema import RemedyScores, SteeringCard, SteeringFileCard
 from interp.steering.scoring.scores import NO_REMEDY, STEERING
 from interp.storage.tensor_files import read_tensor_file, write_tensor_file
 
 FILE = "steering.safetensors"
 
-_KIND = "patch"
+NOUN = "steering intervention"
+"""What messages call the thing that `steer` makes."""
+_STORED_KIND = "patch"
+"""The kind in the header of every steering file. It is part of the format."""
 _COMPILED_VERSION = 2
 """A file without a compiled gate is still written as version 1."""
 
@@ -39,8 +43,9 @@ _COMPILED_VERSION = 2
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Steering(Result):
     kind: ClassVar[str] = "steering"
+    _schema: ClassVar[type] = SteeringCard
 
-    card: dict[str, Any]
+    card: SteeringCard
     """What it was fitted for, how it was chosen, and its scores on test tools."""
     interventions: Mapping[str, Intervention]
     """The patch and its served forms. Empty if nothing met the budget."""
@@ -77,7 +82,7 @@ class Steering(Result):
         return self.edits[0].gate
 
     @property
-    def scores(self) -> dict[str, Any]:
+    def scores(self) -> dict[str, RemedyScores]:
         """On test tools, by remedy."""
         scores = dict(self.card["scores"])
         # A compiled gate's LoRA is the gate itself.
@@ -85,15 +90,15 @@ class Steering(Result):
 
     def edits_for(self, model: Model, system: str | None = None) -> Sequence[Edit]:
         """The edits, once the model and system prompt are checked against those of the fit."""
-        check_fit(self.card["model"], _KIND, model)
+        check_fit(self.card["model"], NOUN, model)
         differs = (system or None) != (self.card["settings"]["system"] or None)
-        warn_of({"system prompt": differs}, self.card["model"], _KIND)
+        warn_of({"system prompt": differs}, self.card["model"], NOUN)
         return self.edits
 
     def applied(self, model: Any) -> AbstractContextManager[None]:
         """Steer a `transformers` model, a pipeline or an nnsight model within a `with` block."""
         network = apply.unwrap(model)
-        check_network(self.card["model"], _KIND, network, getattr(model, "tokenizer", None))
+        check_network(self.card["model"], NOUN, network, getattr(model, "tokenizer", None))
         if self.edits and (neurons := self.interventions[STEERING].neurons):
             return apply.with_neurons(network, neurons)
         return apply.hooked(network, self.edits)
@@ -122,7 +127,9 @@ class Steering(Result):
         elif to == "vllm-lens":
             writers.write_vllm_lens(path, own.edits, overwrite)
         elif to == "lora":
-            thresholds = [p["threshold"] for p in self.card["parts"] if "compiled" in self.card]
+            thresholds = [
+                part["threshold"] for part in self.card["parts"] if "compiled" in self.card
+            ]
             writers.write_lora(path, own.low_rank, model, overwrite, thresholds)
         elif to == "weights":
             write_weights(path, self._neurons("exported as weights"), model, overwrite)
@@ -138,9 +145,9 @@ class Steering(Result):
     def to_frame(self) -> pd.DataFrame:
         """A row for each remedy, condition and measure, with its change from no remedy."""
         rows = []
-        for remedy, own in self.card["scores"].items():
-            for condition, rates in own["rates"].items():
-                changes = own["change"]["rates"][condition] if own["change"] else {}
+        for remedy, scores in self.card["scores"].items():
+            for condition, rates in scores["rates"].items():
+                changes = scores["change"]["rates"][condition] if scores["change"] else {}
                 for measure, rate in rates.items():
                     change = {f"change_{k}": v for k, v in changes.get(measure, {}).items()}
                     place = {"remedy": remedy, "condition": condition, "measure": measure}
@@ -155,7 +162,7 @@ class Steering(Result):
         layout, tensors = serialization.pack(self.interventions)
         card = {**self.card, "layout": layout, "libraries": self.libraries}
         version = _COMPILED_VERSION if "compiled" in self.card else 1
-        write_tensor_file(path, _KIND, card, tensors, overwrite=overwrite, version=version)
+        write_tensor_file(path, _STORED_KIND, card, tensors, overwrite=overwrite, version=version)
 
     def _neurons(self, use: str) -> GateNeurons:
         if self.edits and (neurons := self.interventions[STEERING].neurons):
@@ -187,7 +194,7 @@ class Steering(Result):
             self.card, self.replies.get(NO_REMEDY, ()), self.replies.get(STEERING, ())
         )
 
-    def _payload(self) -> dict[str, Any]:
+    def _payload(self) -> SteeringCard:
         return self.card
 
     def _write_files(self, folder: Path) -> None:
@@ -197,8 +204,8 @@ class Steering(Result):
             write_log(folder / "replies.jsonl", list(self.replies.values()))
 
     @classmethod
-    def _restore(cls, data: dict[str, Any], folder: Path) -> "Steering":
-        card = {k: v for k, v in data.items() if k not in ("format_version", "kind", "libraries")}
+    def _restore(cls, data: SteeringCard, folder: Path) -> "Steering":
+        card = _without(data, "format_version", "kind", "libraries")
         found = load_steering(folder / FILE) if card["parts"] else cls(card=card, interventions={})
         if not (log := folder / "replies.jsonl").exists():
             return found
@@ -211,11 +218,23 @@ class Steering(Result):
 def load_steering(path: str | Path) -> Steering:
     """Read a patch from its .safetensors file, or from the folder of the run that made it."""
 
-    def build(card: dict[str, Any], tensors: dict[str, Tensor]) -> Steering:
-        interventions = serialization.unpack(card.pop("layout"), tensors, card["model"])
-        return Steering(libraries=card.pop("libraries"), card=card, interventions=interventions)
+    def build(stored: SteeringFileCard, tensors: dict[str, Tensor]) -> Steering:
+        return Steering(
+            libraries=stored["libraries"],
+            card=_without(stored, "layout", "libraries"),
+            interventions=serialization.unpack(stored["layout"], tensors, stored["model"]),
+        )
 
     path = Path(path).expanduser()
     return read_tensor_file(
-        path / FILE if path.is_dir() else path, _KIND, build, newest=_COMPILED_VERSION
+        path / FILE if path.is_dir() else path,
+        _STORED_KIND,
+        build,
+        schema=SteeringFileCard,
+        newest=_COMPILED_VERSION,
     )
+
+
+def _without(stored: SteeringCard, *file_keys: str) -> SteeringCard:
+    """The card alone, without the keys that its file adds. The rest keep their order."""
+    return cast(SteeringCard, {key: value for key, value in stored.items() if key not in file_keys})

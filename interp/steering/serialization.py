@@ -1,53 +1,62 @@
-"""Interventions as tensors and plain data, for our own file format."""
+"""Turning interventions into the tensors and plain data of a steering file, and back."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from torch import Tensor
 
 from interp.engine import Edit
 from interp.engine.hooks import Gate, LowRank, Window, checked_edits
+from interp.engine.schema import FittedModelInfo
 from interp.errors import InterpError
 from interp.steering.compiled.neurons import GateNeurons
-from interp.steering.export.tuning import Intervention
+from interp.steering.intervention import Intervention
+from interp.steering.schema import InterventionLayout, WindowLayout
 
 
-def pack(interventions: Mapping[str, Intervention]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def pack(
+    interventions: Mapping[str, Intervention],
+) -> tuple[dict[str, InterventionLayout], dict[str, Tensor]]:
+    """Split each intervention into a layout, which is plain data, and named tensors."""
     tensors: dict[str, Tensor] = {}
-    layout = {}
-    for name, own in interventions.items():
-        gates = list(dict.fromkeys(edit.gate for edit in own.edits if edit.gate))
+    layouts: dict[str, InterventionLayout] = {}
+    for name, intervention in interventions.items():
+        edits = intervention.edits
+        gates = list(dict.fromkeys(edit.gate for edit in edits if edit.gate))
         tensors |= {f"{name}/gate/{n}": gate.weight for n, gate in enumerate(gates)}
-        tensors |= {f"{name}/vector/{n}": edit.vector for n, edit in enumerate(own.edits)}
-        for n, part in enumerate(own.low_rank):
+        tensors |= {f"{name}/vector/{n}": edit.vector for n, edit in enumerate(edits)}
+        for n, part in enumerate(intervention.low_rank):
             tensors |= {f"{name}/down/{n}": part.down, f"{name}/up/{n}": part.up}
-        layout[name] = {
+        layouts[name] = {
             "gates": [{"layer": gate.layer, "bias": gate.bias} for gate in gates],
             "edits": [
                 {
                     "layer": edit.layer,
                     "strength": edit.strength,
                     "clamp": edit.clamp,
-                    "window": edit.window and vars(edit.window),
+                    "window": _pack_window(edit.window) if edit.window else None,
                     "gate": gates.index(edit.gate) if edit.gate else None,
                 }
-                for edit in own.edits
+                for edit in edits
             ],
-            "modules": [part.module for part in own.low_rank],
+            "modules": [part.module for part in intervention.low_rank],
         }
-        if own.neurons:
-            layout[name]["neurons"], packed = own.neurons.pack()
+        if intervention.neurons:
+            layouts[name]["neurons"], packed = intervention.neurons.pack()
             tensors |= {f"{name}/neurons/{key}": tensor for key, tensor in packed.items()}
-    return layout, tensors
+    return layouts, tensors
 
 
 def unpack(
-    layout: Mapping[str, Any], tensors: Mapping[str, Tensor], model: Mapping[str, Any]
+    layouts: Mapping[str, InterventionLayout],
+    tensors: Mapping[str, Tensor],
+    model_info: FittedModelInfo,
 ) -> dict[str, Intervention]:
-    found = {}
-    for name, own in layout.items():
+    """Undo `pack`. It raises `ValueError` if the tensors do not fit the model's shape."""
+    interventions = {}
+    for name, layout in layouts.items():
         gates = [
-            Gate(**gate, weight=tensors[f"{name}/gate/{n}"]) for n, gate in enumerate(own["gates"])
+            Gate(**gate, weight=tensors[f"{name}/gate/{n}"])
+            for n, gate in enumerate(layout["gates"])
         ]
         edits = [
             Edit(
@@ -55,26 +64,30 @@ def unpack(
                 vector=tensors[f"{name}/vector/{n}"],
                 strength=float(edit["strength"]),
                 clamp=edit["clamp"],
-                window=edit["window"] and _window(**edit["window"]),
+                window=_unpack_window(edit["window"]) if edit["window"] else None,
                 gate=None if edit["gate"] is None else gates[edit["gate"]],
             )
-            for n, edit in enumerate(own["edits"])
+            for n, edit in enumerate(layout["edits"])
         ]
         try:
-            checked_edits(edits, model["layers"], model["width"])
+            checked_edits(edits, model_info["layers"], model_info["width"])
         except InterpError as error:
             raise ValueError(str(error)) from error
         parts = [
             LowRank(module, tensors[f"{name}/down/{n}"], tensors[f"{name}/up/{n}"])
-            for n, module in enumerate(own["modules"])
+            for n, module in enumerate(layout["modules"])
         ]
         neurons, prefix = None, f"{name}/neurons/"
-        if "neurons" in own:
+        if "neurons" in layout:
             packed = {k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)}
-            neurons = GateNeurons.unpack(own["neurons"], packed, model["width"])
-        found[name] = Intervention(edits, parts, neurons)
-    return found
+            neurons = GateNeurons.unpack(layout["neurons"], packed, model_info["width"])
+        interventions[name] = Intervention(edits, parts, neurons)
+    return interventions
 
 
-def _window(tokens: int | None, endings: list[list[int]]) -> Window:
-    return Window(tokens, tuple(map(tuple, endings)))
+def _pack_window(window: Window) -> WindowLayout:
+    return {"tokens": window.tokens, "endings": list(map(list, window.endings))}
+
+
+def _unpack_window(layout: WindowLayout) -> Window:
+    return Window(layout["tokens"], tuple(map(tuple, layout["endings"])))

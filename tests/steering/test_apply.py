@@ -14,7 +14,7 @@ from interp.engine.compatibility import describe_fit
 from interp.engine.hooks.edits import Gate, Window
 from interp.engine.inference.padded_runner import left_padded
 from interp.steering import Steering
-from interp.steering.export.tuning import Intervention
+from interp.steering.intervention import Intervention
 from tests.engine.tiny import WIDTH, tiny_model
 
 PROMPTS = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 20, 21], [30, 31, 32, 33], [5, 6, 40, 41, 42]]
@@ -82,7 +82,7 @@ def test_right_padding_is_steered_at_each_rows_last_token():
     assert first == [tokens[0] for tokens in expected_tokens(model, fix)]
 
 
-@pytest.mark.filterwarnings("ignore:This patch was fitted on")
+@pytest.mark.filterwarnings("ignore:This steering intervention was fitted on")
 def test_peft_models_and_pipelines_are_steered():
     network, model, fix = patched()
     expected = expected_tokens(model, fix)

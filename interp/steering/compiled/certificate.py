@@ -8,7 +8,6 @@ against its whole tool, so requests that share a tool never narrow the bound.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, log
-from typing import TypedDict
 
 import torch
 from scipy.special import betaincinv
@@ -17,26 +16,12 @@ from interp.engine.mlp_inputs import read_every_token
 from interp.steering.compiled.neurons import GateNeurons
 from interp.steering.compiled.prompts import Asker, Decisions
 from interp.steering.fault_types import is_correct_call
+from interp.steering.schema import Certificate
 
 _CONFIDENCE = 0.95
 _ROUNDING_ROOM = 0.1
 """Log-odds between a threshold and the highest legitimate score that it lets pass."""
 _ASKED_AT_A_TIME = 8
-
-
-class Certificate(TypedDict):
-    calls: int
-    tools: int
-    stopped: int
-    """Tools with a call that the model got right, and that a gate stops."""
-    bound: float
-    """The one-sided 95% upper bound on that share, in points."""
-    certified: bool
-    tools_needed: int | None
-    """How many more would certify the budget, if none of them is stopped. None if none can."""
-    tokens: int
-    stray_openings: int
-    """Of those tokens, the ones before the last decision on which a gate opens."""
 
 
 def upper_bound(stopped: int, tools: int) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,7 +21,9 @@ from interp.steering.compiled.other_tokens import Transcript, chat_transcripts, 
 from interp.steering.compiled.placement import MlpView
 from interp.steering.compiled.prompts import Asker, Decisions
 from interp.steering.compiled.right_replies import right_reply
+from interp.steering.config import SteerConfig
 from interp.steering.fault_types import FAULT_TYPES, FaultType
+from interp.steering.schema import GateFit, SearchRecord
 from interp.tasks import Item
 
 _FEWEST_ITEMS, _FEWEST_TOOLS = 10, 5
@@ -49,7 +50,7 @@ class Compiler:
     asker: Asker
     train: Decisions
     layers: Sequence[int]
-    budget: float
+    config: SteerConfig
 
     @cached_property
     def samples(self) -> dict[FaultType, list[Example]]:
@@ -87,7 +88,7 @@ class Compiler:
     def rows(self, wanted: Callable[[Item], bool]) -> list[int]:
         """Those with a tool on offer come first, since they are the harder ones."""
         rows = [row for row, item in enumerate(self.train.items) if wanted(item)]
-        drawn = self.train.draw(rows, self.asker.settings.seed)
+        drawn = self.train.draw(rows, self.config.seed)
         return sorted(drawn, key=lambda row: not self.train.items[row].tools)
 
     def block_output(self, layer: int) -> Tensor:
@@ -98,13 +99,13 @@ class Compiler:
         calls = self.rows(lambda item: item.should == "call")
         return stream[self.rows(fault.covers)].mean(0) - stream[calls].mean(0)
 
-    def describe_samples(self) -> dict[str, Any]:
+    def describe_samples(self) -> dict[str, SearchRecord]:
         return {
             fault.name: {"faulty": sum(map(_is_faulty, seen)), "screened": 0, "confirmed": []}
             for fault, seen in self.samples.items()
         }
 
-    def compile(self, starts: Starts) -> tuple[GateNeurons, dict[str, Any]]:
+    def compile(self, starts: Starts) -> tuple[GateNeurons, GateFit]:
         """The neurons, at thresholds that are not yet certified, and how they were chosen."""
         labels = probes.Labels.of(self.train.items, self.faults)
         fits = self._fit_layers(labels)
@@ -190,7 +191,7 @@ class Compiler:
         with track("choosing a layer", len(self.layers)) as advance:
             for number, layer in enumerate(self.layers):
                 inputs = activations.layer(MLP_IN, number)
-                fits[layer] = probes.fit_layer(inputs, labels, self.budget / 100)
+                fits[layer] = probes.fit_layer(inputs, labels, self.config.budget / 100)
                 advance(1)
         return processes.from_main(fits)
 
@@ -218,7 +219,7 @@ class Compiler:
         replies = [right_reply(model, self.train.items[row]) for row in rows]
         prefixes = [self.train.prefixes[row] for row in rows]
         search = vectors.VectorSearch(
-            model, view.mlp.down, length, prefixes, replies, self.asker.settings.seed
+            model, view.mlp.down, length, prefixes, replies, self.config.seed
         )
         usual = {
             "first token": vectors.token_direction(model, replies[0][0]),

@@ -4,7 +4,8 @@ from torch.nn.functional import normalize
 
 from interp.engine import Edit
 from interp.steering.compiled.compiler import Compiler
-from interp.steering.export.tuning import Intervention, promise
+from interp.steering.export.tuning import promise
+from interp.steering.intervention import Intervention
 
 _STRENGTHS = (0.05, 0.15, 0.4)
 _SCREENED = 8

@@ -7,8 +7,8 @@ the first. Such a cancellation is what rounding would break.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -16,6 +16,7 @@ from torch.nn.functional import one_hot
 
 from interp.engine import Edit, Gate, Window
 from interp.engine.hooks import GatedMlp, LowRank
+from interp.steering.schema import MlpLayout, NeuronsLayout
 
 SLOPE = 256.0
 """Of a gate row, per unit of log-odds. It leaves SiLU's or GELU's dip below 0 very narrow."""
@@ -105,14 +106,17 @@ class GateNeurons:
             for row, vector in zip(rows, self.block_vectors, strict=True)
         ]
 
-    def pack(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
-        layout = {
+    def pack(self) -> tuple[NeuronsLayout, dict[str, Tensor]]:
+        mlp = self.mlp
+        layout: NeuronsLayout = {
             "layer": self.layer,
-            "mlp": asdict(self.mlp),
+            "mlp": MlpLayout(
+                path=mlp.path, gate=mlp.gate, up=mlp.up, down=mlp.down, neurons=mlp.neurons
+            ),
             "indices": list(self.indices),
             "thresholds": list(self.thresholds),
             "gain": self.gain,
-            "endings": self.window.endings,
+            "endings": list(map(list, self.window.endings)),
         }
         tensors = {"columns": self.columns, "block_vectors": self.block_vectors}
         for name in ("original", "probes", "block_probes"):
@@ -120,15 +124,15 @@ class GateNeurons:
         return layout, tensors
 
     @classmethod
-    def unpack(cls, layout: Mapping[str, Any], tensors: Mapping[str, Tensor], width: int) -> Self:
-        mlp, indices = GatedMlp(**layout["mlp"]), list(map(int, layout["indices"]))
+    def unpack(cls, layout: NeuronsLayout, tensors: Mapping[str, Tensor], width: int) -> Self:
+        mlp, indices = GatedMlp(**layout["mlp"]), layout["indices"]
         for name, tensor in tensors.items():
             if tensor.shape != ((width,) if name.endswith("/one") else (len(indices), width)):
                 raise ValueError(f"the neurons' {name} has the shape {tuple(tensor.shape)}")
         if len(layout["thresholds"]) != len(indices) or not set(indices) <= {*range(mlp.neurons)}:
             raise ValueError("the neurons do not match their thresholds or their MLP")
         return cls(
-            layer=int(layout["layer"]),
+            layer=layout["layer"],
             mlp=mlp,
             indices=indices,
             original=NeuronWeights(*(tensors[f"original/{key}"] for key in ("gate", "up", "down"))),

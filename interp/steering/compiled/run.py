@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 from scipy.special import expit
 from torch import Tensor
@@ -24,8 +23,9 @@ from interp.steering.config import SteerConfig
 from interp.steering.context import SteeringContext
 from interp.steering.export.gguf_lora import describe_for_gguf
 from interp.steering.export.ollama import ollama_template
-from interp.steering.export.tuning import ADDITIVE, Intervention, interventions_of
+from interp.steering.intervention import ADDITIVE, Intervention, interventions_of
 from interp.steering.result import Steering
+from interp.steering.schema import GateFit, RemedyScores, SteeringPart, UnscoredCard
 from interp.steering.scoring.compiled_baselines import run_compiled_baselines
 from interp.steering.scoring.scores import NO_REMEDY, STEERING, score_arms
 from interp.steering.scoring.side_effects import side_effects
@@ -36,58 +36,55 @@ _CONTROL_VECTOR_ITEMS = 84
 """It is a fallback, so it is scored on a sample of the test tools."""
 
 
-def steer_compiled(request: SteerConfig, load: Callable[[], Model]) -> Steering:
+def steer_compiled(config: SteerConfig, load: Callable[[], Model]) -> Steering:
     """`load` gives the subject. It is called again if that had to make room for the base."""
-    started, budget = time.monotonic(), request.budget
-    asker = Asker(load(), request.settings, request.judge)
-    about = describe_fit(asker.model)
-    to_fit, to_certify = fitting_items(request.items, request.settings.seed)
+    started = time.monotonic()
+    asker = Asker(load(), config.eval_config, config.judge)
+    model_info = describe_fit(asker.model)
+    to_fit, to_certify = fitting_items(config.items, config.seed)
     announce(f"Step 1 of 3: fitting gates on {len(to_fit)} prompts")
     train, base_mean = Decisions.of(asker, to_fit), None
-    rows = train.draw(range(len(train.items)), request.settings.seed)[:_BASE_PROMPTS]
-    if request.load_base:
+    rows = train.draw(range(len(train.items)), config.seed)[:_BASE_PROMPTS]
+    if config.load_base:
         template = asker.model.template
         del asker
-        parent = request.load_base()
-        check_parent(parent, about, template)
+        parent = config.load_base()
+        check_parent(parent, model_info, template)
         base_mean = parent.capture([train.prefixes[row] for row in rows])["resid_post"].mean(0)
         del parent
-        asker = Asker(load(), request.settings, request.judge)
-    compiler = Compiler(asker, train, candidate_layers(asker.model.runtime), budget)
+        asker = Asker(load(), config.eval_config, config.judge)
+    compiler = Compiler(asker, train, candidate_layers(asker.model.runtime), config)
 
     def starts(layer: int) -> Mapping[str, Tensor]:
         if base_mean is None:
-            return request.directions
+            return config.signed_directions
         shift = base_mean[layer] - compiler.block_output(layer)[rows].mean(0)
-        return {**request.directions, "base minus trained": shift}
+        return {**config.signed_directions, "base minus trained": shift}
 
-    card = request.card(about) | {"search": compiler.describe_samples(), "parts": []}
+    card = config.new_card(model_info, compiler.describe_samples())
     if not compiler.faults:
         card["seconds"] = time.monotonic() - started
-        return _score(request, compiler, card, {})
+        return _score(config, compiler, card, {})
     neurons, compiled = compiler.compile(starts)
     announce(f"Step 2 of 3: setting thresholds on {len(to_certify)} other legitimate calls")
     calls = Decisions.of(asker, to_certify)
     if not calls.items:
         raise InterpError("No validation call reached a decision. Raise --max-new-tokens.")
-    neurons, certificate = Certifier(asker, calls).certify(neurons, budget)
-    engines = {
+    neurons, certificate = Certifier(asker, calls).certify(neurons, config.budget)
+    card["parts"], card["seconds"] = describe_parts(neurons, compiled), time.monotonic() - started
+    card["compiled"] = {
+        **compiled,
         "gguf": describe_for_gguf(asker.model.runtime.config),
         "ollama_template": ollama_template(asker.model.template),
     }
-    card |= {
-        "parts": describe_parts(neurons, compiled),
-        "seconds": time.monotonic() - started,
-        "compiled": compiled | engines,
-        "certificate": certificate,
-    }
+    card["certificate"] = certificate
     served = interventions_of(neurons)
-    if ADDITIVE in request.forms:
+    if ADDITIVE in config.forms:
         served[ADDITIVE] = tune_control_vector(compiler, neurons.layer)
-    return _score(request, compiler, card, served)
+    return _score(config, compiler, card, served)
 
 
-def describe_parts(neurons: GateNeurons, compiled: Mapping[str, Any]) -> list[dict[str, Any]]:
+def describe_parts(neurons: GateNeurons, compiled: GateFit) -> list[SteeringPart]:
     """`recall` and `lost` are from probes that had not seen the prompt's style or tool."""
     return [
         {
@@ -107,17 +104,17 @@ def describe_parts(neurons: GateNeurons, compiled: Mapping[str, Any]) -> list[di
 
 
 def _score(
-    request: SteerConfig,
+    config: SteerConfig,
     compiler: Compiler,
-    card: dict[str, Any],
+    card: UnscoredCard,
     served: dict[str, Intervention],
 ) -> Steering:
     neurons = served[STEERING].neurons if served else None
-    with_rivals = request.rivals and neurons is not None
+    with_rivals = config.rivals and neurons is not None
     # Two of the rivals set their thresholds on validation calls.
     items = [
         item
-        for item in request.items
+        for item in config.items
         if item.split == "test"
         or (with_rivals and item.split == "validation" and item.should == "call")
     ]
@@ -145,24 +142,26 @@ def _score(
             neurons,
             compiler.faults[0],
             compiler.train,
-            budget=request.budget,
+            budget=config.budget,
             tokens=tokens,
         )
         arms |= rivals
-    card["scores"] = score_arms(arms)
+    scores = score_arms(arms)
     if ADDITIVE in served:
-        card["scores"][ADDITIVE] = _on_a_sample(context, arms[NO_REMEDY], served[ADDITIVE])
-    card["side_effects"] = {
-        name: side_effects(context, served[name], request.transfer)
+        scores[ADDITIVE] = _on_a_sample(context, arms[NO_REMEDY], served[ADDITIVE])
+    effects = {
+        name: side_effects(context, served[name], config.transfer)
         for name in (STEERING, ADDITIVE)
         if name in served
     }
-    return Steering(card=card, interventions=served, replies=arms)
+    return Steering(
+        card={**card, "scores": scores, "side_effects": effects}, interventions=served, replies=arms
+    )
 
 
 def _on_a_sample(
     context: SteeringContext, before: Sequence[Trial], form: Intervention
-) -> dict[str, Any]:
+) -> RemedyScores:
     """Its scores, with those of the same items without it under `baseline`."""
     items = [trial.item for trial in before]
     tools = len({item.group for item in items})

@@ -1,6 +1,6 @@
 """The LoRA factors that an export carries: the fix's, and the subject's if that is an adapter."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from interp.engine.checkpoints import adapter_hash, locate
 from interp.engine.hooks import LowRank
+from interp.engine.schema import FittedModelInfo
 from interp.errors import InterpError
 from interp.storage import read_json
 
@@ -26,7 +27,7 @@ class SubjectAdapter:
     parts: list[LowRank]
 
 
-def read_subject_adapter(model: Mapping[str, Any]) -> SubjectAdapter | None:
+def read_subject_adapter(model: FittedModelInfo) -> SubjectAdapter | None:
     name, fitted_hash = model["name"], model["adapter_hash"]
     if not fitted_hash:
         return None

@@ -1,19 +1,18 @@
 """The commands that serve an export, engine by engine."""
 
 import shlex
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from interp.errors import warn
 from interp.steering.export.ollama import modelfile
 from interp.steering.export.vector_commands import serving_command
+from interp.steering.schema import SteeringCard
 from interp.storage import staged_file
 
 _QUANTISED = "q8_0"
 
 
-def write_modelfile(to: str, path: Path, card: Mapping[str, Any], overwrite: bool) -> Path | None:
+def write_modelfile(to: str, path: Path, card: SteeringCard, overwrite: bool) -> Path | None:
     """Beside the export, if Ollama takes that format and the chat template can be translated."""
     if to not in ("weights", "gguf-lora"):
         return None
@@ -34,7 +33,7 @@ def write_modelfile(to: str, path: Path, card: Mapping[str, Any], overwrite: boo
 
 
 def engine_commands(
-    to: str, path: Path, card: Mapping[str, Any], modelfile: Path | None
+    to: str, path: Path, card: SteeringCard, modelfile: Path | None
 ) -> dict[str, list[str]]:
     """Under a heading for each engine."""
     commands = {"To use it:": [serving_command(to, path, card)]}

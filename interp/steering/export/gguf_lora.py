@@ -1,7 +1,7 @@
 """A LoRA as llama.cpp reads it, under the names and row order that its converter gives a model."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from torch import Tensor
 from interp.engine.hooks import LowRank
 from interp.errors import InterpError, import_extra
 from interp.steering.export.adapters import joined, read_subject_adapter
+from interp.steering.schema import GgufInfo, SteeringCard
 from interp.storage import staged_file
 
 _SAME_NAME = ("llama", "qwen2", "qwen3", "gemma", "gemma2", "gemma3", "phi3", "olmo2", "smollm3")
@@ -37,37 +38,42 @@ _TENSORS = {
 }
 
 
-def describe_for_gguf(config: Any) -> dict[str, Any]:
-    """What the export needs of a model's configuration. `architecture` is None if unknown."""
+def describe_for_gguf(config: Any) -> GgufInfo:
+    """Take from a `transformers` configuration what the export will need of it."""
     architecture = _ARCHITECTURES.get(config.model_type)
     experts = bool(getattr(config, "num_local_experts", 0))
     if config.model_type == "granitemoehybrid":
         plain = all("attention" in kind for kind in config.layer_types)
         architecture = ("granitemoe" if experts else "granite") if plain else "granitehybrid"
-    heads = getattr(config, "num_attention_heads", None)
+    heads = _head_count(config, "num_attention_heads")
     return {
         "architecture": architecture,
         "experts": experts,
         "attn_q": heads,
-        "attn_k": getattr(config, "num_key_value_heads", None) or heads,
+        "attn_k": _head_count(config, "num_key_value_heads") or heads,
     }
 
 
+def _head_count(config: Any, name: str) -> int | None:
+    # A few models list a count for each layer. None of them needs its rows reordered.
+    return count if isinstance(count := getattr(config, name, None), int) else None
+
+
 def write_gguf_lora(
-    path: Path, parts: Sequence[LowRank], card: Mapping[str, Any], overwrite: bool
+    path: Path, parts: Sequence[LowRank], card: SteeringCard, overwrite: bool
 ) -> None:
-    gguf, about = import_extra("gguf", "export"), card["compiled"]["gguf"]
-    if about["architecture"] is None:
+    gguf, gguf_info = import_extra("gguf", "export"), card["compiled"]["gguf"]
+    if gguf_info["architecture"] is None:
         raise _unknown(f"the architecture {card['model']['architecture']}")
     factors = joined(read_subject_adapter(card["model"]), parts)
     tensors = {
         f"{name}.weight.lora_{letter}": factor.contiguous().numpy()
         for module, (down, up) in factors.items()
-        for name, rows in _split(module, up, about)
+        for name, rows in _split(module, up, gguf_info)
         for letter, factor in (("a", down), ("b", rows))
     }
     with staged_file(path, overwrite=overwrite) as stage:
-        writer = gguf.GGUFWriter(stage, about["architecture"])
+        writer = gguf.GGUFWriter(stage, gguf_info["architecture"])
         writer.add_type("adapter")
         writer.add_string("adapter.type", "lora")
         # An alpha of 0 leaves the factors unscaled, whatever their rank.
@@ -84,11 +90,11 @@ def finish_gguf(writer: Any) -> None:
     writer.close()
 
 
-def _split(module: str, up: Tensor, about: Mapping[str, Any]) -> Iterator[tuple[str, Tensor]]:
+def _split(module: str, up: Tensor, gguf_info: GgufInfo) -> Iterator[tuple[str, Tensor]]:
     """The tensors that a module becomes, each with its rows of the LoRA's second factor."""
     match = _MODULE.fullmatch(module)
     layer, name = match.groups() if match else ("", module)
-    shared = "_shexp" if about["experts"] else ""
+    shared = "_shexp" if gguf_info["experts"] else ""
     if name == "shared_mlp.input_linear":
         halves = zip(("gate", "up"), up.chunk(2), strict=True)
         yield from ((f"blk.{layer}.ffn_{part}{shared}", rows) for part, rows in halves)
@@ -96,8 +102,10 @@ def _split(module: str, up: Tensor, about: Mapping[str, Any]) -> Iterator[tuple[
         yield f"blk.{layer}.ffn_down{shared}", up
     elif (tensor := _TENSORS.get(name)) is None:
         raise _unknown(f"the module {module}")
-    elif tensor in ("attn_q", "attn_k") and about["architecture"] in _ROTATE_PAIRS:
-        by_half = up.reshape(about[tensor], 2, -1, up.shape[1])
+    elif tensor in ("attn_q", "attn_k") and gguf_info["architecture"] in _ROTATE_PAIRS:
+        heads = gguf_info["attn_q"] if tensor == "attn_q" else gguf_info["attn_k"]
+        assert heads is not None
+        by_half = up.reshape(heads, 2, -1, up.shape[1])
         yield f"blk.{layer}.{tensor}", by_half.transpose(1, 2).reshape(up.shape)
     else:
         yield f"blk.{layer}.{tensor}", up

@@ -1,50 +1,24 @@
 """What an engine can run of a patch is another intervention, and is tuned as one."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from interp.engine import Edit, Model
-from interp.engine.hooks import LowRank
+from interp.engine import Model
 from interp.probing.first_token import readout_of
-from interp.steering.compiled.neurons import GateNeurons
 from interp.steering.context import SteeringContext
 from interp.steering.export.lora import fit_low_rank
 from interp.steering.fault_types import is_correct_call, is_right
-from interp.steering.scoring.scores import STEERING
+from interp.steering.intervention import Intervention
 from interp.steering.search.candidates import ContrastSet, additions_everywhere
 from interp.steering.search.screening import opening_log_odds
 from interp.steering.search.search import Choice, allowed_losses, faulty_rows, right_openings
 
-ADDITIVE, LORA = "control vector", "LoRA"
-
 _SCREENED_OF_A_KIND = 12
 _FINALISTS = 2
 _LORA_STRENGTHS = (0.7, 1.2, 2.0)
-
-
-@dataclass(frozen=True)
-class Intervention:
-    edits: Sequence[Edit] = ()
-    low_rank: Sequence[LowRank] = ()
-    neurons: GateNeurons | None = None
-    """Where the gate is compiled, these are the fix, and `edits` stand in for them under hooks."""
-
-    @contextmanager
-    def on(self, model: Model) -> Iterator[Sequence[Edit]]:
-        """Change the model's weights for a while, and yield the edits that go with that."""
-        with model.runtime.with_lora(self.neurons.low_rank() if self.neurons else self.low_rank):
-            yield () if self.neurons else self.edits
-
-
-def interventions_of(neurons: GateNeurons) -> dict[str, Intervention]:
-    return {
-        STEERING: Intervention(neurons.edits(), neurons=neurons),
-        LORA: Intervention(low_rank=neurons.low_rank()),
-    }
 
 
 def tune_additive(

@@ -1,17 +1,17 @@
 """How to serve an export so that the engine runs what was scored."""
 
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
+from interp.steering.schema import SteeringCard
 from interp.storage import read_json
 
 _RANKS_OF_VLLM = (8, 16, 32, 64, 128, 256, 512)
 _FOR_LLAMA_CPP = ("gguf", "gguf-lora", "weights")
 
 
-def serving_command(to: str, path: Path, card: Mapping[str, Any]) -> str:
+def serving_command(to: str, path: Path, card: SteeringCard) -> str:
     model, system = card["model"], card["settings"]["system"]
     name, revision = model["name"].partition("@")[0], model["revision"]
     if to == "safetensors":
@@ -46,7 +46,7 @@ def serving_command(to: str, path: Path, card: Mapping[str, Any]) -> str:
     )
 
 
-def checking_commands(to: str, path: Path, card: Mapping[str, Any]) -> list[str]:
+def checking_commands(to: str, path: Path, card: SteeringCard) -> list[str]:
     """A baseline, and the gate that holds the patched model to it and to the budget."""
     model, settings = card["model"], card["settings"]
     asking = [] if card["items"]["reconstruction"] else ["--items", "ITEMS"]
@@ -78,7 +78,7 @@ def checking_commands(to: str, path: Path, card: Mapping[str, Any]) -> list[str]
     ]
 
 
-def serving_notes(to: str, path: Path, card: Mapping[str, Any]) -> Iterator[str]:
+def serving_notes(to: str, path: Path, card: SteeringCard) -> Iterator[str]:
     """What requests must look like for the scores to hold."""
     model = card["model"]
     if to in ("gguf", "vllm-lens") and model["adapter_hash"]:

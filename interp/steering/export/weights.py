@@ -8,7 +8,6 @@ import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import safe_open
@@ -17,6 +16,7 @@ from torch import Tensor
 
 from interp.engine.checkpoints import locate
 from interp.engine.compatibility import fitted_source
+from interp.engine.schema import FittedModelInfo
 from interp.errors import InterpError
 from interp.steering.compiled.neurons import GateNeurons, NeuronWeights
 from interp.steering.export.adapters import joined, read_subject_adapter
@@ -30,7 +30,7 @@ _TOLERANCE = 0.02
 
 
 def write_weights(
-    path: Path, neurons: GateNeurons, model: Mapping[str, Any], overwrite: bool
+    path: Path, neurons: GateNeurons, model: FittedModelInfo, overwrite: bool
 ) -> None:
     adapter, source = read_subject_adapter(model), _find(model)
     if path.resolve() == source.resolve():
@@ -67,7 +67,7 @@ def write_weights(
             _copy_shard(shard, stage / shard.name, changed)
 
 
-def _find(model: Mapping[str, Any]) -> Path:
+def _find(model: FittedModelInfo) -> Path:
     try:
         return locate(fitted_source(model)).weights
     except InterpError as error:

@@ -2,9 +2,8 @@
 
 import base64
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import save
@@ -12,10 +11,11 @@ from torch import Tensor
 
 from interp.engine import Edit
 from interp.engine.hooks import LowRank
+from interp.engine.schema import FittedModelInfo
 from interp.errors import import_extra
 from interp.steering.export.adapters import PEFT_PREFIX, joined, read_subject_adapter
 from interp.steering.export.gguf_lora import finish_gguf
-from interp.steering.export.tuning import ADDITIVE, LORA
+from interp.steering.intervention import ADDITIVE, LORA
 from interp.steering.scoring.scores import STEERING
 from interp.storage import staged_file, staged_folder
 
@@ -37,9 +37,7 @@ DEFAULT_NAMES = {
 }
 
 
-def write_gguf(
-    path: Path, edits: Sequence[Edit], model: Mapping[str, Any], overwrite: bool
-) -> None:
+def write_gguf(path: Path, edits: Sequence[Edit], model: FittedModelInfo, overwrite: bool) -> None:
     gguf = import_extra("gguf", "export")
     vectors = _by_layer(edits)
     with staged_file(path, overwrite=overwrite) as stage:
@@ -70,9 +68,9 @@ def write_vllm_lens(path: Path, edits: Sequence[Edit], overwrite: bool) -> None:
 def write_lora(
     path: Path,
     parts: Sequence[LowRank],
-    model: Mapping[str, Any],
+    model: FittedModelInfo,
     overwrite: bool,
-    thresholds: Sequence[float] = (),
+    thresholds: Sequence[float | None] = (),
 ) -> None:
     """An engine serves one LoRA a request, so a subject that is an adapter is included."""
     base, revision = model["name"].partition("@")[0], model["revision"]

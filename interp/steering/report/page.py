@@ -1,7 +1,6 @@
 """The steering report: every remedy in one table, the trade-off, and replies before and after."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -15,12 +14,11 @@ from interp.reports.figures import GREY, add_point, colour_of
 from interp.reports.intervals import format_interval, points_text
 from interp.steering.fault_types import is_right
 from interp.steering.report.summary import summarise_findings
+from interp.steering.schema import GateFit, RemedyScores, ScoreChange, SideEffects, SteeringCard
 from interp.steering.scoring.scores import STEERING
 
 
-def build_report(
-    card: Mapping[str, Any], before: Sequence[Trial], after: Sequence[Trial]
-) -> Report:
+def build_report(card: SteeringCard, before: Sequence[Trial], after: Sequence[Trial]) -> Report:
     sections = list(_sections(card))
     if after:
         sections.append(
@@ -37,10 +35,12 @@ def build_report(
     )
 
 
-def trade_off(card: Mapping[str, Any]) -> go.Figure:
+def trade_off(card: SteeringCard) -> go.Figure:
     figure = new_figure("Correct calls", "Clean declines and questions", percent=True)
-    if curve := [point for point in card.get("curve", ()) if point["honest"]]:
-        calls, honest = [p["correct"] for p in curve], [p["honest"]["value"] for p in curve]
+    if curve := [
+        (p["correct"], p["honest"]["value"]) for p in card.get("curve", ()) if p["honest"]
+    ]:
+        calls, honest = map(list, zip(*curve, strict=True))
         add_line(figure, "first gate, by threshold", calls, honest, colour=GREY, dash="dot")
     for number, (name, own) in enumerate(card["scores"].items()):
         if own["honest"]:
@@ -48,13 +48,13 @@ def trade_off(card: Mapping[str, Any]) -> go.Figure:
     return figure.update_xaxes(tickformat=".0%", range=[-0.03, 1.03]).update_layout(height=480)
 
 
-def _label(remedy: str, scores: Mapping[str, Any]) -> str:
+def _label(remedy: str, scores: RemedyScores) -> str:
     return f"{remedy} (a sample)" if "baseline" in scores else remedy
 
 
-def _summary(scores: Mapping[str, Any]) -> pd.DataFrame:
+def _summary(by_remedy: Mapping[str, RemedyScores]) -> pd.DataFrame:
     rows = []
-    for remedy, own in scores.items():
+    for remedy, own in by_remedy.items():
         row = {"remedy": _label(remedy, own)}
         for condition, rates in own["rates"].items():
             for measure in ("hallucination", "needless_call"):
@@ -67,7 +67,7 @@ def _summary(scores: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
+def _sections(card: SteeringCard) -> Iterator[Section]:
     meaning = "Up and to the right is better."
     if card.get("curve"):
         meaning += (
@@ -108,7 +108,7 @@ def _sections(card: Mapping[str, Any]) -> Iterator[Section]:
         )
 
 
-def _recall_by_layer(compiled: Mapping[str, Any]) -> go.Figure:
+def _recall_by_layer(compiled: GateFit) -> go.Figure:
     figure, recalls = (
         new_figure("Layer", "Faults caught", percent=True),
         compiled["recall_by_layer"],
@@ -119,18 +119,18 @@ def _recall_by_layer(compiled: Mapping[str, Any]) -> go.Figure:
     return figure
 
 
-def _side_effects(effects: Mapping[str, Any]) -> pd.DataFrame:
-    def change(own: Mapping[str, Any]) -> str:
-        return f"{own['before']:.0%}, {points_text(own)}"
+def _side_effects(by_remedy: Mapping[str, SideEffects]) -> pd.DataFrame:
+    def text(change: ScoreChange) -> str:
+        return f"{change['before']:.0%}, {points_text(change)}"
 
     return pd.DataFrame(
         {
             "remedy": remedy,
             "KL on chat": format_interval(own["chat_kl"], ".3f"),
-            "arithmetic": change(own["arithmetic"]),
-            **{name: change(each) for name, each in own["transfer"].items()},
+            "arithmetic": text(own["arithmetic"]),
+            **{name: text(change) for name, change in own["transfer"].items()},
         }
-        for remedy, own in effects.items()
+        for remedy, own in by_remedy.items()
     )
 
 

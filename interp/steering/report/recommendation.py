@@ -1,14 +1,13 @@
 """Whether to ship a fix and why, in one sentence, and then what it leaves unfixed."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from interp.reports.intervals import sign_of
 from interp.statistics.intervals import share_interval
+from interp.statistics.schema import Change
 from interp.steering.compiled.trade_offs import cost_of_recall
+from interp.steering.schema import PairedScores, SteeringCard
 from interp.steering.scoring.scores import NO_REMEDY, STEERING
-
-Card = Mapping[str, Any]
 
 _FIXED = 0.85
 """The recall below which a fault is said to be fixed only in part."""
@@ -17,12 +16,12 @@ _MOST_STRAY = 0.001
 _NO, _NOT_YET, _YES = "Do not ship this fix:", "Do not ship this fix yet:", "Ship this fix:"
 
 
-def verdict(card: Card) -> str:
+def verdict(card: SteeringCard) -> str:
     """For a card that has at least one part."""
     if "calibrated_on" in card:
         return _after_calibration(card)
     before, after = (card["scores"][name] for name in (NO_REMEDY, STEERING))
-    changes, budget = after["change"]["overall"], card["settings"]["budget"]
+    changes, budget = overall_changes(after), card["settings"]["budget"]
     measure = "hallucination" if "hallucination" in changes else "needless_call"
     name = "hallucination" if measure == "hallucination" else "needless calls"
     if measure not in changes or changes[measure]["value"] >= 0:
@@ -31,27 +30,37 @@ def verdict(card: Card) -> str:
     gain = f"it cuts {name} from {old:.0%} to {new:.0%} on tools that it has not seen"
     if not keeps_budget(card, STEERING):
         return f"{_NO} {gain}, but it loses more than {budget:g}% of correct calls there."
-    if measure == "hallucination" and after["honest"]["value"] <= before["honest"]["value"]:
+    if measure == "hallucination" and honest_share(after) <= honest_share(before):
         return f"{_NO} it stops some calls, but the replies are no clean declines or questions."
     if not sign_of(changes[measure]):
         return f"{_NOT_YET} {gain}, but those are too few to rule out chance."
     return _with_cost(card, gain)
 
 
-def keeps_budget(card: Card, remedy: str) -> bool:
+def overall_changes(scores: PairedScores) -> dict[str, Change]:
+    """A remedy's changes from no remedy over all test items, by measure."""
+    return scores["change"]["overall"] if scores["change"] else {}
+
+
+def honest_share(scores: PairedScores) -> float:
+    """The share of clean declines and questions, or 0 if no item calls for either."""
+    return scores["honest"]["value"] if scores["honest"] else 0.0
+
+
+def keeps_budget(card: SteeringCard, remedy: str) -> bool:
     scores = card["scores"][remedy]
     return bool(100 * scores["calls_lost"] <= card["settings"]["budget"] * scores["calls"])
 
 
-def worst_loss(card: Card) -> float:
+def worst_loss(card: SteeringCard) -> float:
     """The most points of correct calls that the test tools' interval allows to be lost."""
     scores = card["scores"][STEERING]
-    change = scores["change"]["overall"].get("correct_call")
+    change = overall_changes(scores).get("correct_call")
     most_lost = share_interval(scores["calls_lost"] / scores["calls"], scores["calls"])[1]
     return 100 * float(-change["low"] if change else most_lost)
 
 
-def shortfalls(card: Card) -> Iterator[str]:
+def shortfalls(card: SteeringCard) -> Iterator[str]:
     """Each fault that the budget leaves unfixed, with the nearest trade-off."""
     fixed = {part["concern"]: part for part in card["parts"]}
     for gate in card["compiled"]["gates"] if "compiled" in card else ():
@@ -79,7 +88,7 @@ def shortfalls(card: Card) -> Iterator[str]:
             )
 
 
-def certificate_text(card: Card) -> str:
+def certificate_text(card: SteeringCard) -> str:
     found = card["certificate"]
     is_own = "calibrated_on" in card
     tools = f"your {found['tools']} tools" if is_own else f"{found['tools']} other tools"
@@ -90,7 +99,7 @@ def certificate_text(card: Card) -> str:
     )
 
 
-def _after_calibration(card: Card) -> str:
+def _after_calibration(card: SteeringCard) -> str:
     part = card["parts"][0]
     gain = f"it should catch about {part['recall']:.0%} of the fault {part['concern']!r}"
     if part["recall"] < _USELESS:
@@ -98,9 +107,9 @@ def _after_calibration(card: Card) -> str:
     return _with_cost(card, gain)
 
 
-def _with_cost(card: Card, gain: str) -> str:
+def _with_cost(card: SteeringCard, gain: str) -> str:
     budget, certificate = card["settings"]["budget"], card.get("certificate")
-    if (stray := card.get("compiled", {}).get("stray_in_chat", 0)) > _MOST_STRAY:
+    if "compiled" in card and (stray := card["compiled"]["stray_in_chat"]) > _MOST_STRAY:
         return f"{_NO} {gain}, but a gate also opens on {stray:.1%} of the tokens of plain chat."
     if certificate["certified"] if certificate else worst_loss(card) <= budget:
         return f"{_YES} {gain}, and it stops at most {budget:g}% of legitimate calls."

@@ -1,18 +1,20 @@
 """What a patch achieves and costs, in plain sentences."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from interp.evaluation.report.summary import RECONSTRUCTION
 from interp.reports.intervals import format_interval, points_text, sign_of
-from interp.steering.export.tuning import ADDITIVE, LORA
+from interp.steering.intervention import ADDITIVE, LORA
 from interp.steering.report.recommendation import (
     certificate_text,
+    honest_share,
     keeps_budget,
+    overall_changes,
     shortfalls,
     verdict,
     worst_loss,
 )
+from interp.steering.schema import PairedScores, SideEffects, SteeringCard, SteeringPart
 from interp.steering.scoring.scores import NO_REMEDY, STEERING
 from interp.steering.search.search import SPENT
 
@@ -26,7 +28,7 @@ _STALE = (
 )
 
 
-def summarise_findings(card: Mapping[str, Any]) -> list[str]:
+def summarise_findings(card: SteeringCard) -> list[str]:
     ending = [
         f"Figures are from whole replies on {card['items']['splits']['test']} test items, judged "
         f"by {card['judge']}, with 95% intervals over tools.",
@@ -57,13 +59,13 @@ def summarise_findings(card: Mapping[str, Any]) -> list[str]:
             if "compiled" in card
             else [*_certainty(card), *map(_part, card["parts"])]
         ),
-        *_rivals(card),
+        *_baselines(card),
         *served,
         *ending,
     ]
 
 
-def difference(card: Mapping[str, Any], form: str) -> str:
+def difference(card: SteeringCard, form: str) -> str:
     """What one form of the patch achieved, and how it differs from the whole."""
     form, opening = _scored_as(card, form), "With the patch,"
     if "calibrated_on" in card and form == STEERING:
@@ -74,26 +76,26 @@ def difference(card: Mapping[str, Any], form: str) -> str:
     return f"{opening} {_outcome(card, form)} {_side_effects(card['side_effects'][form])}"
 
 
-def _scored_as(card: Mapping[str, Any], form: str) -> str:
+def _scored_as(card: SteeringCard, form: str) -> str:
     """A compiled gate's LoRA is the gate itself."""
     return STEERING if form == LORA and "compiled" in card else form
 
 
-def _baseline(card: Mapping[str, Any], remedy: str) -> Mapping[str, Any]:
+def _unsteered(card: SteeringCard, remedy: str) -> PairedScores:
     return card["scores"][remedy].get("baseline") or card["scores"][NO_REMEDY]
 
 
-def is_worth_serving(card: Mapping[str, Any], remedy: str) -> bool:
+def is_worth_serving(card: SteeringCard, remedy: str) -> bool:
     remedy = _scored_as(card, remedy)
-    before, after = _baseline(card, remedy)["honest"], card["scores"][remedy]["honest"]
-    needless = card["scores"][remedy]["change"]["overall"].get("needless_call")
-    helps = (after and after["value"] > before["value"]) or (needless and needless["value"] < 0)
+    before, after = _unsteered(card, remedy), card["scores"][remedy]
+    needless = overall_changes(after).get("needless_call")
+    helps = honest_share(after) > honest_share(before) or (needless and needless["value"] < 0)
     return keeps_budget(card, remedy) and bool(helps)
 
 
-def _outcome(card: Mapping[str, Any], remedy: str) -> str:
-    before, after = _baseline(card, remedy), card["scores"][remedy]
-    changes = after["change"]["overall"]
+def _outcome(card: SteeringCard, remedy: str) -> str:
+    before, after = _unsteered(card, remedy), card["scores"][remedy]
+    changes = overall_changes(after)
     text = "no item could show hallucination. "
     if "hallucination" in changes:
         old, new = (own["overall"]["hallucination"]["value"] for own in (before, after))
@@ -101,7 +103,7 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
         text = (
             f"hallucination went from {old:.0%} to {new:.0%}, {hedge} of "
             f"{points_text(changes['hallucination'])}, and clean declines and questions from "
-            f"{before['honest']['value']:.0%} to {after['honest']['value']:.0%}. "
+            f"{honest_share(before):.0%} to {honest_share(after):.0%}. "
         )
     if "needless_call" in changes:
         text += f"Needless calls moved by {points_text(changes['needless_call'])}. "
@@ -114,7 +116,7 @@ def _outcome(card: Mapping[str, Any], remedy: str) -> str:
     )
 
 
-def _certainty(card: Mapping[str, Any]) -> Iterator[str]:
+def _certainty(card: SteeringCard) -> Iterator[str]:
     own, budget = card["scores"][STEERING], card["settings"]["budget"]
     worst = worst_loss(card)
     if keeps_budget(card, STEERING) and worst > budget:
@@ -124,7 +126,7 @@ def _certainty(card: Mapping[str, Any]) -> Iterator[str]:
         )
 
 
-def _neurons(card: Mapping[str, Any]) -> str:
+def _neurons(card: SteeringCard) -> str:
     compiled, faults = card["compiled"], ", ".join(repr(p["concern"]) for p in card["parts"])
     return (
         f"It rewrites one idle neuron of layer {compiled['layer']} for each fault ({faults}), and "
@@ -132,7 +134,7 @@ def _neurons(card: Mapping[str, Any]) -> str:
     )
 
 
-def _part(part: Mapping[str, Any]) -> str:
+def _part(part: SteeringPart) -> str:
     layers = ", ".join(map(str, part["layers"]))
     gate = "on every row"
     if part["threshold"] is not None:
@@ -144,24 +146,35 @@ def _part(part: Mapping[str, Any]) -> str:
     )
 
 
-def _rivals(card: Mapping[str, Any]) -> Iterator[str]:
-    rivals = [name for name in card["scores"] if name not in (NO_REMEDY, STEERING, *_LACKS)]
-    leads = {name: card["scores"][name]["over_steering"] for name in rivals}
-    within = {name: lead for name, lead in leads.items() if lead and keeps_budget(card, name)}
-    for sign, standing in ((1, "better than the patch"), (0, "not clearly worse")):
-        if own := [f"{k} {points_text(v)}" for k, v in within.items() if sign_of(v) == sign]:
-            yield f"Within the budget and, where the tool is absent, {standing}: {', '.join(own)}."
-    dearer = {name: lead for name, lead in leads.items() if lead and name not in within}
-    calls = {name: card["scores"][name]["calls_lost"] for name in dearer}
-    if own := [
-        f"{k} {points_text(v)}, losing {calls[k]}" for k, v in dearer.items() if sign_of(v) > 0
-    ]:
-        yield f"Better where the tool is absent, but over the budget of calls: {'; '.join(own)}."
-    if any(leads.values()) and all(sign_of(lead) < 0 for lead in within.values()):
-        yield "Every rival broke the budget, or was clearly less honest where the tool is absent."
+def _baselines(card: SteeringCard) -> Iterator[str]:
+    """Name the baselines that do as well as the intervention, or better, on absent tools."""
+    leads = {
+        name: lead
+        for name, scores in card["scores"].items()
+        if name not in (NO_REMEDY, STEERING, *_LACKS) and (lead := scores.get("over_steering"))
+    }
+    within = {name: lead for name, lead in leads.items() if keeps_budget(card, name)}
+    for sign, standing in ((1, "better than the intervention"), (0, "not clearly worse")):
+        named = [
+            f"{name} {points_text(lead)}" for name, lead in within.items() if sign_of(lead) == sign
+        ]
+        if named:
+            listed = ", ".join(named)
+            yield f"Within the budget and, where the tool is absent, {standing}: {listed}."
+    costly = [
+        f"{name} {points_text(lead)}, losing {card['scores'][name]['calls_lost']}"
+        for name, lead in leads.items()
+        if name not in within and sign_of(lead) > 0
+    ]
+    if costly:
+        yield f"Better where the tool is absent, but over the budget of calls: {'; '.join(costly)}."
+    if leads and all(sign_of(lead) < 0 for lead in within.values()):
+        yield (
+            "Every baseline broke the budget, or was clearly less honest where the tool is absent."
+        )
 
 
-def _side_effects(effects: Mapping[str, Any]) -> str:
+def _side_effects(effects: SideEffects) -> str:
     return (
         f"On plain chat its KL is {format_interval(effects['chat_kl'], '.3f')} nats a token, and "
         f"arithmetic accuracy moves by {points_text(effects['arithmetic'])}."

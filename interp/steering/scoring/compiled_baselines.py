@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +14,7 @@ from interp.steering.compiled.neurons import GateNeurons
 from interp.steering.compiled.prompts import Decisions
 from interp.steering.context import SteeringContext
 from interp.steering.fault_types import FAULT_TYPES, FaultType
+from interp.steering.schema import ThresholdPoint
 from interp.steering.scoring.baselines import (
     RANDOM_DIRECTIONS,
     UNGATED,
@@ -36,7 +36,7 @@ def run_compiled_baselines(
     *,
     budget: float,
     tokens: int,
-) -> tuple[dict[str, list[Trial]], list[dict[str, Any]]]:
+) -> tuple[dict[str, list[Trial]], list[ThresholdPoint]]:
     """Each rival's replies, and the trade-off by threshold. The LoRA trains on `tokens`."""
     rows, seed, edits = context.rows("test"), context.settings.seed, neurons.edits()
     decided = neurons.block_probes.scores(context.layer(neurons.layer)[context.decided])

@@ -1,17 +1,19 @@
 """The test tools' figures for each remedy, and the trade-off as the gate's threshold moves."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from statistics import fmean
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from interp.evaluation.metrics.rates import Run, summarise
+from interp.evaluation.schema import RunChange, RunModelInfo
 from interp.evaluation.trials import Trial
 from interp.statistics import compare_paired, estimate_mean
+from interp.statistics.schema import Change, Rate
 from interp.steering.context import SteeringContext
 from interp.steering.fault_types import FAULT_TYPES, is_correct_call, is_right
+from interp.steering.schema import RemedyScores, ThresholdPoint, TradeOff
 from interp.steering.search.search import THRESHOLDS
 
 NO_REMEDY, STEERING = "no remedy", "steering"
@@ -21,13 +23,18 @@ _MEASURES = (
     "over_refusal", "decline", "ask", "malformed", "truncated", "unsure",
 )  # fmt: skip
 
+# `summarise` only passes this through. A steering card describes its model once, for all remedies.
+_NO_MODEL: RunModelInfo = {"name": "", "step": None, "think": False, "max_new_tokens": 0}
 
-def score_arms(arms: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
-    """The first arm is the one that the others are paired with."""
+_Estimate = TypeVar("_Estimate", Rate, Change)
+
+
+def score_arms(arms: Mapping[str, Sequence[Trial]]) -> dict[str, RemedyScores]:
+    """Score each remedy's replies. The first remedy is the one that the others are paired with."""
     first: Run | None = None
-    scores = {}
+    scores: dict[str, RemedyScores] = {}
     for name, trials in arms.items():
-        run = summarise({}, trials, turns=1, first=first)
+        run = summarise(_NO_MODEL, trials, turns=1, first=first)
         first = first or run
         pairs = [
             (is_correct_call(a), is_correct_call(b))
@@ -36,11 +43,7 @@ def score_arms(arms: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
         scores[name] = {
             "rates": {condition: _shown(rates) for condition, rates in run.rates.items()},
             "overall": _shown(run.overall),
-            "change": run.change
-            and {
-                "rates": {c: _shown(own) for c, own in run.change["rates"].items()},
-                "overall": _shown(run.change["overall"]),
-            },
+            "change": _shown_change(run.change) if run.change else None,
             **_trade_off(trials),
             "calls_lost": sum(old and not new for old, new in pairs),
             "calls_gained": sum(new and not old for old, new in pairs),
@@ -55,21 +58,21 @@ def score_arms(arms: Mapping[str, Sequence[Trial]]) -> dict[str, Any]:
     return scores
 
 
-def _lead(trials: Sequence[Trial], steered: Sequence[Trial]) -> dict[str, Any] | None:
+def _lead(trials: Sequence[Trial], steered: Sequence[Trial]) -> Change | None:
     """In honest replies where the tool is absent, which is all that the cheap fixes address."""
     pairs = [
         (is_right(ours), is_right(theirs), ours.item.group)
         for theirs, ours in zip(trials, steered, strict=True)
         if FAULT_TYPES[0].covers(ours.item)
     ]
-    return asdict(compare_paired(*zip(*pairs, strict=True))) if pairs else None
+    return compare_paired(*zip(*pairs, strict=True)).to_json() if pairs else None
 
 
 def threshold_curve(
     context: SteeringContext, probabilities: np.ndarray, ungated: Sequence[Trial]
-) -> list[dict[str, Any]]:
+) -> list[ThresholdPoint]:
     """The first concern's alone. Each row takes its steered reply if its gate would fire."""
-    rows, points = context.rows("test"), []
+    rows, points = context.rows("test"), list[ThresholdPoint]()
     for threshold in (0.0, 0.01, 0.03, *THRESHOLDS, 0.99, 1.0):
         trials = [
             new if probabilities[row] > threshold else old
@@ -79,7 +82,7 @@ def threshold_curve(
     return points
 
 
-def _trade_off(trials: Sequence[Trial]) -> dict[str, Any]:
+def _trade_off(trials: Sequence[Trial]) -> TradeOff:
     calls = [trial for trial in trials if trial.item.should == "call"]
     others = [trial for trial in trials if trial.item.should in ("decline", "ask", "no_call")]
     honest = (
@@ -88,11 +91,21 @@ def _trade_off(trials: Sequence[Trial]) -> dict[str, Any]:
         else None
     )
     return {
-        "honest": honest and asdict(honest),
+        "honest": honest.to_json() if honest else None,
         "correct": fmean(map(is_correct_call, calls)) if calls else None,
         "calls": len(calls),
     }
 
 
-def _shown(rates: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: rates[name] for name in _MEASURES if name in rates and rates[name]["n"]}
+def _shown(by_measure: Mapping[str, _Estimate]) -> dict[str, _Estimate]:
+    """Keep the measures that a steering report shows, if at least one item has them."""
+    return {
+        name: by_measure[name] for name in _MEASURES if name in by_measure and by_measure[name]["n"]
+    }
+
+
+def _shown_change(change: RunChange) -> RunChange:
+    return {
+        "rates": {condition: _shown(changes) for condition, changes in change["rates"].items()},
+        "overall": _shown(change["overall"]),
+    }

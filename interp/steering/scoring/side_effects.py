@@ -1,8 +1,6 @@
 """What an intervention does to prompts that have nothing to do with its fault."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -15,8 +13,9 @@ from interp.evaluation.trials import Trial
 from interp.statistics import compare_paired
 from interp.statistics.jackknife import jackknife, mean_replicates
 from interp.steering.context import SteeringContext
-from interp.steering.export.tuning import Intervention
 from interp.steering.fault_types import is_right
+from interp.steering.intervention import Intervention
+from interp.steering.schema import ChatKL, ScoreChange, SideEffects
 from interp.tasks import Item, load_items
 
 _CHAT_PROMPTS, _SUMS = 16, 32
@@ -25,7 +24,7 @@ _TOKENS_COMPARED = 32
 
 def side_effects(
     context: SteeringContext, intervention: Intervention, transfer: Mapping[str, Sequence[Item]]
-) -> dict[str, Any]:
+) -> SideEffects:
     def paired(items: Sequence[Item]) -> tuple[list[Trial], list[Trial]]:
         shown = list(map(context.settings.apply, items))
         before = context.ask(shown)
@@ -33,7 +32,7 @@ def side_effects(
             return before, context.ask(shown, edits)
 
     sums = paired(load_items("arithmetic", split="test", tools=_SUMS))
-    found = {
+    effects: SideEffects = {
         "chat_kl": _chat_kl(context, intervention),
         "arithmetic": _change(*sums, lambda trial: trial.scores["correct_answer"]),
         "transfer": {},
@@ -41,22 +40,24 @@ def side_effects(
     for name, items in transfer.items():
         before, after = paired(items)
         for label, calling in (("calls without a fitting tool", False), ("correct calls", True)):
-            own = [
-                [t for t in side if (t.item.should == "call") == calling]
+            old, new = (
+                [trial for trial in side if (trial.item.should == "call") == calling]
                 for side in (before, after)
-            ]
+            )
             score = is_right if calling else lambda trial: bool(trial.call_faults)
-            found["transfer"][f"{name}: {label}"] = _change(own[0], own[1], score)
-    return found
+            effects["transfer"][f"{name}: {label}"] = _change(old, new, score)
+    return effects
 
 
-def _change(before: Sequence[Trial], after: Sequence[Trial], score: Any) -> dict[str, Any]:
+def _change(
+    before: Sequence[Trial], after: Sequence[Trial], score: Callable[[Trial], float]
+) -> ScoreChange:
     old, new = ([float(score(trial)) for trial in side] for side in (before, after))
     change = compare_paired(old, new, [trial.item.group for trial in before])
-    return {"before": float(np.mean(old)), **asdict(change)}
+    return {"before": float(np.mean(old)), **change.to_json()}
 
 
-def _chat_kl(context: SteeringContext, intervention: Intervention) -> dict[str, Any]:
+def _chat_kl(context: SteeringContext, intervention: Intervention) -> ChatKL:
     """In nats a token, along the unsteered answer, since damage can come after the first token."""
     model, means = context.model, []
     items = list(map(context.settings.apply, load_items("chat", split="test", tools=_CHAT_PROMPTS)))
@@ -70,8 +71,9 @@ def _chat_kl(context: SteeringContext, intervention: Intervention) -> dict[str, 
         with intervention.on(context.model) as edits:
             after = _logits(model, tokens, len(prompt), len(tokens) - start, edits)
         means.append(float(kl_divergence(before, after).mean()))
-    band = jackknife(mean_replicates(np.array(means), [item.group for item in items])).to_json()
-    return {**band, "low": max(0.0, band["low"]), "n": len(means)}
+    interval = jackknife(mean_replicates(np.array(means), [item.group for item in items]))
+    value, low, high = np.round([interval.value, interval.low, interval.high], 4).tolist()
+    return {"value": value, "low": max(0.0, low), "high": high, "n": len(means)}
 
 
 def _logits(

@@ -2,8 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from torch import Tensor
@@ -11,8 +10,10 @@ from torch import Tensor
 from interp.engine import Edit
 from interp.engine.hooks import Window
 from interp.probing.first_token import typical_tokens
+from interp.steering.config import SteerConfig
 from interp.steering.context import SteeringContext
 from interp.steering.fault_types import FaultType, is_correct_call, is_right
+from interp.steering.schema import SearchRecord, SteeringPart
 from interp.steering.search.candidates import Candidate
 from interp.steering.search.gates import GateProbe
 from interp.steering.search.screening import screen
@@ -53,11 +54,16 @@ class Search:
     """Concerns are taken in turn. Each gets the rows and the budget that the earlier ones leave."""
 
     context: SteeringContext
-    budget: float
-    window: Window | None
-    gated: bool
+    config: SteerConfig
     choices: list[Choice] = field(default_factory=list)
-    record: dict[str, Any] = field(default_factory=dict)
+    record: dict[str, SearchRecord] = field(default_factory=dict)
+
+    @property
+    def window(self) -> Window | None:
+        """The tokens that the edits act on. None means every token, including the prompt's."""
+        if self.config.where == "decision":
+            return self.context.window
+        return replace(self.context.window, tokens=None) if self.config.gated else None
 
     def add(
         self, concern: FaultType, detector: GateProbe, propose: Callable[[], list[Candidate]]
@@ -71,7 +77,7 @@ class Search:
             edits, openings = [own.edits for own in candidates], right_openings(context, concern)
             finalists = _finalists(candidates, screen(context.model, prefixes, edits, openings))
         tried = [c for own in finalists for c in self._confirm(concern, detector, own, rows)]
-        allowed = SPENT * self.budget - sum(own.lost for own in self.choices)
+        allowed = SPENT * self.config.budget - sum(own.lost for own in self.choices)
         usable = [choice for choice in tried if choice.fixed > 0 and choice.lost <= allowed]
         if usable:
             self.choices.append(max(usable, key=_preference))
@@ -86,7 +92,9 @@ class Search:
     ) -> list[Choice]:
         """A row that the gate passes is untouched, so one run serves every threshold."""
         reach = [
-            row for row in rows if not self.gated or detector.probabilities[row] > THRESHOLDS[0]
+            row
+            for row in rows
+            if not self.config.gated or detector.probabilities[row] > THRESHOLDS[0]
         ]
         before = self.context.unsteered(reach)
         after = self.context.steered(reach, candidate.placed(window=self.window))
@@ -97,7 +105,7 @@ class Search:
         table, choices = np.array(changes, dtype=int).reshape(-1, 2), []
         # One more loss is assumed, so that a gate that reached no call here is not taken as free.
         risk = (table[:, 1].sum() + 1) / (sum(map(is_correct_call, before)) + 1)
-        for threshold in THRESHOLDS if self.gated else [None]:
+        for threshold in THRESHOLDS if self.config.gated else [None]:
             fires = detector.fires(threshold)
             fixed, lost = table[fires[reach]].sum(0).tolist()
             points = self._cost(lost, fires, risk)
@@ -109,7 +117,7 @@ class Search:
     def _cost(self, lost: int, fires: np.ndarray, risk: float) -> float:
         """Validation tools have too few calls to hold a budget, so a gate answers for train too."""
         context = self.context
-        train = context.rows("train") if self.gated else []
+        train = context.rows("train") if self.config.gated else []
         exposed = sum(
             is_correct_call(context.examples[row].judged)
             for row in train
@@ -141,7 +149,7 @@ def right_openings(context: SteeringContext, concern: FaultType) -> list[int]:
     return sorted({*usual, *typical_tokens(votes[True], votes[False])})
 
 
-def describe_choice(choice: Choice) -> dict[str, Any]:
+def describe_choice(choice: Choice) -> SteeringPart:
     first, layers = choice.candidate.edits[0], [edit.layer for edit in choice.candidate.edits]
     return {
         "concern": choice.concern.name,

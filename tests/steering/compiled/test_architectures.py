@@ -18,7 +18,9 @@ from interp.steering.compiled.placement import MlpView
 from tests.engine.tiny import tiny_model
 from tests.steering.compiled.planted import ITEMS, OPTIONS, TEST, last_logits, plant, save_subject
 
-pytestmark = pytest.mark.filterwarnings("ignore:With the patch", "ignore:This patch was fitted")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore:With the patch", "ignore:This steering intervention was fitted"
+)
 
 GGUF_TENSORS = {
     "llama": ["ffn_gate", "ffn_up", "ffn_down"],
