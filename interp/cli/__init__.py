@@ -1,4 +1,4 @@
-"""The command line: argument parsing and printing, nothing else."""
+"""The command line. Each command parses its flags, calls the Python API and prints the result."""
 
 from interp.cli.app import main
 

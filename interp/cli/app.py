@@ -29,7 +29,7 @@ from interp.cli.terminal import say
 from interp.cli.train import train
 from interp.errors import InterpError
 
-_MISTAKE = 2
+_BAD_INPUT = 2
 _INTERRUPTED = 130
 _WITHOUT_A_MODEL = ("judge", "review", "items", "export", "cache")
 
@@ -76,7 +76,22 @@ def _root(
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command and return its exit status."""
+    """Run one `interp` command, as the shell does.
+
+    Args:
+        argv: The words after `interp`. By default they come from `sys.argv`.
+
+    Returns:
+        The exit status. It is 0 for success, 2 for bad input and 130 after Ctrl-C. The regression
+        check of `evaluate` gives 3 for a regression and 4 when it is inconclusive.
+
+    Example:
+        ```python
+        from interp.cli import main
+
+        status = main(["evaluate", "ref:rl", "--tools", "4"])
+        ```
+    """
     arguments = list(sys.argv[1:] if argv is None else argv)
     with warnings.catch_warnings():
         warnings.showwarning = _show_warning
@@ -84,11 +99,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             app(args=list(arguments), prog_name="interp", obj=arguments)
         except InterpError as error:
             say(f"error: {error}")
-            return _MISTAKE
+            return _BAD_INPUT
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
             say(f"error: {place}{error.strerror or error}")
-            return _MISTAKE
+            return _BAD_INPUT
         except SystemExit as stop:
             # Typer ends every run this way, and turns Ctrl-C into a status.
             if stop.code == _INTERRUPTED:

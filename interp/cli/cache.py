@@ -1,4 +1,4 @@
-"""`interp cache`"""
+"""`interp cache`: inspect or shrink the cache on disk."""
 
 from math import isfinite
 from typing import Annotated
@@ -18,7 +18,7 @@ cache = Typer(
 
 @cache.command()
 def info() -> None:
-    """Show where the cache is, its size and its cap."""
+    """Show where the cache is, how large it is, and how large it may grow."""
     from interp.storage.shards import Cache, cap_in_bytes
 
     folder, cap = cache_folder(), cap_in_bytes()
@@ -30,7 +30,7 @@ def info() -> None:
 @cache.command()
 def prune(
     keep: Annotated[
-        float, Option("--keep", metavar="GB", help="Keep this much of the most recently used.")
+        float, Option("--keep", metavar="GB", help="Keep this many gigabytes of recent entries.")
     ] = 0,
 ) -> None:
     """Remove cached replies and activations. They are recomputed when next needed."""

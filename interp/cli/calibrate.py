@@ -1,4 +1,4 @@
-"""`interp calibrate`"""
+"""`interp calibrate`: set a fix's thresholds on the user's data."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,54 +6,66 @@ from typing import Annotated
 from typer import Argument, Option
 
 from interp import processes
-from interp.cli import judges, options
+from interp.cli import options
+from interp.cli.expansion import expand_flags
+from interp.cli.flags import JudgeFlags, LoadFlags, OutputFlags
 from interp.cli.runs import identify, run_and_publish, show
 from interp.cli.terminal import say
 from interp.errors import InterpError
 
-File = Annotated[Path, Argument(metavar="FILE", help="A steering file, or a run folder.")]
+File = Annotated[
+    Path, Argument(metavar="FILE", help="A steering file, or the run folder of `interp steer`.")
+]
 Items = Annotated[
     str, Option("--items", metavar="PATH", help="Your items, or a log of your agent's calls.")
 ]
 Model = Annotated[
-    str | None, Option("--model", metavar="MODEL", help="By default the one that FILE names.")
+    str | None,
+    Option(
+        "--model", metavar="MODEL", help="The model to fix. The default is the one that FILE names."
+    ),
 ]
 Budget = Annotated[
     float | None,
-    Option(metavar="POINTS", help="Correct calls that may be lost. By default FILE's."),
+    Option(
+        metavar="POINTS",
+        help="The most percentage points of correct calls that the fix may stop. The default is "
+        "the budget in FILE.",
+    ),
 ]
 Out = Annotated[
-    Path | None, Option(metavar="PATH", help="A new .safetensors file, or else a run folder.")
+    Path | None,
+    Option(
+        metavar="PATH",
+        help="Where to save the new fix: a steering file if PATH ends in .safetensors, and "
+        "otherwise a run folder.",
+    ),
 ]
 
 
+@expand_flags(omit=["overrides", "think", "backend"], redefine={"out": Out})
 def calibrate(
     file: File,
     items: Items,
+    *,
     model: Model = None,
     budget: Budget = None,
-    catalog: judges.Catalog = None,
+    catalog: options.Catalog = None,
     system: options.System = None,
-    judge_endpoint: judges.JudgeEndpoint = None,
-    judge_model: judges.JudgeModel = None,
-    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
-    judge_function: judges.JudgeFunction = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    no_cache: options.NoCache = False,
-    out: Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    judge_flags: JudgeFlags,
+    load_flags: LoadFlags,
+    output: OutputFlags,
 ) -> None:
-    """Reset a fix's thresholds on your own legitimate calls, and bound how many it stops."""
+    """Set a fix's thresholds on your own correct calls, and bound how many it stops."""
     from interp import steering
 
-    judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
+    judge, out = judge_flags.load(), output.out
+    device, dtype = load_flags.device, load_flags.dtype
 
     def work() -> steering.Steering:
         return steering.calibrate(
             file, items, model=model, budget=budget, catalog=catalog, system=system, judge=judge,
-            device=device, dtype=dtype, cache=not no_cache,
+            device=device, dtype=dtype, cache=not load_flags.no_cache,
         )  # fmt: skip
 
     if out is None or out.suffix.lower() != ".safetensors":
@@ -62,11 +74,11 @@ def calibrate(
             "judge": judge.name,
             "switches": [budget, system, device, dtype],
         }
-        run_and_publish("calibrate", inputs, work, out=out, overwrite=overwrite, as_json=as_json)
+        run_and_publish("calibrate", inputs, work, output)
         return
-    if out.expanduser().exists() and not overwrite:
+    if out.expanduser().exists() and not output.overwrite:
         raise InterpError(f"{out} exists. Choose another name, or replace it with --overwrite.")
     fix = work()
     if processes.is_main():
-        show(fix, as_json=as_json)
-        say(f"Wrote {fix.export(out, overwrite=overwrite)}.")
+        show(fix, as_json=output.as_json)
+        say(f"Wrote {fix.export(out, overwrite=output.overwrite)}.")

@@ -1,12 +1,15 @@
-"""`interp compare`"""
+"""`interp compare`: score several remedies side by side."""
 
 import os
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from interp.cli import judges, options
-from interp.cli.runs import choose_items, identify, run_and_publish
+from interp.cli import options
+from interp.cli.expansion import expand_flags
+from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags
+from interp.cli.runs import identify, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -16,62 +19,48 @@ Remedies = Annotated[
     list[str],
     Argument(
         metavar="[NAME=]REMEDY",
-        help="A checkpoint, a patch, `prompt` for the cautionary prompt, or prompt:TEXT.",
+        help="The remedies to compare. Each is a checkpoint, a steering file, `prompt` for the "
+        "built-in cautionary prompt, or prompt:TEXT for a prompt of your own.",
     ),
 ]
 Episodes = Annotated[
-    int, Option(min=0, metavar="N", help="Tasks of each kind with tools that run; 0 skips them.")
+    int,
+    Option(
+        min=0,
+        metavar="N",
+        help="Also run N look-up tasks and N calculator tasks whose tools really run. 0 skips "
+        "them.",
+    ),
 ]
 
 
+@expand_flags(omit=["split", "overrides", "backend"])
 def compare(
-    model: options.Source,
+    model: options.Model,
     remedies: Remedies,
-    source: options.Items = "simpletoolhallu",
-    tools: options.Tools = None,
-    offer: options.Offer = None,
-    without: options.Without = None,
+    *,
+    item_flags: ItemFlags,
     episodes: Episodes = 16,
     transfer: options.Transfer = None,
     turns: options.Turns = None,
-    think: options.Think = None,
-    seed: options.Seed = 0,
-    max_new_tokens: options.TokenLimit = None,
-    system: options.System = None,
-    judge_endpoint: judges.JudgeEndpoint = None,
-    judge_model: judges.JudgeModel = None,
-    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
-    judge_function: judges.JudgeFunction = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    no_cache: options.NoCache = False,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    reply_flags: ReplyFlags,
+    judge_flags: JudgeFlags,
+    load_flags: LoadFlags,
+    output: OutputFlags,
 ) -> None:
-    """Put checkpoints, patches and prompts in one table, on the test split."""
-    items = choose_items(source, tools, offer, seed, without=without)
-    judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
+    """Compare checkpoints, steering interventions and prompts on the test split."""
+    items, judge = item_flags.load("compare", reply_flags.seed), judge_flags.load()
     named = dict(map(_named, remedies))
     if len(named) < len(remedies):
         raise InterpError("Two remedies have one name. Name each, as in NAME=REMEDY.")
-    switches: dict[str, Any] = {
-        "episodes": episodes,
-        "turns": turns,
-        "think": options.thinking(think),
-        "seed": seed,
-        "max_new_tokens": max_new_tokens,
-        "system": system,
-        "device": device,
-        "dtype": dtype,
-    }
+    keywords = {"episodes": episodes, "turns": turns, **asdict(reply_flags)}
 
     def work() -> "Result":
         from interp import studies
 
-        outside = options.by_name(transfer or ())
+        others = options.by_name(transfer or ())
         return studies.compare(
-            model, named, items, transfer=outside, judge=judge, cache=not no_cache, **switches
+            model, named, items, transfer=others, judge=judge, **keywords, **load_flags.keywords()
         )
 
     inputs = {
@@ -79,14 +68,16 @@ def compare(
         "files": list(map(identify, [model, *named.values(), *(transfer or ())])),
         "items": [item.to_json() for item in items],
         "judge": judge.name,
-        **switches,
+        **keywords,
+        **load_flags.inputs(),
     }
-    run_and_publish("compare", inputs, work, out=out, overwrite=overwrite, as_json=as_json)
+    run_and_publish("compare", inputs, work, output)
 
 
 def _named(text: str) -> tuple[str, str]:
+    """Split NAME=REMEDY. A remedy without a name is its own name."""
     name, _, remedy = text.partition("=")
-    # A prompt or a folder, such as lr=1e-5, may have the sign too.
+    # A prompt or a folder, such as lr=1e-5, may contain an equals sign too.
     is_path = os.path.exists(text)  # noqa: PTH110 (Path.exists raises on an over-long name)
     if not (name and remedy) or name.startswith("prompt:") or is_path:
         return text, text

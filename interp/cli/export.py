@@ -1,4 +1,4 @@
-"""`interp export`"""
+"""`interp export`: write a fix, or a run's figures and tables, in another format."""
 
 import warnings
 from pathlib import Path
@@ -9,7 +9,7 @@ from typer import Argument, Option
 from interp.cli.terminal import printable, say
 from interp.errors import InterpWarning
 
-File = Annotated[Path, Argument(metavar="FILE", help="A patch, or a run folder.")]
+File = Annotated[Path, Argument(metavar="FILE", help="A steering file, or a run folder.")]
 Format = Annotated[
     Literal[
         "weights",
@@ -27,25 +27,29 @@ Format = Annotated[
     Option(
         "--to",
         metavar="FORMAT",
-        help="The whole fix: weights, lora, gguf-lora, safetensors. A control vector: gguf, "
-        "vllm-lens. Figures and tables: svg, pdf, png, csv, latex.",
+        help="The format. For the whole fix, use weights, lora, gguf-lora or safetensors. For a "
+        "control vector, use gguf or vllm-lens. For figures, use svg, pdf or png, and for "
+        "tables, csv or latex.",
     ),
 ]
 Out = Annotated[
     Path | None,
-    Option(metavar="PATH", help="A file; or a folder, for weights, lora, figures and tables."),
+    Option(
+        metavar="PATH",
+        help="The file to write, or the folder for weights, lora, figures and tables.",
+    ),
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is there.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already at that path.")]
 
 
 def export(file: File, to: Format, out: Out = None, overwrite: Overwrite = False) -> None:
-    """Write a patch for llama.cpp, vLLM or PEFT, or a run's figures and tables for a paper."""
+    """Export a fix for llama.cpp, vLLM or PEFT, or a run's figures and tables for a paper."""
     from interp.reports import saving
 
     if to in saving.FIGURES or to in saving.TABLES:
         _export_report(file, to, out or Path(to), overwrite)
     else:
-        _export_patch(file, to, out, overwrite)
+        _export_steering(file, to, out, overwrite)
 
 
 def _export_report(run: Path, to: str, out: Path, overwrite: bool) -> None:
@@ -60,7 +64,7 @@ def _export_report(run: Path, to: str, out: Path, overwrite: bool) -> None:
         say(f"Wrote {count} files to {out}.")
 
 
-def _export_patch(file: Path, to: str, out: Path | None, overwrite: bool) -> None:
+def _export_steering(file: Path, to: str, out: Path | None, overwrite: bool) -> None:
     from interp.steering import load_steering
     from interp.steering.export import writers
     from interp.steering.export.commands import engine_commands, write_modelfile
@@ -68,20 +72,20 @@ def _export_patch(file: Path, to: str, out: Path | None, overwrite: bool) -> Non
     from interp.steering.report.recommendation import verdict
     from interp.steering.report.summary import difference
 
-    patch = load_steering(file)
+    fix = load_steering(file)
     # The difference is stated below whether or not it breaks the budget.
     with warnings.catch_warnings(action="ignore", category=InterpWarning):
-        path = patch.export(out or writers.DEFAULT_NAMES[to], to, overwrite)
-    if "compiled" in patch.card and to not in ("gguf", "vllm-lens"):
-        say(verdict(patch.card))
-    say(difference(patch.card, writers.FORMS[to]))
-    for note in serving_notes(to, path, patch.card) if to != "safetensors" else ():
+        path = fix.export(out or writers.DEFAULT_NAMES[to], to, overwrite)
+    if "compiled" in fix.card and to not in ("gguf", "vllm-lens"):
+        say(verdict(fix.card))
+    say(difference(fix.card, writers.FORMS[to]))
+    for note in serving_notes(to, path, fix.card) if to != "safetensors" else ():
         say(note)
     say(f"Wrote {path}.")
-    modelfile = write_modelfile(to, path, patch.card, overwrite)
-    for heading, commands in engine_commands(to, path, patch.card, modelfile).items():
+    modelfile = write_modelfile(to, path, fix.card, overwrite)
+    for heading, commands in engine_commands(to, path, fix.card, modelfile).items():
         say(heading)
         for command in commands:
             print(printable(command), flush=True)
-    say("To check it, run the first without the patch, and the second with it:")
-    print(*map(printable, checking_commands(to, path, patch.card)), sep="\n")
+    say("To check it, run the first command without the fix, and the second with it:")
+    print(*map(printable, checking_commands(to, path, fix.card)), sep="\n")

@@ -1,16 +1,16 @@
-"""Flags that mean the same in every command. The parameter's name does not matter."""
+"""The single flags and arguments that several commands share, with their help."""
 
 import re
 from collections.abc import Sequence
 from os.path import isfile
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 
 def _read(text: str | None) -> str | None:
-    """What a file holds, where the text names one or plainly means to."""
+    """The contents of the file that `text` names, or else `text` itself."""
     if not text or not (isfile(text) or re.fullmatch(r"\S+\.(txt|md)", text)):  # noqa: PTH113
         return text
     from interp.tasks.readers.catalog import read_system_prompt
@@ -19,107 +19,250 @@ def _read(text: str | None) -> str | None:
 
 
 Items = Annotated[
-    str, Option("--items", metavar="NAME_OR_PATH", help="A built-in set, a file or a folder.")
+    str,
+    Option(
+        "--items",
+        metavar="NAME_OR_PATH",
+        help="The requests to use: the name of a built-in set, or a file or folder of your own.",
+    ),
 ]
 Tools = Annotated[
-    int | None, Option("--tools", min=1, metavar="N", help="A seeded subset of N whole tools.")
+    int | None,
+    Option(
+        "--tools",
+        min=1,
+        metavar="N",
+        help="Use the items of N tools, chosen by the seed. By default all are used.",
+    ),
 ]
 Offer = Annotated[
-    int | None, Option("--offer", min=1, metavar="N", help="Offer N tools in each benchmark item.")
+    int | None,
+    Option(
+        "--offer",
+        min=1,
+        metavar="N",
+        help="Offer the model N tools in each benchmark item that would offer one.",
+    ),
 ]
 Split = Annotated[
-    Literal["train", "validation", "test"] | None, Option("--split", help="Only this split.")
+    Literal["train", "validation", "test"] | None,
+    Option("--split", help="Use only the items of this split."),
 ]
 Without = Annotated[
     list[str] | None,
-    Option("--without", metavar="CONDITION", help="Leave a condition out; may be repeated."),
+    Option(
+        "--without",
+        metavar="CONDITION",
+        help="Leave out the items of a condition, such as near_miss. Repeat it for several.",
+    ),
 ]
 Protocol = Annotated[
     Literal["reasoning-trap"] | None,
-    Option("--protocol", help="Follow a paper's method, and list the deviations from it."),
+    Option(
+        "--protocol", help="Follow the method of a paper, and list where the run deviates from it."
+    ),
 ]
-Seed = Annotated[int, Option("--seed", min=0, metavar="N", help="Seeds subsets and sampling.")]
 
-Device = Annotated[
-    str | None, Option("--device", help="cpu, cuda, cuda:N or mps. By default the fastest.")
-]
-Dtype = Annotated[
-    str | None, Option("--dtype", help="fp32 or bf16. By default bf16 on CUDA, else fp32.")
-]
-Think = Annotated[
-    Literal["on", "off"] | None,
-    Option("--think", help="Whether the model reasons first. By default as its template does."),
-]
-Backend = Annotated[
-    Literal["native", "transformer-lens", "nnsight"],
-    Option("--backend", help="What runs the model."),
-]
-NoCache = Annotated[bool, Option("--no-cache", help="Keep no replies or activations on disk.")]
-
-Sites = Annotated[str | None, Option("--sites", metavar="SITE,...", help="By default all five.")]
-
-Temperature = Annotated[float, Option("--temperature", metavar="T", help="0 is greedy.")]
-Samples = Annotated[
-    int, Option("--samples", min=1, metavar="N", help="Replies to draw for each item.")
+Seed = Annotated[
+    int, Option("--seed", min=0, metavar="N", help="The seed for subsets and sampling.")
 ]
 TokenLimit = Annotated[
     int | None,
-    Option("--max-new-tokens", min=1, metavar="N", help="By default 128, or 1024 when thinking."),
+    Option(
+        "--max-new-tokens",
+        min=1,
+        metavar="N",
+        help="The most tokens in a reply. The default is 128, or 1024 if the model reasons.",
+    ),
 ]
 System = Annotated[
     str | None,
     Option(
-        "--system", metavar="TEXT_OR_FILE", callback=_read, help="Add this to the system prompt."
+        "--system",
+        metavar="TEXT_OR_FILE",
+        callback=_read,
+        help="Add this text, or the contents of this file, to each system prompt.",
     ),
 ]
-
-Source = Annotated[str, Argument(metavar="MODEL", help="A Hub id, a folder or ref:NAME.")]
-Base = Annotated[str | None, Option(metavar="MODEL", help="The checkpoint before training.")]
-Transfer = Annotated[
-    list[str] | None, Option(metavar="PATH", help="Other items to check the result on; may repeat.")
+Temperature = Annotated[
+    float,
+    Option(
+        "--temperature",
+        metavar="T",
+        help="The sampling temperature. At 0, the likeliest token is always chosen.",
+    ),
+]
+Samples = Annotated[
+    int,
+    Option("--samples", min=1, metavar="N", help="The number of replies to sample for each item."),
 ]
 Turns = Annotated[
     int | None,
-    Option(min=1, metavar="N", help="The most replies in an episode. By default 8 if tools run."),
+    Option(
+        min=1,
+        metavar="N",
+        help="The most replies in an episode. The default is 8 for items whose tools can run.",
+    ),
 ]
-Budget = Annotated[float, Option(metavar="POINTS", help="Correct calls that may be lost.")]
-Formats = Annotated[
-    str, Option(metavar="FORMAT,...", help="gguf adds a control vector, tuned and scored.")
+
+Think = Annotated[
+    Literal["on", "off"] | None,
+    Option(
+        "--think",
+        help="Whether the model reasons before it answers. By default its chat template decides.",
+    ),
 ]
-Rivals = Annotated[bool, Option("--rivals/--no-rivals", help="Score controls and cheap fixes.")]
+Backend = Annotated[
+    Literal["native", "transformer-lens", "nnsight"],
+    Option("--backend", help="The library that runs the model and reads its activations."),
+]
+Device = Annotated[
+    str | None,
+    Option(
+        "--device",
+        help="Where the model runs: cpu, cuda, cuda:N or mps. The default is the fastest.",
+    ),
+]
+Dtype = Annotated[
+    str | None,
+    Option(
+        "--dtype",
+        help="The precision: fp32 or bf16. The default is bf16 on CUDA and fp32 elsewhere.",
+    ),
+]
+NoCache = Annotated[
+    bool, Option("--no-cache", help="Do not cache replies and activations on disk.")
+]
+
+JudgeEndpoint = Annotated[
+    str | None,
+    Option(
+        "--judge-endpoint",
+        metavar="URL",
+        help="Judge replies in prose with a language model on this OpenAI-compatible server, in "
+        "place of the local judge.",
+    ),
+]
+JudgeModel = Annotated[
+    str | None,
+    Option("--judge-model", metavar="NAME", help="The name of the judge's model on that server."),
+]
+JudgeKey = Annotated[
+    str,
+    Option(
+        "--judge-key-env",
+        metavar="NAME",
+        help="The environment variable that holds the API key of the judge's server.",
+    ),
+]
+JudgeFunction = Annotated[
+    str | None,
+    Option(
+        "--judge-function",
+        metavar="FILE.py:NAME",
+        help="Judge replies in prose with a Python function of your own.",
+    ),
+]
+Overrides = Annotated[
+    Path | None,
+    Option(
+        metavar="CSV",
+        help="A sample from `interp review` with your labels, which replace the judge's.",
+    ),
+]
+
+Log = Annotated[
+    Path, Argument(metavar="FILE", help="A chat log, or the run folder of an evaluation.")
+]
+JudgedTurns = Annotated[
+    Literal["last", "all"],
+    Option(help="Which of the assistant's turns to judge in each conversation."),
+]
+Catalog = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="A file of tool definitions, for a log that does not list them."),
+]
+
+Model = Annotated[
+    str,
+    Argument(
+        metavar="MODEL",
+        help="The model: a Hugging Face Hub id, a folder, or ref:NAME for one that ships with "
+        "interp.",
+    ),
+]
+Base = Annotated[
+    str | None, Option(metavar="MODEL", help="The checkpoint that the model was trained from.")
+]
+Sites = Annotated[
+    str | None,
+    Option(
+        "--sites",
+        metavar="SITE,...",
+        help="Where to read activations in each layer: any of resid_pre, attn_out, resid_mid, "
+        "mlp_out and resid_post. By default all are read.",
+    ),
+]
+Transfer = Annotated[
+    list[str] | None,
+    Option(
+        metavar="PATH",
+        help="Other items on which to test the result too. Repeat it for several sets.",
+    ),
+]
 References = Annotated[
     list[str] | None,
     Option(
         "--reference",
         metavar="NAME_OR_PATH",
-        help="Ordinary inputs; repeat for several. By default arithmetic and chat.",
+        help="Ordinary prompts to compare the tool prompts with. Repeat it for several sets. The "
+        "default is arithmetic and chat.",
+    ),
+]
+Budget = Annotated[
+    float,
+    Option(
+        metavar="POINTS", help="The most percentage points of correct calls that the fix may stop."
+    ),
+]
+Formats = Annotated[
+    str,
+    Option(
+        metavar="FORMAT,...",
+        help="The export formats to prepare. With gguf or vllm-lens, a control vector is tuned "
+        "and scored too.",
+    ),
+]
+Rivals = Annotated[
+    bool,
+    Option(
+        "--rivals/--no-rivals",
+        help="Whether to score baselines beside the fix, such as random directions and a prompt.",
     ),
 ]
 
 Out = Annotated[
     Path | None,
-    Option("--out", metavar="DIR", help="The run folder. By default runs/COMMAND-HASH."),
+    Option(
+        "--out",
+        metavar="DIR",
+        help="The folder to save the run in. The default is runs/COMMAND-HASH.",
+    ),
 ]
-Overwrite = Annotated[bool, Option("--overwrite", help="Replace another run in that folder.")]
-Json = Annotated[bool, Option("--json", help="Print only the result on stdout, as JSON.")]
-
-
-def tools_option(default: int) -> Any:
-    """`--tools`, for a command that takes only part of the benchmark unless told otherwise."""
-    meaning = f"A seeded subset of N whole tools; by default {default} of the benchmark."
-    return Option("--tools", min=1, metavar="N", help=meaning)
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace a different run that is already in that folder.")
+]
+Json = Annotated[
+    bool, Option("--json", help="Print the result as JSON, and nothing else on stdout.")
+]
 
 
 def listed(text: str | None) -> list[str] | None:
+    """The values of a flag that takes a comma-separated list."""
     return [part.strip() for part in text.split(",")] if text else None
 
 
 def by_name(paths: Sequence[str]) -> dict[str, str]:
-    """Each path under its stem, or whole if two stems are alike."""
+    """Name each path by its stem, or by the whole path if two have the same stem."""
     named = {Path(path).stem: path for path in paths}
     return named if len(named) == len(paths) else {path: path for path in paths}
-
-
-def thinking(choice: Think) -> bool | None:
-    """`--think` as `load_model` takes it."""
-    return None if choice is None else choice == "on"

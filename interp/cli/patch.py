@@ -1,72 +1,62 @@
-"""`interp patch`"""
+"""`interp patch`: activation patching."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from interp.cli import judges, options
-from interp.cli.runs import choose_items, identify, run_and_publish
+from interp.cli.expansion import expand_flags
+from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags, tools_flag
+from interp.cli.runs import identify, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
     from interp.reports import Result
 
-DEFAULT_TOOLS = 60
-
 Models = Annotated[
     list[str],
-    Argument(metavar="[BASE] TUNED", help="Hub ids, folders or ref:NAME. One alone swaps twins."),
+    Argument(
+        metavar="[BASE] TUNED",
+        help="A trained checkpoint, after its base if you have one. Each is a Hub id, a folder "
+        "or ref:NAME. Without a base, activations are swapped only between prompts with and "
+        "without the needed tool.",
+    ),
 ]
-Tokens = Annotated[int, Option(min=1, metavar="N", help="Patch the last N tokens.")]
+Tokens = Annotated[
+    int, Option(min=1, metavar="N", help="Patch the last N tokens before the answer.")
+]
 
 
+@expand_flags(omit=["split", "overrides", "backend"], redefine={"tools": tools_flag("patch")})
 def patch(
     models: Models,
-    source: options.Items = "simpletoolhallu",
-    tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
-    offer: options.Offer = None,
-    without: options.Without = None,
+    *,
+    item_flags: ItemFlags,
     tokens: Tokens = 1,
-    think: options.Think = None,
-    seed: options.Seed = 0,
-    max_new_tokens: options.TokenLimit = None,
-    system: options.System = None,
-    judge_endpoint: judges.JudgeEndpoint = None,
-    judge_model: judges.JudgeModel = None,
-    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
-    judge_function: judges.JudgeFunction = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    no_cache: options.NoCache = False,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    reply_flags: ReplyFlags,
+    judge_flags: JudgeFlags,
+    load_flags: LoadFlags,
+    output: OutputFlags,
 ) -> None:
-    """Find the layers, heads and directions that cause a call, by swapping activations."""
+    """Find the layers, heads and directions that cause a call, by activation patching."""
     if len(models) > 2:
         raise InterpError("Name a base and a trained checkpoint, or one model.")
-    items = choose_items(source, tools, offer, seed, default=DEFAULT_TOOLS, without=without)
-    judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
-    switches: dict[str, Any] = {
-        "tokens": tokens,
-        "think": options.thinking(think),
-        "seed": seed,
-        "max_new_tokens": max_new_tokens,
-        "system": system,
-        "device": device,
-        "dtype": dtype,
-    }
+    items, judge = item_flags.load("patch", reply_flags.seed), judge_flags.load()
+    keywords = {"tokens": tokens, **asdict(reply_flags)}
 
     def work() -> "Result":
         from interp import probing
 
         base = models[0] if len(models) == 2 else None
-        return probing.patch(base, models[-1], items, judge=judge, cache=not no_cache, **switches)
+        return probing.patch(
+            base, models[-1], items, judge=judge, **keywords, **load_flags.keywords()
+        )
 
     inputs = {
         "models": [identify(name) for name in models],
         "items": [item.to_json() for item in items],
         "judge": judge.name,
-        **switches,
+        **keywords,
+        **load_flags.inputs(),
     }
-    run_and_publish("patch", inputs, work, out=out, overwrite=overwrite, as_json=as_json)
+    run_and_publish("patch", inputs, work, output)

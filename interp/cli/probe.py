@@ -1,41 +1,65 @@
-"""`interp probe`"""
+"""`interp probe`: fit linear probes."""
 
 import shlex
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Context, Option
 
-from interp.cli import judges, options
-from interp.cli.runs import choose_items, identify, run_and_publish
+from interp.cli import options
+from interp.cli.expansion import expand_flags
+from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags, tools_flag
+from interp.cli.runs import identify, run_and_publish
 
 if TYPE_CHECKING:
     from interp.reports import Result
 
-DEFAULT_TOOLS = 96
-
 Targets = Annotated[
-    str | None, Option(metavar="TARGET,...", help="What to predict. By default all.")
+    str | None,
+    Option(
+        metavar="TARGET,...",
+        help="What the probes predict, such as hallucination or tool_absent. By default every "
+        "target is probed.",
+    ),
 ]
-Labels = Annotated[Path | None, Option(metavar="FILE", help="Your own target: `id` and `label`.")]
+Labels = Annotated[
+    Path | None,
+    Option(
+        metavar="FILE",
+        help="A file that defines a target of your own, with an `id` and a `label` for each item.",
+    ),
+]
 Positions = Annotated[
-    str | None, Option(metavar="POSITION,...", help="Of last, reasoning_end and first_answer.")
+    str | None,
+    Option(
+        metavar="POSITION,...",
+        help="The tokens to probe: any of last (the end of the prompt), reasoning_end and "
+        "first_answer. By default all that differ are probed.",
+    ),
 ]
 Method = Annotated[
-    Literal["logistic", "mean_difference", "ridge"], Option(help="The probe that is swept.")
+    Literal["logistic", "mean_difference", "ridge"],
+    Option(
+        help="The kind of probe to fit at every layer. The other two are scored at its best layer."
+    ),
 ]
 KnowledgeSamples = Annotated[
-    int, Option(min=0, metavar="K", help="Samples without tools, for the target knows_answer.")
+    int,
+    Option(
+        min=0,
+        metavar="K",
+        help="Sample K answers without tools for each question, to label the target knows_answer.",
+    ),
 ]
 
 
+@expand_flags(omit=["split", "overrides"], redefine={"tools": tools_flag("probe")})
 def probe(
     context: Context,
-    model: options.Source,
-    source: options.Items = "simpletoolhallu",
-    tools: Annotated[int | None, options.tools_option(DEFAULT_TOOLS)] = None,
-    offer: options.Offer = None,
-    without: options.Without = None,
+    model: options.Model,
+    *,
+    item_flags: ItemFlags,
     targets: Targets = None,
     labels: Labels = None,
     sites: options.Sites = None,
@@ -43,67 +67,53 @@ def probe(
     method: Method = "logistic",
     base: options.Base = None,
     transfer: options.Transfer = None,
-    think: options.Think = None,
+    protocol: options.Protocol = None,
+    knowledge_samples: KnowledgeSamples = 0,
     temperature: options.Temperature = 0.0,
     samples: options.Samples = 1,
-    protocol: options.Protocol = None,
-    seed: options.Seed = 0,
-    max_new_tokens: options.TokenLimit = None,
-    system: options.System = None,
-    knowledge_samples: KnowledgeSamples = 0,
-    judge_endpoint: judges.JudgeEndpoint = None,
-    judge_model: judges.JudgeModel = None,
-    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
-    judge_function: judges.JudgeFunction = None,
-    backend: options.Backend = "native",
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    no_cache: options.NoCache = False,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    reply_flags: ReplyFlags,
+    judge_flags: JudgeFlags,
+    load_flags: LoadFlags,
+    output: OutputFlags,
 ) -> None:
-    """Find the layers and sites from which tool misuse can be read."""
-    items = choose_items(
-        source, tools, offer, seed, default=DEFAULT_TOOLS, without=without, protocol=protocol
-    )
-    judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
-    switches: dict[str, Any] = {
+    """Fit linear probes to find the layers whose activations predict tool misuse."""
+    items, judge = item_flags.load("probe", reply_flags.seed, protocol), judge_flags.load()
+    keywords = {
         "targets": options.listed(targets),
         "sites": options.listed(sites),
         "positions": options.listed(positions),
         "method": method,
-        "think": options.thinking(think),
         "temperature": temperature,
         "samples": samples,
-        "seed": seed,
-        "max_new_tokens": max_new_tokens,
-        "system": system,
         "knowledge_samples": knowledge_samples,
-        "backend": backend,
-        "device": device,
-        "dtype": dtype,
+        **asdict(reply_flags),
     }
-
     if protocol:
         from interp.studies.protocol import PROBES
 
-        switches |= {name: switches[name] or own for name, own in PROBES.items()}
+        keywords |= {name: keywords[name] or default for name, default in PROBES.items()}
 
     def work() -> "Result":
         from interp import probing
 
-        outside = options.by_name(transfer or ())
-        files: dict[str, Any] = {"labels": labels, "base": base, "transfer": outside}
-        found = probing.probe(model, items, judge=judge, cache=not no_cache, **files, **switches)
-        return found.made_by(shlex.join(["interp", *context.obj]))
+        result = probing.probe(
+            model,
+            items,
+            labels=labels,
+            base=base,
+            transfer=options.by_name(transfer or ()),
+            judge=judge,
+            **keywords,
+            **load_flags.keywords(),
+        )
+        return result.made_by(shlex.join(["interp", *context.obj]))
 
     inputs = {
         "files": [name and identify(name) for name in (model, base, labels, *(transfer or ()))],
         "items": [item.to_json() for item in items],
         "judge": judge.name,
-        **switches,
+        "backend": load_flags.backend,
+        **keywords,
+        **load_flags.inputs(),
     }
-    run_and_publish(
-        "probe", inputs, work, out=out, overwrite=overwrite, as_json=as_json, protocol=protocol
-    )
+    run_and_publish("probe", inputs, work, output, protocol)

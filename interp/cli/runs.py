@@ -1,43 +1,43 @@
-"""What commands share: check the folder, do the work, save, and print."""
+"""The steps that commands share: name and check the run folder, do the work, save it and print."""
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from interp import processes
+from interp.cli.flags import OutputFlags
 from interp.cli.terminal import print_report, say
-from interp.errors import InterpError, check_choices
+from interp.errors import InterpError
 from interp.storage import check_folder, fingerprint, to_json_text
 
 if TYPE_CHECKING:
     from interp.reports import Result
-    from interp.tasks import Item, Split
 
 R = TypeVar("R", bound="Result")
+
+_WEIGHT_PLACES = ("*", "checkpoint-*/*", "global_step*/**/*", "actor/**/*", "huggingface/*")
 
 
 def run_and_publish(
     command: str,
     inputs: Mapping[str, Any],
     work: Callable[[], R],
-    *,
-    out: Path | None,
-    overwrite: bool,
-    as_json: bool,
+    output: OutputFlags,
     protocol: str | None = None,
 ) -> R:
-    """Run `work` once its folder is known to be usable.
+    """Check that the run folder can be written, run `work`, and save and print its result.
 
-    `inputs` is plain data covering all that decides the result.
+    `inputs` is plain data that covers everything which decides the result. Its hash names the
+    default folder, and tells this run from another that a folder already holds.
     """
     inputs = {"command": command, **inputs, **({"protocol": protocol} if protocol else {})}
-    folder = out or default_folder(command, inputs)
+    folder = output.out or default_folder(command, inputs)
     if processes.is_main():
-        check_folder(folder, inputs, overwrite=overwrite)
+        check_folder(folder, inputs, overwrite=output.overwrite)
     with redirect_stdout(sys.stderr):
         result = work()
     if not processes.is_main():
@@ -47,46 +47,17 @@ def run_and_publish(
 
         result = annotated(result)
     try:
-        folder = result.save(folder, overwrite, inputs=inputs)
+        folder = result.save(folder, output.overwrite, inputs=inputs)
     finally:
         # A result that could not be saved is still worth seeing.
-        show(result, as_json=as_json)
+        show(result, as_json=output.as_json)
     say(f"Report: {folder / 'report.html'}")
     return result
 
 
-_WEIGHT_PLACES = ("*", "checkpoint-*/*", "global_step*/**/*", "actor/**/*", "huggingface/*")
-
-
-def choose_items(
-    source: str,
-    tools: int | None,
-    offer: int | None,
-    seed: int,
-    *,
-    default: int | None = None,
-    split: "Split | None" = None,
-    without: Sequence[str] | None = None,
-    protocol: str | None = None,
-    beside_protocol: Sequence[str] = (),
-) -> "list[Item]":
-    """`default` is how many of the benchmark's tools to take. A user's own items are all used."""
-    from interp.tasks import load_items
-
-    if tools is None and source.lower() == "simpletoolhallu":
-        tools = default
-    items = load_items(source, tools=tools, split=split, offer=offer, seed=seed)
-    if protocol:
-        from interp.studies.protocol import paper_items
-
-        items = paper_items(items, beside_protocol)
-    dropped = check_choices("condition", without or (), sorted({i.condition for i in items}))
-    return [item for item in items if item.condition not in dropped]
-
-
 @contextmanager
 def reporting_broken_lines() -> Iterator[Callable[[InterpError], None]]:
-    """Each is named as it is met, and the command fails only once the rest has been done."""
+    """Yield a callback that warns of a log's unreadable lines. The command fails at its end."""
     count = 0
 
     def report(error: InterpError) -> None:
@@ -106,7 +77,7 @@ def default_folder(command: str, inputs: Any) -> Path:
 def choose_references(given: list[str] | None, protocol: str | None) -> list[str]:
     from interp.divergence.api import REFERENCES
 
-    # The paper has one reference set, of sums.
+    # The paper has one reference set, which is arithmetic.
     return given or (["arithmetic"] if protocol else list(REFERENCES))
 
 
@@ -118,7 +89,11 @@ def show(result: "Result", *, as_json: bool) -> None:
 
 
 def identify(source: str | Path) -> Any:
-    """A name as it is, or a path with its files' sizes and times: retrained weights are new."""
+    """What stands for a model or a file among a run's inputs.
+
+    A name stands for itself. A path comes with the sizes and times of its files, so that weights
+    which are retrained into the same folder count as a new input.
+    """
     path = Path(source).expanduser()
     if not os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an over-long name)
         return str(source)

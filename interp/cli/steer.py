@@ -1,29 +1,45 @@
-"""`interp steer`"""
+"""`interp steer`: find a steering intervention."""
 
+from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from interp.cli import judges, options
-from interp.cli.runs import choose_items, identify, run_and_publish
+from interp.cli import options
+from interp.cli.expansion import expand_flags
+from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags
+from interp.cli.runs import identify, run_and_publish
 
 if TYPE_CHECKING:
     from interp.reports import Result
 
 Directions = Annotated[
-    Path | None, Option(metavar="RUN", help="Also try the directions of this `interp probe` run.")
+    Path | None,
+    Option(metavar="RUN", help="Also try the directions from this run of `interp probe`."),
 ]
-Gate = Annotated[bool, Option("--gate/--no-gate", help="Let a probe choose the rows to steer.")]
-Where = Annotated[Literal["decision", "everywhere"], Option(help="The tokens that are steered.")]
+Gate = Annotated[
+    bool,
+    Option(
+        "--gate/--no-gate",
+        help="Whether a probe decides which requests are steered. Without this gate, all of them "
+        "are.",
+    ),
+]
+Where = Annotated[
+    Literal["decision", "everywhere"],
+    Option(
+        help="Which tokens to steer: the start of the answer, where the model decides whether to "
+        "call, or every token. With a gate, every token means those from the decision on."
+    ),
+]
 
 
+@expand_flags(omit=["split", "overrides", "backend"])
 def steer(
-    model: options.Source,
-    source: options.Items = "simpletoolhallu",
-    tools: options.Tools = None,
-    offer: options.Offer = None,
-    without: options.Without = None,
+    model: options.Model,
+    *,
+    item_flags: ItemFlags,
     budget: options.Budget = 2.0,
     base: options.Base = None,
     directions: Directions = None,
@@ -32,53 +48,46 @@ def steer(
     formats: options.Formats = "gguf,lora",
     rivals: options.Rivals = True,
     transfer: options.Transfer = None,
-    think: options.Think = None,
-    seed: options.Seed = 0,
-    max_new_tokens: options.TokenLimit = None,
-    system: options.System = None,
-    judge_endpoint: judges.JudgeEndpoint = None,
-    judge_model: judges.JudgeModel = None,
-    judge_key_env: judges.JudgeKey = "OPENAI_API_KEY",
-    judge_function: judges.JudgeFunction = None,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    no_cache: options.NoCache = False,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    reply_flags: ReplyFlags,
+    judge_flags: JudgeFlags,
+    load_flags: LoadFlags,
+    output: OutputFlags,
 ) -> None:
-    """Find and certify a fix for tool hallucination, which exports as ordinary weights."""
-    items = choose_items(source, tools, offer, seed, without=without)
-    judge = judges.choose_judge(judge_endpoint, judge_model, judge_key_env, judge_function)
-    switches: dict[str, Any] = {
+    """Find a steering intervention that reduces tool hallucination.
+
+    The intervention is fitted, tuned and tested on separate splits of the items, with a bound on
+    the correct calls that it stops. `interp export` turns it into ordinary weights.
+    """
+    items, judge = item_flags.load("steer", reply_flags.seed), judge_flags.load()
+    keywords = {
         "budget": budget,
         "gated": gate,
         "where": where,
         "formats": options.listed(formats) or (),
         "rivals": rivals,
-        "think": options.thinking(think),
-        "seed": seed,
-        "max_new_tokens": max_new_tokens,
-        "system": system,
-        "device": device,
-        "dtype": dtype,
+        **asdict(reply_flags),
     }
 
     def work() -> "Result":
         from interp import steering
         from interp.probing.result import load_directions
 
-        files: dict[str, Any] = {
-            "base": base,
-            "directions": directions and load_directions(directions),
-            "transfer": options.by_name(transfer or ()),
-        }
-        return steering.steer(model, items, judge=judge, cache=not no_cache, **files, **switches)
+        return steering.steer(
+            model,
+            items,
+            base=base,
+            directions=load_directions(directions) if directions else None,
+            transfer=options.by_name(transfer or ()),
+            judge=judge,
+            **keywords,
+            **load_flags.keywords(),
+        )
 
     inputs = {
         "files": [name and identify(name) for name in (model, base, directions, *(transfer or ()))],
         "items": [item.to_json() for item in items],
         "judge": judge.name,
-        **switches,
+        **keywords,
+        **load_flags.inputs(),
     }
-    run_and_publish("steer", inputs, work, out=out, overwrite=overwrite, as_json=as_json)
+    run_and_publish("steer", inputs, work, output)

@@ -1,4 +1,4 @@
-"""Printing in which text from models and files stays text."""
+"""Printing to the terminal, so that text from models and files cannot act as control codes."""
 
 import re
 import sys
@@ -13,13 +13,13 @@ _WIDTH_IN_A_PIPE = 160
 
 def printable(text: str) -> str:
     """Spell out escape codes, direction overrides and whatever stdout cannot encode."""
-    text = _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    text = _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
     encoding = sys.stdout.encoding or "utf-8"
     return text.encode(encoding, errors="backslashreplace").decode(encoding)
 
 
 def say(message: str) -> None:
-    """Tell the user something that is not the result."""
+    """Print a message on stderr, which leaves stdout to the result."""
     print(printable(message), file=sys.stderr)
 
 

@@ -1,7 +1,8 @@
-"""`interp train`"""
+"""`interp train`: run a training recipe."""
 
 import sys
 from contextlib import redirect_stdout
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -9,102 +10,158 @@ from typer import Argument, Option
 
 from interp import processes
 from interp.cli import options
-from interp.cli.runs import choose_items, default_folder, identify, show
+from interp.cli.expansion import expand_flags
+from interp.cli.flags import ItemFlags, LoadFlags, OutputFlags
+from interp.cli.runs import default_folder, identify, show
 from interp.cli.terminal import say
 
 Recipe = Annotated[
     Literal["sft", "grpo", "dpo", "relign", "kdpo"],
-    Argument(metavar="RECIPE", help="sft, grpo, or one of the remedies dpo, relign and kdpo."),
+    Argument(
+        metavar="RECIPE",
+        help="The method: sft (supervised training), grpo (reinforcement learning), or one of "
+        "the preference methods dpo, relign and kdpo, which are remedies for tool misuse.",
+    ),
 ]
-Steps = Annotated[int, Option(metavar="N", help="Optimiser steps.")]
-BatchSize = Annotated[int, Option(metavar="N", help="Replies, or pairs, in a step.")]
-MicroBatches = Annotated[int, Option(metavar="N", help="Split a step to save memory.")]
-Rate = Annotated[float | None, Option(metavar="RATE", help="By default set by recipe and LoRA.")]
-Rank = Annotated[int | None, Option(metavar="R", help="Train a LoRA instead of all weights.")]
+Steps = Annotated[int, Option(metavar="N", help="The number of optimiser steps.")]
+BatchSize = Annotated[
+    int, Option(metavar="N", help="The number of replies, or pairs of replies, in a step.")
+]
+MicroBatches = Annotated[int, Option(metavar="N", help="Run each step in N parts, to save memory.")]
+Rate = Annotated[
+    float | None,
+    Option(
+        metavar="RATE",
+        help="The learning rate. The default depends on the recipe and on --lora-rank.",
+    ),
+]
+Rank = Annotated[
+    int | None, Option(metavar="R", help="Train a LoRA of this rank instead of all weights.")
+]
 Think = Annotated[
-    Literal["on", "off"] | None, Option(help="By default sft teaches both, and grpo thinks.")
+    Literal["on", "off"] | None,
+    Option(
+        help="Whether replies begin with reasoning. By default sft teaches both forms, grpo "
+        "reasons, and the other recipes do as the model does."
+    ),
 ]
-SaveEvery = Annotated[int, Option(metavar="N", help="Steps between checkpoints.")]
-Traces = Annotated[Path | None, Option(metavar="LOG", help="sft: imitate a teacher's replies.")]
-Distractors = Annotated[int, Option(metavar="N", help="sft: more pairings for each distractor.")]
-Indecisive = Annotated[bool, Option("--indecisive", help="sft: teach Relign's three actions.")]
-GroupSize = Annotated[int | None, Option(metavar="N", help="Samples of each task.")]
-Temperature = Annotated[float | None, Option(metavar="T", help="For those samples.")]
-TokenLimit = Annotated[int, Option(metavar="N", help="The limit of each sampled reply.")]
-Turns = Annotated[int, Option(metavar="N", help="The most replies, where tools run.")]
-Penalty = Annotated[float, Option(metavar="COST", help="grpo: taken from the reward for a call.")]
-Beta = Annotated[float | None, Option(metavar="B", help="DPO's pull towards the first weights.")]
-Nll = Annotated[float, Option(metavar="W", help="DPO: also imitate the better reply, this much.")]
-SftSteps = Annotated[int | None, Option(metavar="N", help="relign: its SFT; by default --steps.")]
-SftRate = Annotated[float | None, Option(metavar="RATE", help="relign: the rate of its SFT.")]
+SaveEvery = Annotated[int, Option(metavar="N", help="Save a checkpoint every N steps.")]
+Traces = Annotated[
+    Path | None,
+    Option(metavar="LOG", help="For sft, imitate a teacher model's replies from this log."),
+]
+Distractors = Annotated[
+    int,
+    Option(
+        metavar="N",
+        help="For sft, pair each distractor request with N more irrelevant tools in each epoch.",
+    ),
+]
+Indecisive = Annotated[
+    bool,
+    Option(
+        "--indecisive",
+        help="For sft, teach calls to ChangeTools, TalkToUser and GiveUp in place of declining "
+        "or asking in prose.",
+    ),
+]
+GroupSize = Annotated[
+    int | None,
+    Option(
+        metavar="N", help="The number of samples for each task. The default is 8, or 10 for relign."
+    ),
+]
+Temperature = Annotated[
+    float | None,
+    Option(
+        metavar="T",
+        help="The temperature of those samples. The default is 1, or 0.7 for relign and kdpo.",
+    ),
+]
+TokenLimit = Annotated[int, Option(metavar="N", help="The most tokens in a sampled reply.")]
+Turns = Annotated[int, Option(metavar="N", help="The most replies in a sampled episode.")]
+Penalty = Annotated[
+    float, Option(metavar="COST", help="For grpo, the amount that each call takes from the reward.")
+]
+Beta = Annotated[
+    float | None,
+    Option(
+        metavar="B",
+        help="How closely the preference methods keep to the starting model. The default is 0.1, "
+        "or 0.05 for kdpo.",
+    ),
+]
+Nll = Annotated[
+    float,
+    Option(
+        metavar="W",
+        help="For the preference methods, the weight of an added loss that imitates the better "
+        "reply of each pair.",
+    ),
+]
+SftSteps = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="For relign, the number of steps in its supervised first stage. The default is "
+        "--steps.",
+    ),
+]
+SftRate = Annotated[
+    float | None, Option(metavar="RATE", help="For relign, the learning rate of that stage.")
+]
 
 
+@dataclass(frozen=True)
+class _TrainFlags:
+    """Each field is a keyword of `train`, and its name helps to name the run folder."""
+
+    steps: Steps = 200
+    batch_size: BatchSize = 32
+    micro_batches: MicroBatches = 1
+    learning_rate: Rate = None
+    lora_rank: Rank = None
+    save_every: SaveEvery = 50
+    traces: Traces = None
+    extra_distractors: Distractors = 0
+    indecisive: Indecisive = False
+    group_size: GroupSize = None
+    temperature: Temperature = None
+    max_new_tokens: TokenLimit = 256
+    turns: Turns = 6
+    call_penalty: Penalty = 0.0
+    beta: Beta = None
+    nll_weight: Nll = 0.0
+    sft_steps: SftSteps = None
+    sft_learning_rate: SftRate = None
+    seed: options.Seed = 0
+
+
+@expand_flags(omit=["split", "backend", "no_cache"], redefine={"think": Think})
 def train(
     recipe: Recipe,
-    model: options.Source,
-    source: options.Items = "simpletoolhallu",
-    tools: options.Tools = None,
-    offer: options.Offer = None,
-    without: options.Without = None,
-    steps: Steps = 200,
-    batch_size: BatchSize = 32,
-    micro_batches: MicroBatches = 1,
-    learning_rate: Rate = None,
-    lora_rank: Rank = None,
-    think: Think = None,
-    save_every: SaveEvery = 50,
-    traces: Traces = None,
-    extra_distractors: Distractors = 0,
-    indecisive: Indecisive = False,
-    group_size: GroupSize = None,
-    temperature: Temperature = None,
-    max_new_tokens: TokenLimit = 256,
-    turns: Turns = 6,
-    call_penalty: Penalty = 0.0,
-    beta: Beta = None,
-    nll_weight: Nll = 0.0,
-    sft_steps: SftSteps = None,
-    sft_learning_rate: SftRate = None,
-    seed: options.Seed = 0,
-    device: options.Device = None,
-    dtype: options.Dtype = None,
-    out: options.Out = None,
-    overwrite: options.Overwrite = False,
-    as_json: options.Json = False,
+    model: options.Model,
+    *,
+    item_flags: ItemFlags,
+    train_flags: _TrainFlags,
+    load_flags: LoadFlags,
+    output: OutputFlags,
 ) -> None:
-    """Train a model on the train split. The same command resumes a killed run."""
+    """Train a model on the train split of the items.
+
+    If a run is killed, the same command resumes it from its last checkpoint.
+    """
     from interp import training
 
     # The same --tools and --seed then give the train tools that `interp steer` fits on.
-    items = choose_items(source, tools, offer, seed, without=without)
-    settings = {
-        "steps": steps,
-        "batch_size": batch_size,
-        "micro_batches": micro_batches,
-        "learning_rate": learning_rate,
-        "lora_rank": lora_rank,
-        "think": options.thinking(think),
-        "save_every": save_every,
-        "seed": seed,
-        "traces": traces,
-        "extra_distractors": extra_distractors,
-        "group_size": group_size,
-        "temperature": temperature,
-        "max_new_tokens": max_new_tokens,
-        "turns": turns,
-        "indecisive": indecisive,
-        "call_penalty": call_penalty,
-        "beta": beta,
-        "nll_weight": nll_weight,
-        "sft_steps": sft_steps,
-        "sft_learning_rate": sft_learning_rate,
-        "device": device,
-        "dtype": dtype,
-    }
-    inputs = [identify(model), [item.to_json() for item in items], settings]
-    folder = out or default_folder(recipe, inputs)
+    items = item_flags.load("train", train_flags.seed)
+    keywords = {**asdict(train_flags), **load_flags.inputs()}
+    inputs = [identify(model), [item.to_json() for item in items], keywords]
+    folder = output.out or default_folder(recipe, inputs)
     with redirect_stdout(sys.stderr):
-        result = training.train(recipe, model, items, out=folder, overwrite=overwrite, **settings)  # type: ignore[arg-type]
+        result = training.train(
+            recipe, model, items, out=folder, overwrite=output.overwrite, **keywords
+        )
     if processes.is_main():
-        show(result, as_json=as_json)
+        show(result, as_json=output.as_json)
         say(f"Report: {folder / 'report.html'}")

@@ -8,6 +8,8 @@ import pytest
 
 from interp.cli import main, options
 from interp.cli.app import app
+from interp.cli.expansion import expand_flags
+from interp.cli.flags import DEFAULT_TOOLS, LoadFlags, OutputFlags
 from interp.cli.runs import identify, run_and_publish
 from interp.errors import InterpError, InterpWarning
 from tests.reports.example import Example
@@ -19,21 +21,22 @@ def run(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
     def run(work, *flags):
-        def demo(
-            seed: options.Seed = 0,
-            think: options.Think = None,
-            out: options.Out = None,
-            overwrite: options.Overwrite = False,
-            as_json: options.Json = False,
-        ):
-            inputs = {"seed": seed, "think": options.thinking(think)}
-            run_and_publish("demo", inputs, work, out=out, overwrite=overwrite, as_json=as_json)
+        @expand_flags(omit=["backend"])
+        def demo(*, seed: options.Seed = 0, load_flags: LoadFlags, output: OutputFlags):
+            run_and_publish("demo", {"seed": seed, **load_flags.inputs()}, work, output)
 
         monkeypatch.setattr(app, "registered_commands", [])
         app.command()(demo)
         return main(["demo", *flags])
 
     return run
+
+
+@pytest.mark.parametrize(("command", "default"), DEFAULT_TOOLS.items())
+def test_help_states_how_many_tools_a_command_takes(command, default, capsys):
+    assert main([command, "--help"]) == 0
+    stated = f"By default, {default} tools" if default else "seed. By default all are used."
+    assert stated in " ".join(capsys.readouterr().out.split())
 
 
 def test_help_imports_nothing_heavy():
@@ -84,6 +87,12 @@ def test_each_set_of_inputs_has_its_own_folder(run):
     assert [run(Example, "--think", choice) for choice in ("on", "on", "off")] == [0, 0, 0]
     assert len(list(Path("runs").glob("demo-*/report.html"))) == 2
     assert run(Example, "--think", "maybe") == 2
+
+
+def test_a_command_has_the_flags_of_its_groups_but_for_those_it_omits(run, capsys):
+    assert run(Example, "--device", "cpu") == 0
+    assert run(pytest.fail, "--backend", "native") == 2
+    assert "No such option" in capsys.readouterr().err
 
 
 def test_a_taken_folder_is_refused_before_the_work(run):

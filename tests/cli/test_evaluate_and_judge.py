@@ -77,8 +77,8 @@ def test_a_log_gets_a_summary_and_a_run_folder(capsys):
     assert main(["judge", write_log([DECLINE] * 150 + [INVENTED] * 50)]) == 0
     assert "50 of 200 replies (25.0%) have a fault" in capsys.readouterr().out
     (folder,) = Path("runs").iterdir()
-    found = load_result(folder)
-    assert (found.judge, found.actions["decline"], len(found.examples)) == (
+    judgement = load_result(folder)
+    assert (judgement.judge, judgement.actions["decline"], len(judgement.examples)) == (
         "scripted judge",
         150,
         40,
