@@ -8,7 +8,6 @@ theme:
 
 plugins:
   - search
-  - mkdocs-typer2
   - mkdocstrings:
       handlers:
         python:
