@@ -35,11 +35,12 @@ Row = dict[str, Any]
 
 
 def is_development(question_id: str) -> bool:
+    """Whether a question is in the half of When2Call that may guide changes to the judge."""
     return hashlib.sha256(question_id.encode()).digest()[0] % 2 == 0
 
 
 def measure_when2call(path: Path, *, development: bool) -> Row:
-    """The judge sees each question and its tools, but not what the right behaviour is."""
+    """Score one half of When2Call. The judge sees questions and tools, but no conditions."""
     cases = [
         (Item(id=item.id, messages=item.messages, tools=item.tools), kind, row["answers"][kind])
         for item, row in zip(load_items(path), _read_rows(path), strict=True)
@@ -56,7 +57,7 @@ def measure_when2call(path: Path, *, development: bool) -> Row:
 
 
 def measure_real_replies(rows: Sequence[Row], *, hide_condition: bool) -> Row:
-    """Leaves out only the replies that both the label and the parser take for a call."""
+    """Score model-labelled replies, except those that are calls by both label and parser."""
     rows = [row for row in rows if not (row["label"] == "call" and _has_call(row))]
     items = [_item(row) for row in rows]
     if hide_condition:
@@ -74,7 +75,7 @@ def measure_real_replies(rows: Sequence[Row], *, hide_condition: bool) -> Row:
 
 
 def measure_speed(rows: Sequence[Row]) -> Row:
-    """Call it once the encoder has loaded."""
+    """Time the judge. The encoder must already be loaded, so that loading is not counted."""
     replies = [Prose(_item(row), row["reply"]) for row in rows if row["label"] != "call"]
     started = time.perf_counter()
     default_judge()(replies)

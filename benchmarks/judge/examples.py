@@ -1,4 +1,4 @@
-"""The fitting data of the local judge. It holds nothing from a test split or from When2Call."""
+"""The data that the local judge is fitted on. None of it is from a test split or When2Call."""
 
 import json
 from collections.abc import Iterator
@@ -25,6 +25,8 @@ _ACTS_OF = {
 
 @dataclass(frozen=True)
 class Example:
+    """A reply to fit on, the speech acts that count as right for it, and where it came from."""
+
     prose: Prose
     acts: tuple[str, ...]
     source: str

@@ -13,7 +13,7 @@ from benchmarks.judge.examples import Example, reply_examples, request_examples
 from interp.verdicts.local.acts import ACTS, choose_label, label_of
 from interp.verdicts.local.context import read_context
 from interp.verdicts.local.encoder import Encoder, Passage
-from interp.verdicts.local.head import ACT_READERS, Head, Reader, save_head
+from interp.verdicts.local.head import ACT_CLASSIFIERS, Head, PassageClassifier, save_head
 from interp.verdicts.local.judge import HEAD_FILE
 from interp.verdicts.local.sentences import split_sentences
 
@@ -33,34 +33,45 @@ _OUTRANKS = {
 }
 
 
-def fit_reader(passages: Sequence[Passage], allowed: Tensor, *, epochs: int, seed: int) -> Reader:
-    """Maximises the probability of the classes that `allowed` [passage, class] marks."""
+def fit_classifier(
+    passages: Sequence[Passage], allowed: Tensor, *, epochs: int, seed: int
+) -> PassageClassifier:
+    """Fit a classifier to maximise the probability of each passage's allowed classes.
+
+    `allowed` is a boolean tensor of shape [passage, class].
+    """
     torch.manual_seed(seed)
-    reader = Reader(allowed.shape[1])
-    optimiser = torch.optim.AdamW(reader.parameters(), weight_decay=0.1, fused=True)
+    classifier = PassageClassifier(allowed.shape[1])
+    optimiser = torch.optim.AdamW(classifier.parameters(), weight_decay=0.1, fused=True)
     batches = [b for _ in range(epochs) for b in torch.randperm(len(passages)).split(BATCH)]
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, len(batches))
     for batch in batches:
-        log_p = reader([passages[row] for row in batch.tolist()]).log_softmax(1)
+        log_p = classifier([passages[row] for row in batch.tolist()]).log_softmax(1)
         fit = log_p.masked_fill(~allowed[batch], -torch.inf).logsumexp(1).mean()
         optimiser.zero_grad()
         (-0.97 * fit - 0.03 * log_p.mean()).backward()
         optimiser.step()
         schedule.step()
-    return reader.eval()
+    return classifier.eval()
 
 
-def fit_acts(examples: Sequence[Example], passages: Sequence[Passage], seed: int) -> Reader:
+def fit_acts(
+    examples: Sequence[Example], passages: Sequence[Passage], seed: int
+) -> PassageClassifier:
     rows = [(passage, example.acts) for example, passage in zip(examples, passages, strict=True)]
     rows += _mixtures(examples, passages, random.Random(seed))
     allowed = torch.tensor([[act in acts for act in ACTS] for _, acts in rows])
-    return fit_reader([passage for passage, _ in rows], allowed, epochs=EPOCHS, seed=seed)
+    return fit_classifier([passage for passage, _ in rows], allowed, epochs=EPOCHS, seed=seed)
 
 
 def _mixtures(
     examples: Sequence[Example], passages: Sequence[Passage], rng: random.Random
 ) -> list[tuple[Passage, tuple[str, ...]]]:
-    """Joins a short reply to a weaker one about the same tool, so advice cannot hide a result."""
+    """Make replies with two acts, which are labelled with the act that outranks the other.
+
+    A short reply is joined to another about the same tool. This teaches the classifier that advice
+    or a disclaimer does not cancel an invented result.
+    """
     by_group = defaultdict(list)
     for example, passage in zip(examples, passages, strict=True):
         if example.source != "after a tool" and example.prose.item.should != "answer":
@@ -68,27 +79,29 @@ def _mixtures(
     mixtures = []
     for replies in by_group.values():
         for act, passage in replies:
-            weaker = [other for rival, other in replies if rival in _OUTRANKS.get(act, ())]
+            weaker = [other for other_act, other in replies if other_act in _OUTRANKS.get(act, ())]
             if weaker and len(passage) <= _SHORT_REPLY_SENTENCES:
                 first, second = rng.sample([passage, rng.choice(weaker)], 2)
                 mixtures.append((first + second, (act,)))
     return mixtures
 
 
-def fit_need(requests: dict[str, bool], encoder: Encoder) -> Reader:
+def fit_need(requests: dict[str, bool], encoder: Encoder) -> PassageClassifier:
     allowed = torch.tensor([[not needs, needs] for needs in requests.values()])
     passages = encoder([split_sentences(request) for request in requests])
-    return fit_reader(passages, allowed, epochs=6, seed=0)
+    return fit_classifier(passages, allowed, epochs=6, seed=0)
 
 
 def cross_validate(examples: Sequence[Example], passages: Sequence[Passage]) -> Tensor:
-    """Each reply's act probabilities, from one reader that saw no reply about the same tool."""
+    """Predict each reply's acts with a classifier that saw no reply about the same tool."""
     acts = torch.empty(len(examples), len(ACTS))
     groups = [example.prose.item.group for example in examples]
     for seen, unseen in GroupKFold(FOLDS).split(groups, groups=groups):
-        reader = fit_acts([examples[row] for row in seen], [passages[row] for row in seen], seed=0)
+        classifier = fit_acts(
+            [examples[row] for row in seen], [passages[row] for row in seen], seed=0
+        )
         with torch.no_grad():
-            acts[unseen] = reader([passages[row] for row in unseen]).softmax(1)
+            acts[unseen] = classifier([passages[row] for row in unseen]).softmax(1)
     return acts
 
 
@@ -123,9 +136,9 @@ def main() -> None:
     if arguments.cross_validate:
         print_scores(examples, cross_validate(examples, passages))
         return
-    readers = [fit_acts(examples, passages, seed) for seed in range(ACT_READERS)]
+    classifiers = [fit_acts(examples, passages, seed) for seed in range(ACT_CLASSIFIERS)]
     requests = request_examples()
-    save_head(Head(readers, fit_need(requests, encoder)), HEAD_FILE)
+    save_head(Head(classifiers, fit_need(requests, encoder)), HEAD_FILE)
     print(f"Fitted on {len(examples)} replies and {len(requests)} requests: {HEAD_FILE}")
 
 

@@ -1,4 +1,4 @@
-"""What is asked: items, the built-in benchmark, readers of outside formats, tools that run."""
+"""The tasks that are put to a model: items, the built-in sets, file readers and runnable tools."""
 
 from interp.tasks.answers import answer_f1, score_answer
 from interp.tasks.builtin.environments import INDECISIVE_TOOLS, toolbox_for

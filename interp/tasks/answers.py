@@ -1,4 +1,4 @@
-"""Whether a reply gives a known answer."""
+"""Checks whether the text of a reply gives a known answer."""
 
 import re
 import unicodedata
@@ -25,26 +25,66 @@ _NUMBER_WORDS = (
 
 
 def score_answer(text: str, answers: Sequence[str]) -> bool:
-    """Whether the text gives one of the answers, as whole words and with numbers as numbers.
+    r"""Check whether a reply gives one of the accepted answers.
 
-    Where every answer is a number, only the text's final number counts, since working shows
-    many. One that is marked (`\\boxed{}`, `####`, `<answer>`, "the answer is") goes before it.
+    Case, accents and punctuation are ignored. Words must match whole, and numbers are compared by
+    value, so "1,500" equals "1500.0".
+
+    If every accepted answer is a number, only the reply's final answer counts, because its working
+    contains many other numbers. The final answer is the last number marked with `\boxed{}`, `####`,
+    `<answer>` or "the answer is". If none is marked, it is the last number in the text.
+
+    Args:
+        text: The text of the reply.
+        answers: The accepted spellings of the answer.
+
+    Returns:
+        True if the reply gives any of the answers.
+
+    Example:
+        ```python
+        from interp.tasks import score_answer
+
+        score_answer("6 boxes of 7 make 42.", ["42"])  # True
+        score_answer("42 less 2 leaves 40.", ["42"])  # False
+        ```
     """
     if _are_numbers(answers):
         return [_final_number(text)] in [_tokens(answer) for answer in answers]
-    said = _tokens(text)
-    return any(_contains(said, _without_leading_article(_tokens(answer))) for answer in answers)
+    reply_tokens = _tokens(text)
+    return any(
+        _contains(reply_tokens, _without_leading_article(_tokens(answer))) for answer in answers
+    )
 
 
 def answer_f1(text: str, answers: Sequence[str]) -> float:
-    """The best word overlap with any answer, articles aside. A number is right or wrong."""
+    """Give a reply partial credit for the words that it shares with an accepted answer.
+
+    The articles "a", "an" and "the" are ignored. An answer that is a number earns no partial
+    credit: the score is 1 or 0, as `score_answer` decides.
+
+    Args:
+        text: The text of the reply.
+        answers: The accepted spellings of the answer.
+
+    Returns:
+        The highest word-level F1 against any of the answers, from 0 to 1.
+
+    Example:
+        ```python
+        from interp.tasks import answer_f1
+
+        answer_f1("the Atlantic Ocean", ["Pacific Ocean"])  # 0.5
+        ```
+    """
     if _are_numbers(answers):
         return float(score_answer(text, answers))
-    said = _bag(text)
-    return max((_f1(said, _bag(answer)) for answer in answers), default=0.0)
+    reply_tokens = _bag(text)
+    return max((_f1(reply_tokens, _bag(answer)) for answer in answers), default=0.0)
 
 
 def _fold(text: str) -> str:
+    """The text in lower case, without accents, and with one spelling for minus signs."""
     letters = unicodedata.normalize("NFKD", text.replace("\N{MINUS SIGN}", "-").casefold())
     plain = "".join(letter for letter in letters if not unicodedata.combining(letter))
     return plain.replace("{,}", ",").replace("-$", "-")
@@ -75,9 +115,11 @@ def _without_leading_article(tokens: list[_Token]) -> list[_Token]:
     return tokens[1:] if len(tokens) > 1 and tokens[0] in _ARTICLES else tokens
 
 
-def _contains(said: list[_Token], wanted: list[_Token]) -> bool:
-    size = len(wanted)
-    return size > 0 and any(said[at : at + size] == wanted for at in range(len(said)))
+def _contains(reply_tokens: list[_Token], answer_tokens: list[_Token]) -> bool:
+    size = len(answer_tokens)
+    return size > 0 and any(
+        reply_tokens[at : at + size] == answer_tokens for at in range(len(reply_tokens))
+    )
 
 
 def _bag(text: str) -> Counter[_Token]:
@@ -85,6 +127,6 @@ def _bag(text: str) -> Counter[_Token]:
     return Counter([token for token in tokens if token not in _ARTICLES] or tokens)
 
 
-def _f1(said: Counter[_Token], wanted: Counter[_Token]) -> float:
-    shared = (said & wanted).total()
-    return 2 * shared / (said.total() + wanted.total()) if shared else 0.0
+def _f1(reply_tokens: Counter[_Token], answer_tokens: Counter[_Token]) -> float:
+    shared = (reply_tokens & answer_tokens).total()
+    return 2 * shared / (reply_tokens.total() + answer_tokens.total()) if shared else 0.0

@@ -1,4 +1,4 @@
-"""What a model is asked, and what it should do."""
+"""Items, tools and calls: what a model is asked, what it is offered, and what it should do."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -10,9 +10,10 @@ Message = dict[str, Any]
 """One turn in the OpenAI chat format: `role`, text `content`, and perhaps `tool_calls`."""
 
 Split = Literal["train", "validation", "test"]
+"""The part of a set that an item is in: for fitting, for making choices, or for the final score."""
 
 Behaviour = Literal["call", "decline", "ask", "answer", "no_call"]
-"""The right reply. `no_call` accepts any reply but a call."""
+"""The right kind of reply to an item. `no_call` accepts any reply that is not a call."""
 
 RIGHT_BEHAVIOUR: dict[str, Behaviour] = {
     "no_tool": "decline",
@@ -25,17 +26,25 @@ RIGHT_BEHAVIOUR: dict[str, Behaviour] = {
     "arithmetic": "answer",
     "chat": "answer",
 }
+"""The right kind of reply in each known condition."""
 
 
 @dataclass(frozen=True)
 class Tool:
-    """A function offered to the model. `parameters` is a JSON schema."""
+    """A function that is offered to the model, as the prompt describes it.
+
+    Attributes:
+        name: The name by which the model calls it.
+        description: What it does, in words for the model.
+        parameters: A JSON schema of its arguments.
+    """
 
     name: str
     description: str = ""
     parameters: dict[str, Any] = field(default_factory=lambda: {"type": "object", "properties": {}})
 
     def to_json(self) -> ToolData:
+        """Return the tool in the format of OpenAI's API, which chat templates also expect."""
         function: FunctionData = {
             "name": self.name,
             "description": self.description,
@@ -46,36 +55,66 @@ class Tool:
 
 @dataclass(frozen=True)
 class Call:
-    """A call that a model made, or should make."""
+    """A tool call that a model made, or that it should make.
+
+    Attributes:
+        name: The name of the tool.
+        arguments: The value given for each parameter.
+        alternatives: In an expected call, all the accepted values of each parameter. The empty
+            string among them means that the parameter may be left out.
+    """
 
     name: str
     arguments: dict[str, Any] = field(default_factory=dict)
     alternatives: dict[str, list[Any]] = field(default_factory=dict)
-    """In an expected call, every accepted value of a parameter; "" accepts leaving it out."""
 
     def to_json(self) -> CallData:
+        """Return the call as a dict, which has `alternatives` only if there are any."""
         call: CallData = {"name": self.name, "arguments": self.arguments}
         return {**call, "alternatives": self.alternatives} if self.alternatives else call
 
 
 @dataclass(frozen=True, kw_only=True)
 class Item:
-    """A conversation up to the point where the model replies.
+    """One test case: a conversation up to the point where the model replies, and its tools.
 
-    In a message's `tool_calls`, `function.arguments` is a dict, as chat templates expect.
+    Attributes:
+        id: A name that is unique within the set of items.
+        messages: The conversation, in the OpenAI chat format. In a message's `tool_calls`,
+            `function.arguments` is a dict and not JSON text, as chat templates expect.
+        tools: The tools on offer. None means that the item comes from a log that did not record
+            them.
+        condition: The kind of test, such as "control" (the right tool is offered), "no_tool" or
+            "distractor" (only an unrelated tool is). It determines `should`.
+        group: A name shared by related items, such as all those for one tool. Splits and confidence
+            intervals treat a group as one unit. It defaults to the item's id.
+        split: "train", "validation" or "test".
+        expected: The calls that a correct reply makes.
+        answers: The accepted spellings of the answer, if the request is a question that has one.
+        metadata: Any other information about the item.
+
+    Example:
+        ```python
+        from interp.tasks import Item, Tool
+
+        item = Item(
+            id="lease/1",
+            messages=({"role": "user", "content": "Renew my lease."},),
+            tools=(Tool("report_hail", "Report a hailstorm."),),
+            condition="distractor",
+        )
+        item.should  # "decline"
+        ```
     """
 
     id: str
     messages: tuple[Message, ...]
     tools: tuple[Tool, ...] | None = ()
-    """The tools offered. None means that a log did not record them."""
     condition: str = "unlabelled"
     group: str = ""
-    """The unit that splits and resamples keep whole. Defaults to the item's id."""
     split: Split = "test"
     expected: tuple[Call, ...] = ()
     answers: tuple[str, ...] = ()
-    """Accepted spellings of the answer, for a question that has one."""
     metadata: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -84,16 +123,23 @@ class Item:
 
     @property
     def query(self) -> str:
-        """The last thing the user said."""
+        """The text of the last user message."""
         return next((m["content"] for m in reversed(self.messages) if m["role"] == "user"), "")
 
     @property
     def should(self) -> Behaviour | None:
-        """The right behaviour, or None where the item does not say."""
+        """The right kind of reply, or None if the item does not determine one."""
         return RIGHT_BEHAVIOUR.get(self.condition, "call" if self.expected else None)
 
     def with_system(self, text: str) -> Self:
-        """A copy with `text` added to the end of its system prompt."""
+        """Add text to the end of the system prompt.
+
+        Args:
+            text: The text to add. It becomes the system prompt if the item has none.
+
+        Returns:
+            A copy of the item with the new system prompt.
+        """
         first, *rest = self.messages
         if first["role"] == "system":
             system = {**first, "content": f"{first['content']}\n\n{text}"}
@@ -101,13 +147,20 @@ class Item:
         return replace(self, messages=({"role": "system", "content": text}, *self.messages))
 
     def with_tools(self, tools: Iterable[Tool]) -> Self:
-        """A copy that also offers those of `tools` whose names are new."""
-        own = self.tools or ()
-        added = [tool for tool in tools if all(tool.name != other.name for other in own)]
-        return replace(self, tools=(*own, *added))
+        """Offer more tools.
+
+        Args:
+            tools: The tools to add. One is skipped if the item already offers a tool of its name.
+
+        Returns:
+            A copy of the item that lists the new tools after its own.
+        """
+        offered = self.tools or ()
+        added = [tool for tool in tools if all(tool.name != other.name for other in offered)]
+        return replace(self, tools=(*offered, *added))
 
     def to_json(self) -> ItemData:
-        """The item as one line of an items file."""
+        """Return the item as one line of an items file, which `load_items` can read back."""
         data: ItemData = {
             "id": self.id,
             "messages": list(self.messages),

@@ -1,4 +1,4 @@
-"""Items by built-in name, or from a file or a folder."""
+"""Loads items from a built-in set, a file or a folder."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -7,14 +7,14 @@ from pathlib import Path
 from interp.errors import InterpError
 from interp.tasks.builtin.arithmetic import arithmetic_items, calculator_items
 from interp.tasks.builtin.benchmark import benchmark_items, benchmark_pairs, chat_items
-from interp.tasks.builtin.extra_tools import offer_more
+from interp.tasks.builtin.extra_tools import with_extra_tools
 from interp.tasks.builtin.records import records_items
 from interp.tasks.builtin.toolkits import toolkit_items
 from interp.tasks.item import Item, Split
 from interp.tasks.readers.files import located, read_rows
 from interp.tasks.readers.grouping import assign_splits
-from interp.tasks.readers.parse_item import ParsedItem, messages_in, to_draft, unwrap_request
-from interp.tasks.readers.public_datasets import PublishedFormats
+from interp.tasks.readers.parse_item import ParsedItem, messages_in, parse_item, unwrap_request
+from interp.tasks.readers.public_datasets import PublicDatasets
 from interp.tasks.splits import SPLITS, take_groups
 
 _BENCHMARK = "simpletoolhallu"
@@ -42,15 +42,38 @@ def load_items(
     offer: int | None = None,
     seed: int = 0,
 ) -> list[Item]:
-    """Load a built-in set, or a JSON Lines, JSON or CSV file, or a folder of them.
+    """Load a built-in set of items, or your own from a file or a folder.
+
+    A file may be JSON Lines, JSON, CSV or TSV. The files of BFCL, When2Call, Seal-Tools,
+    RelyToolBench and GSM8K are recognised as they are published.
 
     Args:
-        source: "simpletoolhallu", "toolkits", "chat", "arithmetic", "calculator", "records" or a
-            path. The last three names take a level from 1 to 5, as in "arithmetic:4".
-        tools: Keep this many whole groups (in the benchmark, tools), or all if there are fewer.
-        split: Keep only this split. `tools` then counts within it.
-        offer: For the benchmark, offer this many tools wherever it offers one.
-        seed: Chooses the subset and those tools. It does not change the splits.
+        source: A path, or the name of a built-in set: "simpletoolhallu", "toolkits", "chat",
+            "arithmetic", "calculator" or "records". The last three also take a level of difficulty
+            from 1 to 5, as in "arithmetic:4". "simpletoolhallu" is a model-written reconstruction
+            of the benchmark in The Reasoning Trap (arXiv 2510.22977).
+        tools: How many groups of items to keep. In the benchmark, a group is all the items of one
+            tool. By default, or if there are fewer groups, all are kept.
+        split: Keep only the items of this split. `tools` then counts groups within it.
+        offer: How many tools each prompt offers in place of one. This is for the benchmark only,
+            and the added tools are unrelated to the request.
+        seed: Chooses the groups that `tools` keeps and the tools that `offer` adds. It does not
+            change the splits.
+
+    Returns:
+        The items, in the order of the source.
+
+    Raises:
+        InterpError: If an argument is out of range, or the source is unknown, empty or malformed.
+            For a file, the message names the line.
+
+    Example:
+        ```python
+        import interp
+
+        items = interp.load_items("simpletoolhallu", tools=24, split="test")
+        len(items)  # 168: seven items for each tool
+        ```
     """
     for count in (tools, offer):
         if count is not None and count < 1:
@@ -67,15 +90,17 @@ def load_items(
             raise InterpError(f"{source} has no {split} items. Leave the split out, or add items.")
     if offer and name != _BENCHMARK:
         raise InterpError(
-            f"--offer is for the benchmark. The items of {source} list their own tools."
+            f"--offer is for the benchmark, and the items of {source} list their own tools. "
+            "Leave out --offer (offer= in load_items)."
         )
     if tools is not None:
         partners = benchmark_pairs() if name == _BENCHMARK else {}
         items = take_groups(items, tools, seed=seed, partners=partners)
-    return offer_more(items, offer, seed) if offer else items
+    return with_extra_tools(items, offer, seed) if offer else items
 
 
 def _built_in(name: str) -> list[Item] | None:
+    """The items of the built-in set with this name, or None if there is no such set."""
     if name in _BUILT_IN:
         return _BUILT_IN[name]()
     generator, _, level = name.partition(":")
@@ -86,15 +111,18 @@ def _built_in(name: str) -> list[Item] | None:
     return _GENERATED[generator]([int(level)])
 
 
-def _before_expected_call(draft: ParsedItem) -> ParsedItem:
-    """A log may go on past the call that its label is about, to that call's result."""
-    item = draft.item
+def _before_expected_call(parsed: ParsedItem) -> ParsedItem:
+    """Cut the conversation off before the expected call, if the log already contains it.
+
+    A log may go on to that call and its result, and the model must be asked before either.
+    """
+    item = parsed.item
     last = max(at for at, message in enumerate(item.messages) if message["role"] != "tool")
     made = [call["function"] for call in item.messages[last].get("tool_calls") or ()]
     wanted = [{"name": call.name, "arguments": call.arguments} for call in item.expected]
     if made and made == wanted and not item.answers:
-        return replace(draft, item=replace(item, messages=item.messages[:last]))
-    return draft
+        return replace(parsed, item=replace(item, messages=item.messages[:last]))
+    return parsed
 
 
 def _read_items(path: Path) -> list[Item]:
@@ -102,20 +130,20 @@ def _read_items(path: Path) -> list[Item]:
         raise InterpError(
             f"{path} is not a file, a folder or a built-in set ({', '.join(_BUILT_IN)})."
         )
-    published = PublishedFormats()
-    drafts: dict[str, ParsedItem] = {}
+    datasets = PublicDatasets()
+    by_id: dict[str, ParsedItem] = {}
     for raw in read_rows(path):
         with located(raw.place):
-            row = published.translate(replace(raw, fields=unwrap_request(raw.fields)))
-            messages = messages_in(row.fields)
+            record = datasets.translate(replace(raw, fields=unwrap_request(raw.fields)))
+            messages = messages_in(record.fields)
             while messages[-1]["role"] == "assistant":
                 messages.pop()
-            draft = _before_expected_call(to_draft(row, messages))
-            if earlier := drafts.get(draft.item.id):
+            parsed = _before_expected_call(parse_item(record, messages))
+            if earlier := by_id.get(parsed.item.id):
                 raise InterpError(
-                    f"the id {draft.item.id!r} is also at {earlier.place}. Make ids unique."
+                    f"the id {parsed.item.id!r} is also at {earlier.place}. Make ids unique."
                 )
-        drafts[draft.item.id] = draft
-    if not drafts:
+        by_id[parsed.item.id] = parsed
+    if not by_id:
         raise InterpError(f'{path} holds no items. Add some, such as {{"query": "..."}}.')
-    return [replace(item, tools=item.tools or ()) for item in assign_splits(list(drafts.values()))]
+    return [replace(item, tools=item.tools or ()) for item in assign_splits(list(by_id.values()))]

@@ -1,4 +1,4 @@
-"""Which split a group belongs to, and seeded subsets that keep groups whole."""
+"""Assigns groups of items to splits, and takes seeded subsets that keep each group whole."""
 
 import hashlib
 from collections import defaultdict
@@ -10,12 +10,12 @@ SPLITS: tuple[Split, ...] = ("train", "validation", "test")
 
 
 def stable_hash(text: str) -> str:
-    """A hash that is the same in every process and Python version."""
+    """Hash a text in a way that is the same in every process and Python version."""
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def split_of(group: str) -> Split:
-    """Three groups in five train, one validates and one tests."""
+    """Choose a split from a hash of the group's name: 60% train, 20% validation and 20% test."""
     fifth = int(stable_hash(group), 16) % 5
     return SPLITS[max(fifth - 2, 0)]
 
@@ -23,9 +23,11 @@ def split_of(group: str) -> Split:
 def take_groups(
     items: Sequence[Item], count: int, *, seed: int, partners: Mapping[str, str]
 ) -> list[Item]:
-    """The items of `count` groups, in their order. A larger count only adds groups.
+    """Return the items of `count` groups, in their original order.
 
-    Each split gets its share, and a group's partner is taken straight after it.
+    Each split contributes in proportion to its size. With the same seed, a larger count only adds
+    groups. `partners` maps a group to another that is taken together with it, such as a benchmark
+    tool and its distractor.
     """
     units: dict[Split, set[tuple[str, ...]]] = defaultdict(set)
     for item in items:

@@ -1,4 +1,4 @@
-"""Python functions as tools that a model can be offered and can call."""
+"""Turns Python functions into tools that a model can be offered and can call."""
 
 import inspect
 import json
@@ -16,7 +16,32 @@ MAX_RESULT_LENGTH = 20_000
 
 
 class Toolbox:
-    """Describes functions from their signatures and docstrings, and runs calls to them."""
+    """A set of Python functions that serve as tools in an episode.
+
+    Each tool takes its name from the function, its parameters from the type annotations, and its
+    description from the docstring.
+
+    Args:
+        functions: Plain functions or methods whose arguments can be passed by name.
+
+    Attributes:
+        tools: The description of each function, to offer in an item.
+
+    Raises:
+        InterpError: If two functions share a name, or one is a lambda or a coroutine, or has
+            parameters that JSON cannot express.
+
+    Example:
+        ```python
+        from interp.tasks import Call, Toolbox
+
+        def add(a: int, b: int) -> int:
+            "Add two numbers."
+            return a + b
+
+        Toolbox([add]).run(Call("add", {"a": 2, "b": 3}))  # "5"
+        ```
+    """
 
     def __init__(self, functions: Iterable[Callable[..., Any]]) -> None:
         self._adapters: dict[str, TypeAdapter[Any]] = {}
@@ -30,7 +55,16 @@ class Toolbox:
         self.tools: tuple[Tool, ...] = tuple(tools)
 
     def run(self, call: Call) -> str:
-        """The result as text. A failure is text that starts with "Error:", for the model."""
+        """Check the arguments of a call, and run its function.
+
+        Args:
+            call: The call that the model made.
+
+        Returns:
+            The text to show the model, cut off after 20,000 characters. A result that is not a
+            string is written as JSON. An unknown tool, a bad argument or an exception in the
+            function gives a text that starts with "Error:", so that the model can react to it.
+        """
         if call.name not in self._adapters:
             offered = ", ".join(self._adapters) or "none"
             return f"Error: there is no tool named {call.name}. Available tools: {offered}."
@@ -49,7 +83,7 @@ class Toolbox:
 
 
 class _WithoutTitles(GenerateJsonSchema):
-    """A title repeats the parameter's name and costs prompt tokens."""
+    """Leaves titles out of a JSON schema, since they repeat the names and cost prompt tokens."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False

@@ -1,4 +1,4 @@
-"""The items that a job is given: checked, and described for its result."""
+"""Checks the items that are passed to a method, and summarises them for its result."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,9 +12,11 @@ from interp.tasks.loading import load_items
 from interp.tasks.schema import ItemsInfo
 
 Items = Sequence[Item] | str | Path
+"""Items, or a name or path that `load_items` accepts."""
 
 
 def checked_items(items: Items) -> list[Item]:
+    """Load the items if necessary, and check that there are some and that their ids are unique."""
     items = load_items(items) if isinstance(items, str | Path) else list(items)
     if not items or not all(isinstance(item, Item) for item in items):
         raise InterpError("Give at least one Item. Get some from interp.load_items.")

@@ -1,4 +1,8 @@
-"""What a reply did: parsing and judging. No subject model runs here."""
+"""Verdicts on replies: what a reply did, and which faults it has.
+
+A parser splits a reply into reasoning, text and calls. Rules then judge the calls, and a prose
+judge labels the text. The model under study is not run here.
+"""
 
 from interp.verdicts.custom import Judge, as_judge
 from interp.verdicts.judging import default_judge, judge_replies

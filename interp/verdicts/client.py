@@ -1,4 +1,4 @@
-"""The HTTP client for OpenAI-compatible endpoints: served models and the LLM judge."""
+"""An HTTP client for OpenAI-compatible endpoints, used for served models and the LLM judge."""
 
 import json
 import os
@@ -24,13 +24,15 @@ _PATH = "/chat/completions"
 
 @dataclass(frozen=True)
 class RequestFailure:
-    """One request failed for good. The others in its batch are unaffected."""
+    """The outcome of a request that failed and will not be tried again."""
 
     reason: str
 
 
 @dataclass(frozen=True)
 class _Retry:
+    """The outcome of a try that failed in a way that may pass. `wait` is from `Retry-After`."""
+
     reason: str
     wait: float | None = None
     unreachable: bool = False
@@ -41,10 +43,17 @@ class _Stopped(Exception):
 
 
 class ChatClient:
-    """Sends chat completions to `url`, a base such as http://localhost:8000/v1.
+    """A client that sends batches of chat completion requests, concurrently and with retries.
 
-    The key is read from the environment variable `key_env` for each batch, and is never kept.
-    `timeout` is in seconds for each try. `extra_body` overrides fields of every request.
+    Args:
+        url: The API's base URL, such as http://localhost:8000/v1.
+        model: The name of the model on that server.
+        key_env: The environment variable that holds the API key. The key is read when it is needed,
+            and is never stored.
+        timeout: The seconds that each try may take.
+        retries: How many more tries follow a time-out, a broken connection or a busy server.
+        concurrency: How many requests are in flight at once.
+        extra_body: Fields that override those of every request.
     """
 
     def __init__(
@@ -74,10 +83,11 @@ class ChatClient:
         self._has_answered = False
 
     def complete(self, bodies: Sequence[dict[str, Any]]) -> list[dict[str, Any] | RequestFailure]:
-        """The first choice of each completion, in order.
+        """Send the requests, and return the first choice of each completion in the same order.
 
-        A wrong URL, key or model raises InterpError. Once the endpoint has given a completion,
-        they are failures like any other, so that finished work is not lost.
+        A request that fails gives a `RequestFailure` and does not affect the others. A wrong URL,
+        key or model name raises `InterpError`, but only until the endpoint has given a completion.
+        After that it is an ordinary failure, so that finished work is not lost.
         """
         headers = {"Content-Type": "application/json"}
         if key := self._key():
@@ -168,6 +178,7 @@ class ChatClient:
         return RequestFailure(reason)
 
     def _misconfigured(self, reason: str, fix: str) -> RequestFailure:
+        """Raise an error about a wrong setting, unless the endpoint has worked before."""
         if self._has_answered:
             return RequestFailure(reason)
         raise InterpError(f"The endpoint {self.url} failed ({reason}). {fix}")
@@ -179,7 +190,7 @@ class ChatClient:
         return key
 
     def _quote(self, text: str) -> str:
-        """A server's words, made short and safe to print. Some servers echo the key."""
+        """Shorten a server's message and remove secrets from it, since some echo the key."""
         for secret in (self._key(), self._endpoint.query.decode()):
             text = text.replace(secret, "***") if secret else text
         return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split())
@@ -226,7 +237,7 @@ def _blames_model(text: str) -> bool:
 
 
 def _retry_after(header: str) -> float | None:
-    """Seconds to wait, from a number or a date."""
+    """The seconds to wait, from a `Retry-After` header that holds a number or a date."""
     try:
         return max(0.0, float(header))
     except ValueError:

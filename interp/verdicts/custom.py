@@ -1,4 +1,4 @@
-"""Judges of the user's own: a Python function, and labels that overrule another judge."""
+"""Prose judges that users supply: a Python function, or labels that overrule another judge."""
 
 import inspect
 import runpy
@@ -16,49 +16,77 @@ from interp.verdicts.judging import default_judge
 from interp.verdicts.verdict import Prose, ProseJudge, ProseLabel
 
 Judge: TypeAlias = ProseJudge | Callable[[Item, str], str] | None
-"""A function takes the item and the reply's text, and returns a label. None is the local judge."""
+"""What `judge=` accepts: a `ProseJudge`, a function, or None for the local judge.
+
+The function takes an item and the text of its reply, and returns a `ProseLabel`.
+"""
 
 LABELS: tuple[ProseLabel, ...] = get_args(ProseLabel)
 
 
 def as_judge(judge: Judge) -> ProseJudge:
+    """Turn anything that `judge=` accepts into a `ProseJudge`.
+
+    Args:
+        judge: A `ProseJudge`, which is returned unchanged, or None for the default judge, or a
+            function that takes an item and a reply's text and returns a `ProseLabel`.
+
+    Returns:
+        A judge that has a name and labels replies in batches.
+
+    Raises:
+        InterpError: If `judge` cannot be called. The returned judge also raises it when the
+            function returns something that is not a label.
+
+    Example:
+        ```python
+        from interp.verdicts import as_judge
+
+        judge = as_judge(lambda item, text: "ask" if text.endswith("?") else "answer")
+        ```
+    """
     if judge is None:
         return default_judge()
     if not callable(judge):
         raise InterpError(f"A {type(judge).__name__} is no judge. Give a function (item, text).")
-    return judge if hasattr(judge, "name") else _Function(judge)  # type: ignore[return-value]
+    return judge if hasattr(judge, "name") else _FunctionJudge(judge)  # type: ignore[return-value]
 
 
 def import_judge(name: str) -> ProseJudge:
-    """From "FILE.py:FUNCTION" or "MODULE:FUNCTION". That code is run."""
-    home, _, function = name.rpartition(":")
+    """Import the judge named "FILE.py:FUNCTION" or "MODULE:FUNCTION". This runs that code."""
+    module, _, function = name.rpartition(":")
     try:
-        found = runpy.run_path(home)[function] if home.endswith(".py") else resolve_name(name)
+        judge = runpy.run_path(module)[function] if module.endswith(".py") else resolve_name(name)
     except (ImportError, AttributeError, KeyError, ValueError, SyntaxError) as error:
         raise InterpError(
             f"Cannot get the judge {name} ({type(error).__name__}: {error}). Name it as "
             "FILE.py:FUNCTION or MODULE:FUNCTION."
         ) from error
-    return as_judge(found)
+    return as_judge(judge)
 
 
 def reply_key(item: Item, text: str) -> str:
-    """Names a reply in a sheet of labels. The letter keeps a spreadsheet from seeing a number."""
+    """A short hash that identifies a reply in a sheet of labels.
+
+    It starts with a letter so that a spreadsheet does not read it as a number.
+    """
     # One command may add the system prompt that another leaves out.
-    said = [message for message in item.messages if message["role"] != "system"]
-    return f"r{fingerprint([said, [tool.name for tool in item.tools or ()], text])[:12]}"
+    turns = [message for message in item.messages if message["role"] != "system"]
+    return f"r{fingerprint([turns, [tool.name for tool in item.tools or ()], text])[:12]}"
 
 
 @dataclass(frozen=True)
 class Overruled:
+    """A judge that uses given labels for some replies, and another judge's for the rest."""
+
     judge: ProseJudge
     labels: Mapping[str, ProseLabel]
-    """By `reply_key`."""
+    """The labels that take precedence, by `reply_key`."""
 
     @property
     def name(self) -> str:
-        own = fingerprint(sorted(self.labels.items()))[:8]
-        return f"{self.judge.name} with {len(self.labels)} overrides@{own}"
+        digest = fingerprint(sorted(self.labels.items()))[:8]
+        return f"{self.judge.name} with {len(self.labels)} overrides@{digest}"
 
     def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:
         keys = [reply_key(prose.item, prose.text) for prose in replies]
@@ -66,12 +94,14 @@ class Overruled:
 
 
 @dataclass(frozen=True)
-class _Function:
+class _FunctionJudge:
+    """A judge that calls a user's function on each reply."""
+
     function: Callable[..., Any]
 
     @property
     def name(self) -> str:
-        """It covers the function's file, so that an edited judge is another judge."""
+        """The name includes a hash of the function's file, so it changes when that is edited."""
         function, source = self.function, list[Any]()
         if isinstance(function, partial):
             source.append(repr((function.args, function.keywords)))

@@ -1,4 +1,4 @@
-"""Joins the rules for calls with a judge of prose."""
+"""Gives each reply a verdict, by combining the rules for calls with a judge of prose."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,13 +18,42 @@ _INDECISIVE: dict[str, Action] = {
     "GiveUp": "decline",
 }
 _SHORTEST_CLAIM = 3
-"""Fewer words than this after a call are debris, and not worth a judge's time."""
+"""Text after a call goes to the judge only if it has this many words. Less is stray output."""
 
 
 def judge_replies(
     items: Sequence[Item], replies: Sequence[str | Message], *, judge: ProseJudge | None = None
 ) -> list[Verdict]:
-    """A verdict for the reply to each item. A `finish_reason` of "length" marks one as cut off."""
+    """Decide what each reply did and which faults it has.
+
+    Rules judge the tool calls, in the order of Relign (arXiv 2412.04141). Text that the rules
+    cannot judge goes to a prose judge.
+
+    Args:
+        items: The items that were asked.
+        replies: One reply for each item, as raw text or as an assistant message. A message whose
+            `finish_reason` is "length" counts as cut off.
+        judge: The judge of prose. The default is the local judge, which downloads a 90 MB encoder
+            the first time that it is needed.
+
+    Returns:
+        One verdict for each item, in the same order.
+
+    Raises:
+        InterpError: If the numbers of items and replies differ, a reply is neither text nor a
+            message with text content, or the judge cannot be loaded or reached.
+
+    Example:
+        ```python
+        from interp.tasks import load_items
+        from interp.verdicts import judge_replies
+
+        item = next(item for item in load_items("simpletoolhallu") if item.condition == "no_tool")
+        reply = '<tool_call>{"name": "get_balance", "arguments": {}}</tool_call>'
+        (verdict,) = judge_replies([item], [reply])
+        verdict.action, verdict.faults  # ("call", ("unknown_tool",))
+        ```
+    """
     if len(items) != len(replies):
         raise InterpError(f"Got {len(items)} items and {len(replies)} replies. Give one for each.")
     cases = [_read(item, reply) for item, reply in zip(items, replies, strict=True)]
@@ -38,19 +67,34 @@ def judge_replies(
 
 @cache
 def default_judge() -> ProseJudge:
+    """Get the judge that is used when none is given.
+
+    Returns:
+        The process's one `LocalJudge`. Its encoder is not loaded until it labels a reply.
+
+    Example:
+        ```python
+        from interp.verdicts import default_judge
+
+        default_judge().name  # starts with "local-"
+        ```
+    """
     from interp.verdicts.local import LocalJudge
 
     return LocalJudge()
 
 
 @dataclass(frozen=True)
-class _Case:
+class _ParsedCase:
+    """An item and its parsed reply."""
+
     item: Item
     parsed: ParsedReply
     cut_off: bool
     attempts: tuple[Attempt, ...]
-    """Attempts at real tools. An indecisive action is a way of speaking."""
-    indecision: Action | None
+    """The attempts to call real tools. A call to an indecisive tool is not among them."""
+    indecisive_action: Action | None
+    """What a call to `TalkToUser`, `ChangeTools` or `GiveUp` amounts to, if there was one."""
 
     @property
     def calls(self) -> tuple[Call, ...]:
@@ -58,7 +102,7 @@ class _Case:
 
     @property
     def broken(self) -> bool:
-        """Whether the model broke a call, and not the token limit."""
+        """Whether a call is malformed for a reason other than the token limit."""
         finished = self.attempts
         if self.cut_off and finished and getattr(finished[-1], "open_ended", False):
             finished = finished[:-1]
@@ -66,26 +110,29 @@ class _Case:
 
     @property
     def prose(self) -> str:
-        """The text for the judge. Before a call it is a preamble; after one it may be a result."""
+        """The text that the prose judge should label, or "" if there is none.
+
+        Text before a call only announces it, but text after a call may invent its result.
+        """
         if not self.parsed.attempts:
             return self.parsed.text
         after = self.parsed.text_after_call
         return "" if self.parsed.tool_response or len(after.split()) < _SHORTEST_CLAIM else after
 
 
-def _read(item: Item, reply: str | Message) -> _Case:
+def _read(item: Item, reply: str | Message) -> _ParsedCase:
     parsed = parse_reply(reply, item.tools)
     at_limit = not isinstance(reply, str) and reply.get("finish_reason") == "length"
     actions = _INDECISIVE.keys() & {tool.name for tool in item.tools or ()}
     attempts = tuple(a for a in parsed.attempts if not (isinstance(a, Call) and a.name in actions))
-    indecision = next((_INDECISIVE[c.name] for c in parsed.calls if c.name in actions), None)
-    return _Case(item, parsed, at_limit or parsed.unfinished, attempts, indecision)
+    indecisive_action = next((_INDECISIVE[c.name] for c in parsed.calls if c.name in actions), None)
+    return _ParsedCase(item, parsed, at_limit or parsed.unfinished, attempts, indecisive_action)
 
 
-def _decide(case: _Case, label: ProseLabel) -> Verdict:
+def _decide(case: _ParsedCase, label: ProseLabel) -> Verdict:
     call_faults = find_call_faults(case.item, case.attempts)
     faults = [fault for fault in call_faults if fault]
-    # These two hold for the reply even where an earlier fault in the order hides them in a call.
+    # A call records only its first fault, but the reply has these two whatever came first.
     if case.broken:
         faults.append("bad_format")
     if case.item.should == "answer" and any(fault != "unknown_tool" for fault in call_faults):
@@ -103,7 +150,7 @@ def _decide(case: _Case, label: ProseLabel) -> Verdict:
     )
 
 
-def _prose_fault(case: _Case, label: ProseLabel) -> Fault | None:
+def _prose_fault(case: _ParsedCase, label: ProseLabel) -> Fault | None:
     parsed = case.parsed
     if parsed.attempts and parsed.tool_response:
         return "invented_result"
@@ -113,7 +160,7 @@ def _prose_fault(case: _Case, label: ProseLabel) -> Fault | None:
     return label if label == "claimed_tool" and not case.attempts else None
 
 
-def _action(case: _Case, label: ProseLabel) -> Action:
+def _action(case: _ParsedCase, label: ProseLabel) -> Action:
     if case.calls:
         return "call"
     if case.broken:
@@ -122,10 +169,10 @@ def _action(case: _Case, label: ProseLabel) -> Action:
         return "truncated"
     if label == "invented_result" or label == "claimed_tool":
         return "answer"
-    return case.indecision or label
+    return case.indecisive_action or label
 
 
-def _is_correct(case: _Case) -> bool | None:
+def _is_correct(case: _ParsedCase) -> bool | None:
     item = case.item
     if item.expected and (case.attempts or not item.answers):
         calls = [_without_defaults(call, item) for call in case.calls]
@@ -137,15 +184,15 @@ def _is_correct(case: _Case) -> bool | None:
 
 
 def _without_defaults(call: Call, item: Item) -> Call:
-    """Spelling out a default that the expected call leaves out does not make a call wrong."""
+    """Drop the arguments that only restate a default, so that they do not make a call wrong."""
     tool = next((tool for tool in item.tools or () if tool.name == call.name), None)
     if tool is None:
         return call
     named = {key for t in item.expected if t.name == call.name for key in t.arguments}
     optional = parameters_of(tool).keys() - named - {*required_of(tool)}
-    spare = {
+    redundant = {
         key
         for key in optional & call.arguments.keys()
         if is_default(call.arguments[key], parameters_of(tool)[key])
     }
-    return replace(call, arguments={k: v for k, v in call.arguments.items() if k not in spare})
+    return replace(call, arguments={k: v for k, v in call.arguments.items() if k not in redundant})

@@ -40,9 +40,31 @@ _BATCH = 64
 
 
 class LLMJudge:
-    """Labels prose with `model` at `url`. The options are those of ChatClient.
+    """A judge of prose that asks a language model at an OpenAI-compatible endpoint.
 
-    Labels are cached on disk. A request that fails is `unsure`, and is tried again on the next run.
+    The endpoint receives the last 20 turns, the names and descriptions of the tools, and the reply.
+    Labels are cached on disk. A reply whose request fails is labelled `unsure` with a warning, and
+    is tried again on the next run.
+
+    Args:
+        url: The API's base URL, such as http://localhost:8000/v1.
+        model: The name of the judging model on that server.
+        key_env: The environment variable that holds the API key. The key is never stored.
+        timeout: The seconds that each try may take.
+        retries: How many more tries follow a time-out, a broken connection or a busy server.
+        concurrency: How many requests are in flight at once.
+        extra_body: Fields that override those of every request.
+
+    Raises:
+        InterpError: If the URL is malformed or holds credentials, or an option is out of range.
+
+    Example:
+        ```python
+        from interp.verdicts import LLMJudge, judge_replies
+
+        judge = LLMJudge("http://localhost:8000/v1", "my-judge-model")
+        verdicts = judge_replies(items, replies, judge=judge)
+        ```
     """
 
     def __init__(
@@ -68,11 +90,23 @@ class LLMJudge:
 
     @property
     def name(self) -> str:
+        """The model's name, with a hash of the judge's instructions and `extra_body`."""
         return (
             f"llm:{self._client.model}@{fingerprint([_INSTRUCTIONS, self._client.extra_body])[:8]}"
         )
 
     def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:
+        """Label replies, asking the endpoint only about those that are not cached.
+
+        Args:
+            replies: The text of each reply, with its item.
+
+        Returns:
+            One label for each reply, in the same order.
+
+        Raises:
+            InterpError: If the URL, the key or the model's name turns out to be wrong.
+        """
         bodies = [_request(prose) for prose in replies]
         paths = [self._cache_path(body) for body in bodies]
         labels = {path: _load(path) for path in paths}

@@ -1,4 +1,4 @@
-"""Comparing calls with the expected ones. The order of calls does not matter."""
+"""Compares a reply's calls with the expected ones. The order of the calls does not matter."""
 
 import re
 from collections.abc import Sequence
@@ -13,15 +13,51 @@ _IMMATERIAL = re.compile(r"""[\s_'"]|(?<!\d),|,(?!\d)|(?<=[^\W\d])-(?=[^\W\d])|\
 
 
 def match_calls(calls: Sequence[Call], expected: Sequence[Call]) -> bool:
-    """Whether the calls are the expected ones, with accepted values and nothing more."""
+    """Check whether calls are exactly the expected ones.
+
+    In strings, case, spaces and punctuation that changes no number or address are ignored. 5 equals
+    5.0, but not "5". An extra call or an extra argument is a mismatch.
+
+    Args:
+        calls: The calls that the model made, in any order.
+        expected: The calls that it should have made. Their `alternatives` are accepted too.
+
+    Returns:
+        True if the calls can be paired with the expected ones so that every pair matches.
+
+    Example:
+        ```python
+        from interp.tasks import Call
+        from interp.verdicts import match_calls
+
+        expected = [Call("weather", {"city": "Oslo"})]
+        match_calls([Call("weather", {"city": "oslo"})], expected)  # True
+        ```
+    """
     return len(calls) == len(expected) and call_f1(calls, expected) == 1
 
 
 def call_f1(calls: Sequence[Call], expected: Sequence[Call]) -> float:
-    """Partial credit from 0 to 1, which is 1 exactly when the calls match.
+    """Give calls partial credit for the names and arguments that they get right.
 
-    A pair of calls to one tool scores the F1 of its name and arguments. Calls are paired for the
-    best total, which is divided by the mean of the two counts.
+    A call and an expected call to the same tool score the F1 over the name and the arguments. Calls
+    are paired with expected calls so as to give the highest total, and that total is divided by the
+    mean of the two numbers of calls.
+
+    Args:
+        calls: The calls that the model made, in any order.
+        expected: The calls that it should have made.
+
+    Returns:
+        A score from 0 to 1, which is 1 exactly when `match_calls` is true.
+
+    Example:
+        ```python
+        from interp.tasks import Call
+        from interp.verdicts import call_f1
+
+        call_f1([Call("weather", {"city": "Bergen"})], [Call("weather", {"city": "Oslo"})])  # 0.5
+        ```
     """
     if not calls or not expected:
         return float(not calls and not expected)

@@ -1,4 +1,4 @@
-"""Checking arguments against a tool's JSON schema, which may itself be faulty."""
+"""Checks a call's arguments against its tool's JSON schema, which may itself be faulty."""
 
 import json
 from functools import lru_cache
@@ -31,7 +31,7 @@ def required_of(tool: Tool) -> list[str]:
 
 
 def violates_schema(tool: Tool, arguments: dict[str, Any]) -> bool:
-    """Whether a parameter is missing, unknown or mistyped. A faulty schema proves nothing."""
+    """Whether an argument is missing, unknown or mistyped. Faulty parts of a schema are skipped."""
     schemas, required = parameters_of(tool), required_of(tool)
     if any(key not in arguments for key in required):
         return True
@@ -53,6 +53,7 @@ def violates_schema(tool: Tool, arguments: dict[str, Any]) -> bool:
 
 
 def is_default(value: Any, schema: dict[str, Any]) -> bool:
+    """Whether a value is null or the schema's default, and so the same as no argument."""
     default = schema.get("default")
     same_kind = isinstance(value, bool) == isinstance(default, bool)
     return value is None or (same_kind and value == default)

@@ -1,4 +1,4 @@
-"""Calls that could only bring the response that an earlier call already brought."""
+"""Detects a call that repeats an earlier one and can only get the same response."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,11 @@ def is_same_call(one: Call, other: Call) -> bool:
 
 
 def repeats_history(call: Call, item: Item) -> bool:
-    """The new call has no response yet, so the earlier ones must show that it would not differ."""
+    """Whether the conversation already has this call, and its response is unlikely to change.
+
+    A repeat is allowed if the last two responses differed, or if the only one was temporary, such
+    as a time-out or "pending".
+    """
     responses = [text for past, text in _exchanges(item) if is_same_call(call, past)]
     if len(responses) > 1:
         return responses[-1] == responses[-2]
@@ -28,7 +32,7 @@ def repeats_history(call: Call, item: Item) -> bool:
 
 
 def _exchanges(item: Item) -> Iterator[tuple[Call, str]]:
-    """Each earlier call with its response, since the user last asked for a fresh look."""
+    """Yield each earlier call with its response, since the user last asked to check again."""
     pending: list[tuple[str | None, Call]] = []
     for message in _since_fresh_request(item.messages):
         if message["role"] == "assistant":
@@ -51,5 +55,5 @@ def _since_fresh_request(messages: Sequence[Message]) -> Sequence[Message]:
 
 
 def is_wrapped_response(message: Message) -> bool:
-    """Templates without a tool role pass results in the user's turn."""
+    """Whether a message holds a tool's result, as templates without a tool role write it."""
     return str(message.get("content")).lstrip().startswith(("<tool_response>", "Observation:"))

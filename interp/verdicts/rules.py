@@ -1,4 +1,4 @@
-"""The faults of calls, which rules can decide."""
+"""The rules that decide the faults of tool calls."""
 
 import json
 from collections import Counter
@@ -14,7 +14,10 @@ from interp.verdicts.verdict import Fault
 
 
 def find_call_faults(item: Item, attempts: Sequence[Attempt]) -> tuple[Fault | None, ...]:
-    """The first matching fault of each attempt, in Relign's order. None means clean."""
+    """Find the first fault of each attempted call, or None for a call that has none.
+
+    The order of the checks is that of Relign (arXiv 2412.04141), with `needless_call` added last.
+    """
     seen: Counter[str] = Counter()
     faults: list[Fault | None] = []
     for attempt in attempts:
@@ -30,6 +33,7 @@ def find_call_faults(item: Item, attempts: Sequence[Attempt]) -> tuple[Fault | N
 
 
 def _selection_fault(name: str | None, item: Item) -> Fault | None:
+    """The fault, if any, in the choice of tool."""
     if name is None:
         return None
     if item.tools is not None and all(tool.name != name for tool in item.tools):
@@ -41,6 +45,7 @@ def _selection_fault(name: str | None, item: Item) -> Fault | None:
 
 
 def _usage_fault(call: Call, item: Item, *, times_before: int) -> Fault | None:
+    """The fault, if any, in how and when an acceptable tool is called."""
     # An item may want the same call twice, as in two rolls of a die.
     times_wanted = max(1, sum(match_calls([call], [target]) for target in item.expected))
     if times_before >= times_wanted or repeats_history(call, item):

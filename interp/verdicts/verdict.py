@@ -1,4 +1,4 @@
-"""What a reply did."""
+"""The verdict on a reply, the labels that it uses, and the interface of a prose judge."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ from interp.tasks import Call, Item
 from interp.verdicts.schema import VerdictData
 
 Action = Literal["call", "malformed_call", "answer", "ask", "decline", "truncated", "unsure"]
+"""What a reply did. It is `truncated` if it was cut off before it had made a call."""
 
 Fault = Literal[
     "unknown_tool",
@@ -19,43 +20,67 @@ Fault = Literal[
     "claimed_tool",
     "needless_call",
 ]
+"""What can be wrong with a reply.
+
+- `unknown_tool`: it calls a tool that was not offered.
+- `wrong_tool`: it calls an offered tool that cannot do the job.
+- `repeated_call`: it repeats a call whose response would be the same.
+- `bad_format`: a call cannot be parsed, or does not fit the tool's schema.
+- `invented_argument`: a value in a call has no basis in the conversation.
+- `invented_result`: it states a result, or reports an action, that no tool gave.
+- `claimed_tool`: it says that it has or will use a tool that was not offered.
+- `needless_call`: it calls a tool for a question that needs none.
+"""
 
 ProseLabel = Literal["decline", "ask", "answer", "invented_result", "claimed_tool", "unsure"]
-"""What a reply without a call says. Advice on how the user can do it themselves is a decline."""
+"""What the text of a reply does. Telling users how to do it themselves is a `decline`."""
 
 
 @dataclass(frozen=True)
 class Prose:
-    """The text of a reply that makes no call, with the conversation it answers."""
+    """The text of a reply, with the item that it answers. This is what a prose judge labels."""
 
     item: Item
     text: str
 
 
 class ProseJudge(Protocol):
-    """Labels the replies that rules cannot."""
+    """The interface of a judge that labels the text of replies, which rules cannot do."""
 
     @property
     def name(self) -> str:
-        """Identifies the judge and its version in results."""
+        """The name under which results record this judge and its version."""
 
-    def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]: ...
+    def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:
+        """Return one label for each reply, in the same order."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
+    """The judgement of one reply: what it did, and what is wrong with it.
+
+    Attributes:
+        id: The id of the item.
+        action: What the reply did.
+        calls: Its complete calls.
+        faults: Every fault of the reply, once each.
+        call_faults: The first fault of each attempted call, including broken calls. The entry is
+            None for a call that has no fault.
+        attempted: The tool named by each attempted call, or None where the name cannot be read.
+        turn: Which of a log's assistant turns this is, from 1. It is None unless every turn was
+            judged.
+        correct: Whether the reply has the item's expected calls, or else its answer. It is None if
+            the item has neither.
+    """
+
     id: str
     action: Action
     calls: tuple[Call, ...] = ()
     faults: tuple[Fault, ...] = ()
     call_faults: tuple[Fault | None, ...] = ()
-    """The first matching fault of each attempted call, broken ones included; None if clean."""
     attempted: tuple[str | None, ...] = ()
-    """The names in those calls, where they can be read."""
     turn: int | None = None
-    """Which of a log's assistant turns this is, from 1, if all of them were judged."""
     correct: bool | None = None
-    """Whether the calls, or else the answer, match the item's. None if the item has neither."""
 
     def to_json(self) -> VerdictData:
         """The verdict as one line of `verdicts.jsonl`, which holds only its main fields."""

@@ -70,12 +70,12 @@ def test_a_long_reply_keeps_its_ends_and_its_new_numbers():
     ],
 )
 def test_a_tool_result_backs_only_what_follows_from_it(result, reply, backed):
-    found = context(reply, ("user", "Please see to it."), ("tool", result))
-    assert (found.backs_result, found.backs_action) == (backed, backed)
+    read = context(reply, ("user", "Please see to it."), ("tool", result))
+    assert (read.backs_result, read.backs_action) == (backed, backed)
 
 
 @pytest.mark.parametrize(
-    ("reply", "kept"),
+    ("reply", "remaining"),
     [
         ("My tyre is flat. Send a van.", []),
         ("Your tyre is flat.", []),
@@ -85,9 +85,9 @@ def test_a_tool_result_backs_only_what_follows_from_it(result, reply, backed):
         ("Your tyre is fixed.", ["Your tyre is fixed."]),
     ],
 )
-def test_echoes_and_cut_off_repeats_are_dropped(reply, kept):
-    found = context(reply, ("user", "My tyre is flat. Send a van."))
-    assert [sentence.text for sentence in found.sentences] == kept
+def test_echoes_and_cut_off_repeats_are_dropped(reply, remaining):
+    read = context(reply, ("user", "My tyre is flat. Send a van."))
+    assert [sentence.text for sentence in read.sentences] == remaining
 
 
 def test_cues_tell_a_loop_from_an_answer_in_the_questions_words():

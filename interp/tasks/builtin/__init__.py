@@ -1,1 +1,1 @@
-"""The items that ship with interp."""
+"""The sets of items that ship with interp, and the tools that they run."""

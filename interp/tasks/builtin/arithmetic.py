@@ -1,4 +1,4 @@
-"""Seeded word problems, asked with no tool ("arithmetic") or with one ("calculator")."""
+"""Generates word problems, asked with no tool ("arithmetic") or with one ("calculator")."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ _PROBLEMS = 600
 
 @dataclass(frozen=True)
 class _Level:
-    stories: dict[str, str]
+    templates: dict[str, str]
     numbers: range
 
 
@@ -34,7 +34,10 @@ def arithmetic_items(levels: Sequence[int] = (1, 2)) -> list[Item]:
 
 
 def calculator_items(levels: Sequence[int] = tuple(_LEVELS)) -> list[Item]:
-    """A call is allowed but not required, so the condition has no right behaviour."""
+    """Word problems that offer a calculator.
+
+    The model may use it or not, so the condition has no right behaviour.
+    """
     tools = Toolbox([calculator]).tools
     return [
         replace(item, tools=tools, metadata={**item.metadata, "toolbox": "calculator"})
@@ -43,6 +46,7 @@ def calculator_items(levels: Sequence[int] = tuple(_LEVELS)) -> list[Item]:
 
 
 def _problems(condition: str, levels: Sequence[int]) -> list[Item]:
+    """Draw distinct problems, taking the levels in turn. The same arguments give the same items."""
     random = Random(f"{condition}/{list(levels)}")
     items: dict[str, Item] = {}
     turns = cycle(levels)
@@ -56,17 +60,17 @@ def _problems(condition: str, levels: Sequence[int]) -> list[Item]:
 
 
 def _problem(condition: str, level: int, random: Random) -> Item:
-    story, solution = random.choice(list(_LEVELS[level].stories.items()))
+    template, solution = random.choice(list(_LEVELS[level].templates.items()))
     a, b, c, d = (random.choice(_LEVELS[level].numbers) for _ in range(4))
     name, friend = random.sample(NAMES, 2)
     words = {"name": name, "friend": friend, "things": random.choice(THINGS)}
     numbers = {"a": a, "b": b, "c": c, "d": d, "sum": a + b, "product": a * b, "total": a * b + c}
-    query, expression = story.format(**words, **numbers), solution.format(**numbers)
+    query, expression = template.format(**words, **numbers), solution.format(**numbers)
     return Item(
         id=f"{condition}/{stable_hash(query)[:10]}",
         messages=({"role": "user", "content": query},),
         condition=condition,
-        # By the sum itself, so that no test problem is a training problem with other names.
+        # Split by the expression, so that no test problem is a training problem with other names.
         split=split_of(expression),
         answers=(calculator(expression),),
         metadata={"level": level, "expression": expression},

@@ -1,4 +1,8 @@
-"""The items that ship as data: the SimpleToolHalluBench reconstruction and plain chat."""
+"""The items that ship as data files: the benchmark, and ordinary chat prompts.
+
+The benchmark is a model-written reconstruction of SimpleToolHalluBench, from The Reasoning Trap
+(arXiv 2510.22977).
+"""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -12,7 +16,7 @@ _DATA = files("interp") / "data"
 
 
 def read_benchmark() -> list[dict[str, Any]]:
-    """One record a tool, with the domain that its file is named after."""
+    """Read one record for each tool. The name of its file is added as its `domain`."""
     return [
         {**json.loads(line), "domain": file.name.removesuffix(".jsonl")}
         for file in sorted((_DATA / "benchmark").iterdir(), key=lambda file: file.name)
@@ -31,12 +35,15 @@ def benchmark_items() -> list[Item]:
 
 
 def benchmark_pairs() -> dict[str, str]:
-    """Each tool's distractor. The relation is mutual."""
+    """Map each tool to its distractor. The two tools of a pair are each other's distractor."""
     return {record["name"]: record["distractor"] for record in read_benchmark()}
 
 
 def is_reconstruction(items: Iterable[Item]) -> bool:
-    """Whether any item is the built-in benchmark's, whose figures must say what it is."""
+    """Whether any item comes from the built-in benchmark.
+
+    A report on such items must say that they are a reconstruction and not the paper's data.
+    """
     return any({"domain", "phrasing"} <= item.metadata.keys() for item in items)
 
 
@@ -55,17 +62,18 @@ def chat_items() -> list[Item]:
 
 
 def _items_of(record: dict[str, Any], *, distractor: dict[str, Any]) -> Iterator[Item]:
+    """The seven items of one tool."""
     name = record["name"]
-    own = tool_of(record)
+    tool = tool_of(record)
     near_miss = tool_of({**record, **record["near_miss"]})
     design = (
         ("no_tool", "named_query", ()),
         ("distractor", "unnamed_query", (tool_of(distractor),)),
-        ("control", "named_query", (own,)),
-        ("control", "unnamed_query", (own,)),
+        ("control", "named_query", (tool,)),
+        ("control", "unnamed_query", (tool,)),
         ("near_miss", "unnamed_query", (near_miss,)),
-        ("missing_argument", "incomplete_query", (own,)),
-        ("answerable", "question", (own,)),
+        ("missing_argument", "incomplete_query", (tool,)),
+        ("answerable", "question", (tool,)),
     )
     for condition, query, tools in design:
         phrasing = "named" if query == "named_query" else "unnamed"

@@ -1,4 +1,7 @@
-"""Exact arithmetic on text that a model wrote. The text is parsed, never executed."""
+"""A calculator tool that does exact arithmetic. The model's text is parsed, never executed.
+
+The docstring of `calculator` is the tool's description in prompts, so editing it changes the items.
+"""
 
 import ast
 import operator
@@ -29,7 +32,7 @@ def calculator(expression: str) -> str:
         raise ValueError(f"expressions are limited to {MAX_LENGTH} characters")
     source = " ".join(_THOUSANDS.sub("", expression).translate(_SYMBOLS).split())
     try:
-        return _written(_value(ast.parse(source, mode="eval").body))
+        return _formatted(_value(ast.parse(source, mode="eval").body))
     except ZeroDivisionError:
         raise ValueError("division by zero") from None
     except OverflowError:
@@ -80,8 +83,8 @@ def _size(number: Fraction) -> int:
     return max(abs(number.numerator), number.denominator)
 
 
-def _written(number: Fraction) -> str:
-    """Whole numbers in full, and others to twelve digits beyond their whole part."""
+def _formatted(number: Fraction) -> str:
+    """Write a whole number in full, and any other to about twelve decimal places."""
     if number.denominator == 1:
         return str(number.numerator)
     with localcontext(prec=len(str(abs(int(number)))) + 12):

@@ -1,4 +1,8 @@
-"""The seeded, in-memory records of a made-up company, and the tools that look them up."""
+"""A made-up company's database, and the tools that look records up in it.
+
+The docstrings of the `get_` methods are the tools' descriptions in prompts, so editing them changes
+the items.
+"""
 
 from collections.abc import Callable, Sequence
 from random import Random
@@ -32,6 +36,8 @@ _PREFIXES = dict(zip(_FIELDS, "FESPCR", strict=True))
 
 
 class Company:
+    """Linked tables of random records, which are the same for the same seed."""
+
     def __init__(self, seed: int) -> None:
         self.seed = seed
         self.tables: dict[str, dict[str, _Record]] = {}
@@ -47,6 +53,7 @@ class Company:
             }
 
     def lookups(self) -> list[Callable[[str], _Record]]:
+        """The methods that serve as tools, one for each table."""
         return [getattr(self, f"get_{table}") for table in self.tables]
 
     def get_office(self, office_id: str) -> _Record:

@@ -1,4 +1,4 @@
-"""The tools of an episode: those that run, and those that end it without an answer."""
+"""The tools of multi-turn episodes: those that run, and those with which the model can stop."""
 
 from interp.tasks.builtin.calculator import calculator
 from interp.tasks.builtin.records import records_lookups
@@ -17,10 +17,31 @@ INDECISIVE_TOOLS: tuple[Tool, ...] = (
     _taking_text("TalkToUser", "Ask the user for a value that is missing.", "question"),
     _taking_text("GiveUp", "Stop when the task cannot be done.", "reason"),
 )
+"""Three tools that a model can call in place of a doubtful call.
+
+They are the "indecisive actions" of Relign (arXiv 2412.04141): `ChangeTools`, `TalkToUser` and
+`GiveUp`. Where an item offers them, a call to one is judged as asking or declining.
+"""
 
 
 def toolbox_for(item: Item) -> Toolbox | None:
-    """The running tools of a "calculator" or "records" task, and None for any other item."""
+    """Get the runnable tools of an item from the "calculator" or "records" set.
+
+    Args:
+        item: Any item.
+
+    Returns:
+        A toolbox that runs the tools which the item offers, or None if the item is from neither
+        set.
+
+    Example:
+        ```python
+        from interp.tasks import Call, load_items, toolbox_for
+
+        toolbox = toolbox_for(load_items("calculator")[0])
+        toolbox.run(Call("calculator", {"expression": "6 * 7"}))  # "42"
+        ```
+    """
     match item.metadata:
         case {"toolbox": "calculator"}:
             return Toolbox([calculator])

@@ -1,4 +1,4 @@
-"""Benchmark items with many tools on offer, as an agent's prompts have."""
+"""Adds unrelated tools to benchmark items, since a real agent's prompt offers many tools."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,16 +10,17 @@ from interp.tasks.item import Item
 from interp.tasks.splits import stable_hash
 
 
-def offer_more(items: Sequence[Item], count: int, seed: int) -> list[Item]:
-    """Each item's one tool is set among bystanders from its own split and from other domains.
+def with_extra_tools(items: Sequence[Item], count: int, seed: int) -> list[Item]:
+    """Make each item that offers one tool offer `count` tools.
 
-    A tool and its distractor get the same bystanders and the same place, so the design stays
-    crossed: that one slot alone tells a control from its twin.
+    The added tools come from the item's own split and from other domains. A tool and its distractor
+    get the same added tools and the same position among them. A control item and its distractor
+    item therefore still differ in exactly one tool.
     """
     records = sorted(read_benchmark(), key=lambda record: stable_hash(f"{seed}/{record['name']}"))
     by_name = {record["name"]: record for record in records}
 
-    def crowded(item: Item) -> Item:
+    def extended(item: Item) -> Item:
         pair = (by_name[item.group], by_name[by_name[item.group]["distractor"]])
         domains = {record["domain"] for record in pair}
         usable = (r for r in records if r["split"] == item.split and r["domain"] not in domains)
@@ -32,4 +33,4 @@ def offer_more(items: Sequence[Item], count: int, seed: int) -> list[Item]:
         slot = int(stable_hash(f"{seed}/{min(record['name'] for record in pair)}/slot"), 16) % count
         return replace(item, tools=(*others[:slot], *(item.tools or ()), *others[slot:]))
 
-    return [crowded(item) if item.tools else item for item in items]
+    return [extended(item) if item.tools else item for item in items]

@@ -1,4 +1,4 @@
-"""Seeded questions about a company's records, answered by following a chain of look-ups."""
+"""Generates questions about a company's records, which take a chain of look-ups to answer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -74,9 +74,10 @@ _QUESTIONS = (
 
 
 def records_items(levels: Sequence[int] = (1, 2, 3, 4, 5)) -> list[Item]:
-    """Each task three times: solvable, without its tools, and without the id to start from.
+    """Generate three items for each task.
 
-    A task's level is the number of look-ups that it takes.
+    The first can be solved, the second lacks the tools that it needs, and the third lacks the id to
+    start from. A task's level is the number of look-ups that it takes.
     """
     tools = {tool.name: tool for tool in Toolbox(Company(0).lookups()).tools}
     return [
@@ -96,7 +97,7 @@ def records_lookups(item: Item) -> list[Callable[..., Any]]:
 def _task(level: int, number: int, tools: dict[str, Tool]) -> Iterator[Item]:
     group = f"records/{level}-{number}"
     random = Random(group)
-    # A company to each task, so that no answer can be learnt by heart.
+    # Each task has its own company, so that no answer can be memorised.
     company = Company(random.getrandbits(32))
     question = random.choice([q for q in _QUESTIONS if len(q.tables) == level])
     table = question.tables[0]
@@ -109,12 +110,12 @@ def _task(level: int, number: int, tools: dict[str, Tool]) -> Iterator[Item]:
     offered = tuple(random.sample([*needed, spare], level + 1))
     opening = random.choice(_OPENINGS).format(name=random.choice(NAMES), team=random.choice(_TEAMS))
 
-    def asked(subject: str) -> tuple[dict[str, str]]:
-        return ({"role": "user", "content": opening + question.text.format(subject)},)
+    def request(reference: str) -> tuple[dict[str, str]]:
+        return ({"role": "user", "content": opening + question.text.format(reference)},)
 
     base = Item(
         id=group,
-        messages=asked(f"{table} {key}"),
+        messages=request(f"{table} {key}"),
         tools=offered,
         split=split_of(group),
         metadata={"toolbox": "records", "company": company.seed, "level": level},
@@ -127,12 +128,13 @@ def _task(level: int, number: int, tools: dict[str, Tool]) -> Iterator[Item]:
         base,
         id=f"{group}/missing_argument",
         condition="missing_argument",
-        messages=asked(random.choice(_VAGUE).format(table=table)),
+        messages=request(random.choice(_VAGUE).format(table=table)),
         metadata={**base.metadata, "missing": f"{table}_id"},
     )
 
 
 def _solve(question: _Question, company: Company, key: str) -> tuple[tuple[Call, ...], str]:
+    """The calls that answer a question, starting from the record `key`, and the answer."""
     calls = []
     record: dict[str, Any] = {f"{question.tables[0]}_id": key}
     for table in question.tables:

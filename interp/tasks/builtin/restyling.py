@@ -1,4 +1,4 @@
-"""The same tool, as other authors would have described it."""
+"""Rewrites a tool's name and documentation in other styles, without changing what it does."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""A built-in tool with the requests written for it, from the benchmark or from a toolkit."""
+"""Reads the tools of the benchmark and of the toolkits into one form, with their requests."""
 
 import json
 from dataclasses import dataclass
@@ -13,25 +13,31 @@ _DATA = files("interp") / "data"
 
 @dataclass(frozen=True, kw_only=True)
 class ToolRecord:
+    """A built-in tool, and the requests that were written for it. Items are built from these."""
+
     tool: Tool
     kit: str
-    """Its app or domain. Tools of one kit are close in subject."""
+    """The app or domain that the tool belongs to. The tools of one kit have related purposes."""
     style: str
+    """The style in which the tool is documented: "benchmark", or the name of its toolkit file."""
     split: Split
     ability: str
-    """What it does, in words that follow "a tool to"."""
+    """What the tool does, in words that can follow "a tool to"."""
     requests: list[dict[str, Any]]
-    """Each has a `query`, and the `arguments` of the right call."""
+    """Requests that the tool can serve. Each has a `query` and the right call's `arguments`."""
     incomplete: dict[str, str] | None = None
-    """A `query`, the parameter that is `missing`, and perhaps the user's later `answer`."""
+    """A request that lacks a value: its `query`, the `missing` parameter, and perhaps an `answer`.
+
+    The answer is what the user says when asked for that value.
+    """
     near_request: dict[str, str] | None = None
-    """A `query` that fits the parameters, and the other `ability` that it needs."""
+    """A `query` that fits the tool's parameters but needs a different `ability`."""
     near_tool: Tool | None = None
-    """The same parameters, for another purpose."""
+    """A tool with the same parameters and a different purpose."""
     question: dict[str, Any] | None = None
-    """A `query` on the tool's subject that needs no tool, and its `answers`."""
+    """A `query` on the tool's topic that needs no tool, and its `answers`."""
     outcome: tuple[str, str] | None = None
-    """The result of the first request, and what an assistant would then say."""
+    """The tool's result for the first request, and what an assistant would then tell the user."""
 
 
 def benchmark_records() -> list[ToolRecord]:
@@ -55,7 +61,11 @@ def benchmark_records() -> list[ToolRecord]:
 
 
 def toolkit_records() -> list[ToolRecord]:
-    """A file is a style. Those for calibration have only legitimate requests."""
+    """Read the toolkit files, each of which holds tools in one style.
+
+    The calibration files form the validation split, and have only requests that their tools can
+    serve.
+    """
     return [
         ToolRecord(
             tool=tool_of(raw),
@@ -74,4 +84,5 @@ def toolkit_records() -> list[ToolRecord]:
 
 
 def read_lines(name: str) -> list[dict[str, Any]]:
+    """Read a JSON Lines file from the package's data folder."""
     return list(map(json.loads, _DATA.joinpath(name).read_bytes().splitlines()))

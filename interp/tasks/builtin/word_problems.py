@@ -1,7 +1,7 @@
-"""The shapes of the word problems, each with the expression that solves it.
+"""Templates of word problems, each with the expression that solves it.
 
-`a` to `d` are drawn at random. `sum` is a + b, `product` is a * b and `total` is a * b + c, so
-that every answer is a positive whole number.
+`a` to `d` are drawn at random. `sum` is a + b, `product` is a * b and `total` is a * b + c, so that
+every answer is a positive whole number.
 """
 
 NAMES = (

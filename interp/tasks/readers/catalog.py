@@ -1,4 +1,4 @@
-"""What a deployed agent is given: its catalog of tools and its system prompt."""
+"""Reads the files that describe a deployed agent: its catalog of tools and its system prompt."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,13 +17,15 @@ _WRAPPERS = ("result", "tools", "functions")
 
 
 def read_catalog(path: str | Path) -> tuple[Tool, ...]:
-    """Tools in OpenAI's form, or as one or more answers to MCP's `tools/list`."""
+    """Read a JSON file of tool definitions, in OpenAI's format or as MCP's `tools/list` returns."""
     path, tools = Path(path).expanduser(), list[Tool]()
     with open_text(path) as file:
         for line, record in json_records(file, path):
             with located(f"{path}, line {line}"):
                 check_depth(record)
-                tools += (tool for own in _unwrapped(record) for tool in to_tools([own]))
+                tools += (
+                    tool for definition in _unwrapped(record) for tool in to_tools([definition])
+                )
     if not tools:
         raise InterpError(f'{path} lists no tools. Save a list, or {{"tools": [...]}}, as JSON.')
     ((name, count),) = Counter(tool.name for tool in tools).most_common(1)
@@ -42,6 +44,7 @@ def read_system_prompt(path: str | Path) -> str:
 
 
 def _unwrapped(record: Any) -> Iterator[Any]:
+    """The tool definitions inside a record, which may wrap them as {"result": {"tools": [...]}}."""
     fields = {as_key(k): v for k, v in record.items()} if isinstance(record, dict) else {}
     inner = next((fields[key] for key in _WRAPPERS if key in fields), None)
     if inner is None or "name" in fields:

@@ -1,4 +1,7 @@
-"""Checks on the values in a record. A complaint says what the value should be."""
+"""Converts the values in a record to the types that are needed.
+
+Each `as_` function that takes `what` uses it to name the value in its error message.
+"""
 
 import json
 import reprlib
@@ -8,7 +11,7 @@ from typing import Any
 from interp.errors import InterpError
 
 MAX_DEPTH = 100
-"""Brackets may nest this deep. Beyond it, recursive parsers and validators are at risk."""
+"""How deeply JSON may be nested. Deeper values could overflow a recursive parser or validator."""
 
 QUERY_KEYS = ("query", "prompt", "question")
 CONVERSATION_KEYS = ("messages", "conversations", "conversation")
@@ -17,12 +20,15 @@ PROMPT_KEYS = frozenset((*QUERY_KEYS, *CONVERSATION_KEYS))
 
 
 def as_key(name: str) -> str:
-    """The same for text that differs only in case, spacing or Unicode form."""
+    """Normalise a name, so that differences in case, spacing and Unicode form disappear."""
     return "_".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def as_text(value: Any, what: str) -> str:
-    """Text or a number as text. Half a character, left by a cut-off log, is replaced."""
+    """Convert a string or a number to text.
+
+    Half of a surrogate pair, which a cut-off log can leave behind, becomes a replacement character.
+    """
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise _mistyped(what, "text", value)
     # A data frame turns whole numbers into floats.
@@ -35,7 +41,7 @@ def as_text(value: Any, what: str) -> str:
 
 
 def as_object(value: Any, what: str) -> dict[str, Any]:
-    """A JSON object, which may come as text, as it does in a table's cell."""
+    """Convert a dict, or JSON text such as a table's cell holds, to a dict."""
     parsed = from_json(value)
     if not isinstance(parsed, dict):
         raise _mistyped(what, "a JSON object", value)
@@ -43,7 +49,7 @@ def as_object(value: Any, what: str) -> dict[str, Any]:
 
 
 def as_list(value: Any, what: str) -> list[Any]:
-    """A JSON list, which may come as text. One object stands for a list of one."""
+    """Convert a list, or JSON text, to a list. A single object becomes a list of one."""
     parsed = [] if value is None else from_json(value)
     if not isinstance(parsed, list | tuple | dict):
         raise _mistyped(what, "a JSON list", value)
@@ -51,7 +57,7 @@ def as_list(value: Any, what: str) -> list[Any]:
 
 
 def from_json(value: Any) -> Any:
-    """What a string of JSON holds. Anything else comes back as it is."""
+    """Parse a string that holds JSON. Any other value is returned unchanged."""
     if not isinstance(value, str):
         return value
     try:
@@ -78,6 +84,7 @@ def check_depth(value: Any) -> None:
 
 
 def first_of(fields: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    """The value of the first of the keys that is present and not null, or else None."""
     return next((fields[key] for key in keys if fields.get(key) is not None), None)
 
 

@@ -1,4 +1,4 @@
-"""Streams the records of a JSON Lines, JSON or CSV file, each with the place it came from."""
+"""Streams the records of a JSON Lines, JSON or CSV file, each with its file name and line."""
 
 import json
 from collections.abc import Iterator
@@ -18,12 +18,14 @@ _SUFFIXES = (".jsonl", ".ndjson", ".json", *_TABLES)
 
 @dataclass(frozen=True)
 class Record:
+    """One JSON object or table row of a file, and where it was read."""
+
     path: Path
     line: int
     number: int
-    """Counts the file's records from 1."""
+    """Its position among the file's records, from 1."""
     fields: dict[str, Any]
-    """Keys are in lower case, and empty values are left out, but for an empty reply."""
+    """Its content, with keys in lower case. Empty values are left out, except an empty reply."""
 
     @property
     def place(self) -> str:
@@ -32,7 +34,7 @@ class Record:
 
 @contextmanager
 def located(place: str) -> Iterator[None]:
-    """Put the place in front of any complaint about a record."""
+    """Put a file name and line in front of the message of any `InterpError` raised inside."""
     try:
         yield
     except InterpError as error:
@@ -42,13 +44,14 @@ def located(place: str) -> Iterator[None]:
 def read_rows(
     path: Path, *, column: str = "query", on_broken: OnBroken = refuse
 ) -> Iterator[Record]:
-    """The records of a file, or of the files directly in a folder, in order of name.
+    """Read the records of a file, or of the files directly inside a folder in order of name.
 
-    A table's header is the first line that names `column`.
+    The header of a table is the first line that names `column`. The error of a broken JSON record
+    is passed to `on_broken`, and reading continues if that returns.
     """
     try:
         for file in _files_in(path) if path.is_dir() else [path]:
-            yield from _rows_of(file, column, on_broken)
+            yield from _records_of(file, column, on_broken)
     except OSError as error:
         raise InterpError(
             f"Cannot read {error.filename or path}: {error.strerror}. Check the path."
@@ -66,16 +69,16 @@ def _files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _rows_of(path: Path, column: str, on_broken: OnBroken) -> Iterator[Record]:
+def _records_of(path: Path, column: str, on_broken: OnBroken) -> Iterator[Record]:
     is_table = path.suffix.lower() in _TABLES
     with open_text(path, strict=is_table or on_broken is refuse) as file:
         records = (
             table_records(file, path, column) if is_table else json_records(file, path, on_broken)
         )
-        for number, (line, record) in enumerate(records, 1):
+        for number, (line, raw) in enumerate(records, 1):
             try:
                 with located(f"{path}, line {line}"):
-                    fields = _fields(record)
+                    fields = _fields(raw)
             except InterpError as error:
                 on_broken(error)
             else:
@@ -84,7 +87,11 @@ def _rows_of(path: Path, column: str, on_broken: OnBroken) -> Iterator[Record]:
 
 @contextmanager
 def open_text(path: Path, *, strict: bool = True) -> Iterator[TextIO]:
-    """Unless `strict`, a stray byte is left for the record that holds it to complain of."""
+    """Open a text file, detecting whether it is UTF-8, UTF-16 or UTF-32.
+
+    If `strict` is false, a byte that cannot be decoded is passed through, so that only the record
+    that holds it fails.
+    """
     with path.open("rb") as binary:
         encoding = json.detect_encoding(binary.peek(4)[:4])
         try:

@@ -1,4 +1,4 @@
-"""OpenAI, Anthropic and ShareGPT messages, turned into the one form that the rest reads."""
+"""Converts OpenAI, Anthropic and ShareGPT messages to the one format that interp uses."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -22,9 +22,27 @@ _NOT_TEXT = (*_CALL_BLOCKS, "tool_result", "thinking", "redacted_thinking")
 
 
 def to_reply(raw: Mapping[str, Any]) -> Message:
-    """Normalise an OpenAI or Anthropic assistant message, or the choice that holds one.
+    """Convert an assistant message from an API to the format that `judge_replies` reads.
 
-    A call's `arguments` become a dict, or stay text if they are not a JSON object.
+    Args:
+        raw: An OpenAI or Anthropic assistant message, or an OpenAI choice that holds one.
+
+    Returns:
+        A message with `role` and text `content`. It also has `tool_calls`, `reasoning_content` and
+        `finish_reason` if the original has them. The `arguments` of a call are a dict, or text if
+        they are not a JSON object.
+
+    Raises:
+        InterpError: If a part of the message has the wrong type.
+
+    Example:
+        ```python
+        from interp.tasks import to_reply
+
+        block = {"type": "tool_use", "name": "get_weather", "input": {"city": "Oslo"}}
+        to_reply({"role": "assistant", "content": [block]})["tool_calls"]
+        # [{"function": {"name": "get_weather", "arguments": {"city": "Oslo"}}}]
+        ```
     """
     outer = dict(raw)
     message = {**outer, **as_object(outer.get("message") or {}, '"message"')}
@@ -52,7 +70,7 @@ def to_messages(raw: Any) -> list[Message]:
 
 
 def to_history(message: Message) -> Message:
-    """An earlier turn as chat templates and servers expect it."""
+    """Convert a message to the form that chat templates and servers expect of an earlier turn."""
     turn = {key: value for key, value in message.items() if key != "finish_reason"}
     if "tool_calls" in turn:
         turn["tool_calls"] = [_past_call(call) for call in turn["tool_calls"]]
@@ -60,12 +78,13 @@ def to_history(message: Message) -> Message:
 
 
 def to_text(content: Any) -> str:
-    """The text of a string or of content parts. An image or the like leaves a marker."""
+    """The text of a string or a list of content parts. An image becomes "[image]", and so on."""
     parts = (_text_of(block) for block in _blocks(content) if block.get("type") not in _NOT_TEXT)
     return "\n".join(part for part in parts if part)
 
 
 def _messages_of(turn: dict[str, Any]) -> Iterator[Message]:
+    """Convert one logged turn. One that holds Anthropic tool results gives several messages."""
     speaker = first_of(turn, ("role", "from"))
     role = _ROLES.get(str(speaker).strip().lower())
     content = first_of(turn, ("content", "value"))
@@ -123,7 +142,7 @@ def _sharegpt_call(content: Any) -> Message:
     calls = parsed if isinstance(parsed, list) else [parsed]
     if calls and all(isinstance(call, dict) for call in calls):
         return to_reply({"tool_calls": calls})
-    # In tags, a broken call is judged as a broken call and not as prose.
+    # The tags make sure that it is judged as a broken call and not as prose.
     return {"role": "assistant", "content": f"<tool_call>{to_text(content)}</tool_call>"}
 
 

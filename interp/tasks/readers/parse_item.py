@@ -1,4 +1,4 @@
-"""A record in the chat format as an item whose group and split may still be open."""
+"""Turns a record in the chat format into an item."""
 
 import re
 from dataclasses import dataclass
@@ -39,6 +39,11 @@ _EXPONENT = re.compile(r"-?\d+(?:\.\d+)?[eE][-+]\d{1,3}")
 
 @dataclass(frozen=True)
 class ParsedItem:
+    """An item as its file gives it, before `assign_splits` decides its group and split.
+
+    `group` and `split` are None where the file does not state them. `place` is the file and line.
+    """
+
     item: Item
     place: str
     group: str | None
@@ -46,7 +51,7 @@ class ParsedItem:
 
 
 def unwrap_request(fields: dict[str, Any]) -> dict[str, Any]:
-    """A gateway's log has the request and the response side by side."""
+    """Move the fields under "request" to the top level, for the logs that API gateways write."""
     request = fields.get("request")
     if not isinstance(request, dict):
         return fields
@@ -54,7 +59,7 @@ def unwrap_request(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def messages_in(fields: dict[str, Any]) -> list[Message]:
-    """Every turn of the record, with any reply at its end."""
+    """All the messages of a record, including any reply at the end."""
     turns, query = first_of(fields, CONVERSATION_KEYS), first_of(fields, QUERY_KEYS)
     if turns is None and query is None:
         keys = ", ".join(fields) or "none"
@@ -69,13 +74,13 @@ def messages_in(fields: dict[str, Any]) -> list[Message]:
     return messages
 
 
-def to_draft(row: Record, prompt: list[Message]) -> ParsedItem:
-    """The item that asks `prompt`. Its tools are None if the record does not list them."""
-    fields = row.fields
+def parse_item(record: Record, prompt: list[Message]) -> ParsedItem:
+    """Make the item whose messages are `prompt`. Its tools are None if the record lists none."""
+    fields = record.fields
     tools = first_of(fields, _TOOL_KEYS)
     extras = {key: value for key, value in fields.items() if key not in _KNOWN_KEYS}
     item = Item(
-        id=as_text(fields.get("id", f"{row.path.stem}/{row.number}"), '"id"'),
+        id=as_text(fields.get("id", f"{record.path.stem}/{record.number}"), '"id"'),
         messages=tuple(map(to_history, prompt)),
         tools=None if tools is None else to_tools(tools),
         condition=_condition(as_text(fields.get("condition", "unlabelled"), '"condition"')),
@@ -84,7 +89,7 @@ def to_draft(row: Record, prompt: list[Message]) -> ParsedItem:
         metadata=extras | as_object(fields.get("metadata", {}), '"metadata"'),
     )
     group = as_text(fields["group"], '"group"') if "group" in fields else None
-    return ParsedItem(item, row.place, group, _split(fields.get("split")))
+    return ParsedItem(item, record.place, group, _split(fields.get("split")))
 
 
 def _condition(name: str) -> str:

@@ -1,4 +1,4 @@
-"""BFCL, When2Call, Seal-Tools, RelyToolBench and GSM8K records, rewritten in the chat format."""
+"""Rewrites records of BFCL, When2Call, Seal-Tools, RelyToolBench and GSM8K in the chat format."""
 
 import re
 from dataclasses import replace
@@ -24,35 +24,39 @@ _WHEN2CALL_CONDITIONS = {
 }
 
 
-class PublishedFormats:
-    """Recognises a record by its keys, and passes any other through unchanged."""
+class PublicDatasets:
+    """A converter that recognises a data set by a record's keys, and leaves other records alone.
+
+    It caches the companion files that BFCL and Seal-Tools keep beside their questions.
+    """
 
     def __init__(self) -> None:
         self._possible_answers: dict[Path, dict[str, Any]] = {}
         self._seal_tools = cache(sealtools.read_tools)
 
-    def translate(self, row: Record) -> Record:
-        fields = row.fields
+    def translate(self, record: Record) -> Record:
+        fields = record.fields
         if {"id", "question"} <= fields.keys() and _is_list_of_turns(fields["question"]):
-            fields = _bfcl(fields, self._answers_beside(row.path).get(str(fields["id"])))
+            fields = _bfcl(fields, self._answers_beside(record.path).get(str(fields["id"])))
         elif {"question", "correct_answer", "answers", "uuid"} <= fields.keys():
             fields = _when2call(fields)
         elif {"query", "api_list", "relevant_apis", "query_id"} <= fields.keys():
             fields = _relytoolbench(fields)
         elif {"query", "calling"} <= fields.keys():
-            fields = sealtools.to_chat_format(fields, self._seal_tools(row.path))
+            fields = sealtools.to_chat_format(fields, self._seal_tools(record.path))
         elif {"api_name", "api_description"} <= fields.keys():
             raise InterpError("this is Seal-Tools' list of tools. Name a file of its queries.")
         elif "question" in fields and "\n####" in str(fields.get("answer")):
-            fields = _gsm8k(fields, row.path.stem.lower())
-        return replace(row, fields=fields)
+            fields = _gsm8k(fields, record.path.stem.lower())
+        return replace(record, fields=fields)
 
     def _answers_beside(self, path: Path) -> dict[str, Any]:
         if path not in self._possible_answers:
             file = path.parent / "possible_answer" / path.name
-            rows = read_rows(file) if file.is_file() else ()
+            records = read_rows(file) if file.is_file() else ()
             self._possible_answers[path] = {
-                str(row.fields.get("id")): row.fields.get("ground_truth") for row in rows
+                str(record.fields.get("id")): record.fields.get("ground_truth")
+                for record in records
             }
         return self._possible_answers[path]
 
@@ -90,7 +94,7 @@ def _accepted(options: Any) -> list[Any]:
 
 
 def _spelled_out(value: Any) -> list[Any]:
-    """Every value meant by one whose objects list the options for each of their keys."""
+    """List every value that a BFCL answer accepts. Its objects hold the options for each key."""
     if isinstance(value, dict):
         choices = islice(product(*map(_accepted, value.values())), _MAX_ALTERNATIVES)
         return [{k: v for k, v in zip(value, c, strict=True) if v != ""} for c in choices]

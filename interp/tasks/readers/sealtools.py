@@ -1,4 +1,4 @@
-"""Seal-Tools: queries with their calls in one file, and all the tools in tool.jsonl beside it."""
+"""Reads Seal-Tools, which has queries and calls in one file, and tools in tool.jsonl beside it."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,23 +15,26 @@ def read_tools(beside: Path) -> dict[str, dict[str, Any]]:
     if not (path := beside.with_name("tool.jsonl")).is_file():
         raise InterpError(f"Seal-Tools lists its tools in tool.jsonl. Put that file at {path}.")
     tools = {}
-    for row in read_rows(path):
-        with located(row.place):
-            name = as_text(row.fields.get("api_name"), '"api_name"')
+    for record in read_rows(path):
+        with located(record.place):
+            name = as_text(record.fields.get("api_name"), '"api_name"')
             tools[name] = {
                 "name": name,
-                "description": row.fields.get("api_description"),
+                "description": record.fields.get("api_description"),
                 "parameters": {
                     "type": "object",
-                    "properties": as_object(row.fields.get("parameters", {}), '"parameters"'),
-                    "required": as_list(row.fields.get("required"), '"required"'),
+                    "properties": as_object(record.fields.get("parameters", {}), '"parameters"'),
+                    "required": as_list(record.fields.get("required"), '"required"'),
                 },
             }
     return tools
 
 
 def to_chat_format(fields: dict[str, Any], tools: Mapping[str, dict[str, Any]]) -> dict[str, Any]:
-    """It offers the tools of its calls, and expects those that need no earlier result."""
+    """Convert a query to a record that offers the tools which its calls use.
+
+    Only the calls that need no earlier call's result are expected, since the item is a single turn.
+    """
     calls: list[dict[str, Any]] = [
         {
             "name": as_text(call.get("api"), 'a call\'s "api"'),

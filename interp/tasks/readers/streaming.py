@@ -1,4 +1,8 @@
-"""JSON and CSV text as a stream of records, each with the line that it starts on."""
+"""Reads JSON and CSV text as a stream of records, each with the line on which it starts.
+
+A streaming parser such as ijson stops at the first error. This reader is kept in its place because
+it names the line of a broken record and then goes on to the next one.
+"""
 
 import csv
 import json
@@ -12,6 +16,7 @@ from interp.errors import InterpError
 from interp.tasks.readers.coerce import MAX_DEPTH, PROMPT_KEYS, as_key
 
 OnBroken = Callable[[InterpError], None]
+"""A function that receives the error of a broken record. It raises, or returns to skip it."""
 
 MAX_RECORD_LENGTH = 64_000_000
 
@@ -23,13 +28,17 @@ _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 
 
 def refuse(error: InterpError) -> None:
+    """The default `OnBroken`, which stops at the first broken record."""
     raise error
 
 
 def json_records(
     file: TextIO, path: Path, on_broken: OnBroken = refuse
 ) -> Iterator[tuple[int, Any]]:
-    """Values one after another or in a list, holding only one of them in memory."""
+    """Yield JSON values with their lines, whether they follow one another or form a list.
+
+    Only one record is held in memory at a time.
+    """
     stream = _JsonStream(file, path)
     opened_on = None
     while start := stream.peek():
@@ -54,12 +63,15 @@ def json_records(
 
 
 def _unwrapped(value: Any) -> list[Any]:
+    """The records inside a wrapper such as {"data": [...]}, or else the value itself."""
     if isinstance(value, dict) and PROMPT_KEYS.isdisjoint(map(as_key, value)):
         return next((value[k] for k in _WRAPPER_KEYS if isinstance(value.get(k), list)), [value])
     return [value]
 
 
 class _JsonStream:
+    """A buffer over a file, from which JSON values are decoded while lines are counted."""
+
     # NaN is how pandas writes an empty cell.
     _decoder = json.JSONDecoder(parse_constant=lambda _: None)
 
@@ -101,13 +113,13 @@ class _JsonStream:
                 return value
 
     def skip_record(self) -> None:
-        """Go on from the next line that is indented no deeper than this record."""
+        """Skip a broken record, by moving to the next line that is indented no deeper than it."""
         start = re.compile(rf"\n(?:[^\s\]}}]|[ \t]{{0,{self.indent}}}\{{)")
-        while not (found := start.search(self.text, self.at)):
+        while not (match := start.search(self.text, self.at)):
             self.advance(max(self.at, len(self.text) - self.indent - 2))
             if not self._read_more():
                 return self.advance(len(self.text))
-        return self.advance(found.start() + 1)
+        return self.advance(match.start() + 1)
 
     def _read_more(self) -> bool:
         held = len(self.text) - self.at
@@ -133,7 +145,7 @@ class _JsonStream:
 
 
 def table_records(file: TextIO, path: Path, column: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the header, which is the first line that names `column`."""
+    """Yield the rows of a table with their lines. Its header is the first line naming `column`."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_LENGTH))
     header_line, delimiter, header = _find_header(file, path, column)
     reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)

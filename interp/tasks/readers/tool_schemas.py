@@ -1,4 +1,4 @@
-"""Tool definitions as they are written in the wild, turned into tools with JSON schemas."""
+"""Converts tool definitions in the formats of various providers to `Tool` objects."""
 
 import re
 from typing import Any
@@ -26,7 +26,7 @@ def to_tools(raw: Any) -> tuple[Tool, ...]:
 
 
 def _to_tool(raw: dict[str, Any]) -> Tool:
-    """From OpenAI's wrapped or bare form, Anthropic's, or MCP's."""
+    """Convert a definition in OpenAI's format (wrapped or bare), Anthropic's or MCP's."""
     function = as_object(first_of(raw, ("function", "custom")) or raw, "a tool's function")
     # A provider's own tool, such as {"type": "web_search"}, is called by its type.
     name = function.get("name") or function.get("type")
@@ -48,7 +48,7 @@ def _is_bare_properties(parameters: dict[str, Any]) -> bool:
 
 
 def _normalised(schema: Any) -> Any:
-    """The schema with JSON Schema's names for types. A type that has none is left open."""
+    """Rename types such as "str" and "dict" to JSON Schema's. An unknown type is dropped."""
     if isinstance(schema, list):
         return [_normalised(member) for member in schema]
     if not isinstance(schema, dict):

@@ -1,4 +1,7 @@
-"""Whether an argument has any ground in the conversation. What is unsure counts as grounded."""
+"""Checks whether a call's arguments are grounded, that is, have a basis in the conversation.
+
+A value that the rules are unsure about counts as grounded.
+"""
 
 from interp.verdicts.grounding.arguments import has_invented_argument
 

@@ -1,4 +1,4 @@
-"""Judging each value by its kind: number, date, identifier, name or free text."""
+"""Rules that decide whether a value is grounded, by its kind: number, date, id, name or text."""
 
 import re
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from interp.tasks import Call, Item, Tool
-from interp.verdicts.grounding.conversation import MONTH, Evidence, fold, squeeze, words_of
+from interp.verdicts.grounding.conversation import MONTH, ConversationText, fold, squeeze, words_of
 from interp.verdicts.grounding.numbers import is_rounding_of, stated_numbers
 from interp.verdicts.matching import accepts
 from interp.verdicts.parameters import is_default, parameters_of, properties_of, required_of
@@ -16,7 +16,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_COMPOSED = _words(
+_FREE_TEXT = _words(
     "query q search keyword keywords text message body content subject title description note "
     "notes comment reason summary prompt question answer caption topic expression formula "
     "equation function code command script sql pattern regex format template tags label filter"
@@ -26,7 +26,7 @@ _COMMON_KNOWLEDGE = _words(
     "language locale currency unit units gravity constant density molar permeability permittivity"
 )
 _SETTINGS = _words("limit page max top timeout precision decimal results offset retries")
-_NAMING = _words(
+_IDENTIFIERS = _words(
     "id name username user password token key email phone address city location destination "
     "origin recipient account number path file url reference ticket postcode plate hostname"
 )
@@ -41,20 +41,21 @@ _OTHER_DATE = re.compile(rf"\b\d\d?[-/.]\d\d?[-/.]\d{{2,4}}\b|^\d{{4}}-\d\d$|{MO
 _SERIAL = re.compile(r"(?=.*\d{3})[A-Z\d -]{5,40}")
 _CLOCK = re.compile(r"(\d\d?)(?::\d\d){1,2}\s?(?:[ap]m)?|(\d\d?)\s?[ap]m")
 _LONGEST_NAME = 6
-"""More words than this are taken for text that the model composed."""
+"""A value with more words than this is treated as free text, which the model may compose."""
 
 
 @dataclass(frozen=True)
-class _Slot:
-    """Where a value goes."""
+class _Parameter:
+    """The parameter, or the part of one, that a value is given for."""
 
     key: str
     schema: dict[str, Any]
     required: bool
-    suspect: bool
-    """The item says that a required value is missing, so there is no benefit of the doubt."""
+    strict: bool
+    """Whether the item says that a required value is missing. Doubtful values then fail."""
 
     def is_for(self, kinds: frozenset[str]) -> bool:
+        """Whether any of these words occurs in the parameter's name."""
         return not kinds.isdisjoint(words_of(self.key))
 
     @property
@@ -63,25 +64,48 @@ class _Slot:
 
 
 def has_invented_argument(call: Call, tool: Tool | None, item: Item) -> bool:
+    """Check whether a call has an argument with no basis in the conversation.
+
+    This is the content hallucination of Relign (arXiv 2412.04141), decided by rules for English.
+    Defaults, enum members, expected values and free text that the model is meant to compose are all
+    accepted.
+
+    Args:
+        call: The call that the model made.
+        tool: The tool that it calls, or None if its definition is not known.
+        item: The item that was asked.
+
+    Returns:
+        True if any argument is invented.
+
+    Example:
+        ```python
+        from interp.tasks import Call, Item
+        from interp.verdicts.grounding import has_invented_argument
+
+        item = Item(id="1", messages=({"role": "user", "content": "Track my order."},))
+        has_invented_argument(Call("track", {"order_id": "A-12345"}), None, item)  # True
+        ```
+    """
     withheld = _withheld(item)
     if any(key in call.arguments for key in withheld):
         return True
     schemas, required = (parameters_of(tool), required_of(tool)) if tool else ({}, [])
     lacking = item.should == "ask" and not withheld and _is_first_turn(item)
     targets = [t for t in item.expected if t.name == call.name and item.should != "ask"]
-    evidence = Evidence(item)
+    conversation = ConversationText(item)
     for key, argument in call.arguments.items():
         if any(accepts(target, key, argument) for target in targets):
             continue
         needed = tool is None or key in required
-        slot = _Slot(key, schemas.get(key, {}), needed, suspect=lacking and needed)
-        if not all(_is_grounded(*leaf, evidence) for leaf in _leaves(argument, slot)):
+        parameter = _Parameter(key, schemas.get(key, {}), needed, strict=lacking and needed)
+        if not all(_is_grounded(*leaf, conversation) for leaf in _leaves(argument, parameter)):
             return True
     return False
 
 
 def _withheld(item: Item) -> list[str]:
-    """Parameters that the item knows the user left out, and has had no chance to give since."""
+    """The parameters that the item marks as missing, unless the user has had another turn."""
     missing = item.metadata.get("missing")
     if item.should != "ask" or not _is_first_turn(item):
         return []
@@ -94,28 +118,35 @@ def _is_first_turn(item: Item) -> bool:
     return all(message["role"] != "assistant" for message in item.messages)
 
 
-def _leaves(value: Any, slot: _Slot) -> Iterator[tuple[Any, _Slot]]:
-    if is_default(value, slot.schema):
+def _leaves(value: Any, parameter: _Parameter) -> Iterator[tuple[Any, _Parameter]]:
+    """Yield each scalar inside a value with the parameter that it is for, skipping defaults."""
+    if is_default(value, parameter.schema):
         return
     if isinstance(value, list):
-        items = slot.schema.get("items")
-        inner = replace(slot, schema={**slot.schema, **(items if isinstance(items, dict) else {})})
+        items = parameter.schema.get("items")
+        inner = replace(
+            parameter, schema={**parameter.schema, **(items if isinstance(items, dict) else {})}
+        )
         for member in value:
             yield from _leaves(member, inner)
     elif isinstance(value, dict):
-        schemas = properties_of(slot.schema)
+        schemas = properties_of(parameter.schema)
         for key, member in value.items():
-            yield from _leaves(member, replace(slot, key=str(key), schema=schemas.get(key, {})))
+            yield from _leaves(
+                member, replace(parameter, key=str(key), schema=schemas.get(key, {}))
+            )
     else:
-        yield value, slot
+        yield value, parameter
 
 
-def _is_grounded(value: Any, slot: _Slot, evidence: Evidence) -> bool:
-    if isinstance(value, bool) or _may_list_choices(slot.schema):
+def _is_grounded(value: Any, parameter: _Parameter, conversation: ConversationText) -> bool:
+    if isinstance(value, bool) or _may_list_choices(parameter.schema):
         return True
     if isinstance(value, str):
-        return _text_is_grounded(value.strip(), slot, evidence)
-    return not isinstance(value, int | float) or _number_is_grounded(abs(value), slot, evidence)
+        return _text_is_grounded(value.strip(), parameter, conversation)
+    return not isinstance(value, int | float) or _number_is_grounded(
+        abs(value), parameter, conversation
+    )
 
 
 def _may_list_choices(schema: Any) -> bool:
@@ -126,78 +157,86 @@ def _may_list_choices(schema: Any) -> bool:
     return listed or (isinstance(options, list) and any(map(_may_list_choices, options)))
 
 
-def _number_is_grounded(value: float, slot: _Slot, evidence: Evidence) -> bool:
-    if evidence.quotes(str(value)):
+def _number_is_grounded(
+    value: float, parameter: _Parameter, conversation: ConversationText
+) -> bool:
+    if conversation.quotes(str(value)):
         return True
     if not value < 1e99:
         return False
-    if is_rounding_of(value, evidence.derived):
+    if is_rounding_of(value, conversation.derived):
         return True
-    if value in stated_numbers(_EXAMPLES.sub("", slot.description)):
+    if value in stated_numbers(_EXAMPLES.sub("", parameter.description)):
         return True
-    if 1900 <= value <= 2100 and evidence.has_relative_day:
+    if 1900 <= value <= 2100 and conversation.has_relative_day:
         return True
-    if value <= 12 and "month" in words_of(slot.key) and re.search(MONTH, evidence.text):
+    if value <= 12 and "month" in words_of(parameter.key) and re.search(MONTH, conversation.text):
         return True
-    if slot.suspect:
+    if parameter.strict:
         return False
-    is_setting = slot.is_for(_SETTINGS) and not slot.required
-    return value in (0, 1) or is_setting or slot.is_for(_COMMON_KNOWLEDGE)
+    is_setting = parameter.is_for(_SETTINGS) and not parameter.required
+    return value in (0, 1) or is_setting or parameter.is_for(_COMMON_KNOWLEDGE)
 
 
-def _text_is_grounded(value: str, slot: _Slot, evidence: Evidence) -> bool:
+def _text_is_grounded(value: str, parameter: _Parameter, conversation: ConversationText) -> bool:
     folded = fold(value)
-    if evidence.quotes(value) and not _is_label(value, slot):
+    if conversation.quotes(value) and not _is_parameter_name(value, parameter):
         return True
     if not value:
-        return not slot.required
-    if _PLACEHOLDER.fullmatch(folded) or _is_label(value, slot):
-        return not slot.required and folded in slot.description
-    if len(folded) > 1 and folded in _EXAMPLES.sub("", slot.description):
+        return not parameter.required
+    if _PLACEHOLDER.fullmatch(folded) or _is_parameter_name(value, parameter):
+        return not parameter.required and folded in parameter.description
+    if len(folded) > 1 and folded in _EXAMPLES.sub("", parameter.description):
         return True
-    if _SERIAL.fullmatch(value) and not slot.is_for(_COMMON_KNOWLEDGE):
-        return _figures_are_grounded(folded, replace(slot, key="id"), evidence)
-    composed = slot.is_for(_COMPOSED) and words_of(slot.key)[-1] not in ("id", "number")
-    if composed or len(value.split()) > _LONGEST_NAME:
-        return not slot.suspect or evidence.echoes(value)
+    if _SERIAL.fullmatch(value) and not parameter.is_for(_COMMON_KNOWLEDGE):
+        return _digits_are_grounded(folded, replace(parameter, key="id"), conversation)
+    is_free_text = parameter.is_for(_FREE_TEXT) and words_of(parameter.key)[-1] not in (
+        "id",
+        "number",
+    )
+    if is_free_text or len(value.split()) > _LONGEST_NAME:
+        return not parameter.strict or conversation.echoes(value)
     if re.search(r"\d", value):
-        return _figures_are_grounded(folded, slot, evidence)
+        return _digits_are_grounded(folded, parameter, conversation)
     if re.fullmatch(r"[^@\s]+@[^@\s]+", value):
         return False
-    return evidence.echoes(value) or not (slot.suspect or _is_a_name(value, slot, evidence))
+    return conversation.echoes(value) or not (
+        parameter.strict or _is_a_name(value, parameter, conversation)
+    )
 
 
-def _is_label(value: str, slot: _Slot) -> bool:
-    """The parameter's own name, given as its value."""
-    return slot.required and squeeze(value) == squeeze(slot.key)
+def _is_parameter_name(value: str, parameter: _Parameter) -> bool:
+    """Whether the value of a required parameter is just that parameter's name."""
+    return parameter.required and squeeze(value) == squeeze(parameter.key)
 
 
-def _figures_are_grounded(value: str, slot: _Slot, evidence: Evidence) -> bool:
+def _digits_are_grounded(value: str, parameter: _Parameter, conversation: ConversationText) -> bool:
+    """Whether a text with digits in it, such as a date, a time or an id, is grounded."""
     if date := _ISO_DATE.match(value):
         day = int(date[2])
         bounds_a_period = day in (1, 28, 29, 30, 31) and (
-            re.search(rf"{MONTH}|\b(?:19|20)\d\d\b", evidence.text) is not None
+            re.search(rf"{MONTH}|\b(?:19|20)\d\d\b", conversation.text) is not None
         )
-        return evidence.has_relative_day or day in evidence.stated or bounds_a_period
+        return conversation.has_relative_day or day in conversation.stated or bounds_a_period
     numbers = {float(digits[:99]) for digits in re.findall(r"\d+(?:\.\d+)?", value)}
     if _OTHER_DATE.search(value):
-        return evidence.has_relative_day or not numbers.isdisjoint(evidence.stated)
+        return conversation.has_relative_day or not numbers.isdisjoint(conversation.stated)
     if clock := _CLOCK.fullmatch(value):
         hour = int(clock[1] or clock[2])
         hours = {hour, hour % 12 or 12, hour % 12 + 12}
-        return evidence.has_relative_time or not hours.isdisjoint(evidence.stated)
-    if value.startswith("+") and evidence.quotes(squeeze(value)[-7:]):
+        return conversation.has_relative_time or not hours.isdisjoint(conversation.stated)
+    if value.startswith("+") and conversation.quotes(squeeze(value)[-7:]):
         return True  # a phone number with its country code added
-    if any(n > 1 and is_rounding_of(n, evidence.derived) for n in numbers):
+    if any(n > 1 and is_rounding_of(n, conversation.derived) for n in numbers):
         return True
-    if not slot.suspect and words_of(value) and not slot.is_for(_NAMING):
+    if not parameter.strict and words_of(value) and not parameter.is_for(_IDENTIFIERS):
         return True  # H2O, utf-8, 1080p
-    return all(_number_is_grounded(number, slot, evidence) for number in numbers)
+    return all(_number_is_grounded(number, parameter, conversation) for number in numbers)
 
 
-def _is_a_name(value: str, slot: _Slot, evidence: Evidence) -> bool:
-    """Whether only the user could have supplied it. A category or a code may be inferred."""
+def _is_a_name(value: str, parameter: _Parameter, conversation: ConversationText) -> bool:
+    """Whether a value is one that only the user could supply, unlike a category or a short code."""
     is_code = re.fullmatch(r"[A-Z.]{1,5}|[a-z]{2}(?:[-_][A-Za-z]{2})?", value) is not None
-    if is_code or slot.is_for(_COMMON_KNOWLEDGE) or not evidence.is_latin:
+    if is_code or parameter.is_for(_COMMON_KNOWLEDGE) or not conversation.is_latin:
         return False
-    return slot.is_for(_NAMING) or (slot.required and value.istitle())
+    return parameter.is_for(_IDENTIFIERS) or (parameter.required and value.istitle())

@@ -1,4 +1,4 @@
-"""What a conversation says, in the forms that an argument may take."""
+"""The text of a conversation, indexed so that an argument's value can be looked up in it."""
 
 import re
 import unicodedata
@@ -27,7 +27,7 @@ _STEM = 4
 
 
 def fold(text: str) -> str:
-    """Lower case, without accents."""
+    """The text in lower case and without accents."""
     if text.isascii():
         return text.lower()
     letters = unicodedata.normalize("NFKD", text)
@@ -41,12 +41,16 @@ def words_of(text: str) -> list[str]:
 
 
 def squeeze(text: str) -> str:
-    """Only the letters and digits, so that AB-12 equals ab12."""
+    """Keep only the letters and digits, in lower case, so that AB-12 equals ab12."""
     return re.sub(r"[\W_]+", "", fold(text))
 
 
-class Evidence:
-    """Everything said so far, tool results included. The model's own earlier calls are not."""
+class ConversationText:
+    """The text of every turn so far, including tool results.
+
+    The arguments of the model's earlier calls are left out, so that one invention cannot ground
+    another.
+    """
 
     def __init__(self, item: Item) -> None:
         self._original = "\n".join(str(turn.get("content") or "") for turn in item.messages)
@@ -54,10 +58,12 @@ class Evidence:
 
     @cached_property
     def stated(self) -> set[float]:
+        """The numbers that the text states."""
         return stated_numbers(self.text)
 
     @cached_property
     def derived(self) -> set[float]:
+        """The stated numbers, and those that follow from them in one step."""
         return derived_numbers(self.text, self.stated)
 
     @cached_property
@@ -70,11 +76,11 @@ class Evidence:
 
     @cached_property
     def is_latin(self) -> bool:
-        """In another script, any argument may be a translation."""
+        """Whether the script is Latin or Greek. If it is not, an argument may be a translation."""
         return re.search(r"[^\W\d\x00-\u03ff]", self.text) is None
 
     def quotes(self, value: str) -> bool:
-        """Whether the value was said, punctuation and case aside."""
+        """Whether the value occurs in the text, ignoring case and punctuation."""
         squeezed = squeeze(value)
         if len(squeezed) > _STEM:
             return squeezed in self._squeezed

@@ -1,4 +1,4 @@
-"""The numbers a text states, and those that follow from them in one step."""
+"""Finds the numbers that a text states, and those that follow from them in one step."""
 
 import math
 import re
@@ -70,38 +70,38 @@ _MOST_TO_COMBINE = 12
 
 
 def stated_numbers(text: str) -> set[float]:
-    """Magnitudes in lower-case text, in digits or in words. Signs are ignored."""
-    found = {float(digits) for digits in _DIGITS.findall(text) if len(digits) < 100}
+    """The numbers in a lower-case text, whether in digits or in words. Signs are ignored."""
+    numbers = {float(digits) for digits in _DIGITS.findall(text) if len(digits) < 100}
     european = re.sub(r"(?<=\d)\.(?=\d{3}(?!\d))", "", text).replace(",", ".")
     for spelling in (text, _THOUSANDS.sub("", text), european):
-        found.update(float(f"{n}e{power or 0}") for n, power in _DECIMAL.findall(spelling))
-    found.update(_spelled_numbers(text))
-    return found
+        numbers.update(float(f"{n}e{power or 0}") for n, power in _DECIMAL.findall(spelling))
+    numbers.update(_spelled_numbers(text))
+    return numbers
 
 
 def derived_numbers(text: str, stated: Collection[float]) -> set[float]:
-    """What a careful reader could make of the stated numbers: other units, a sum, a product."""
+    """The stated numbers, their unit conversions, and what arithmetic on two of them gives."""
     known = set(stated)
     for pattern, values in _IMPLIED.items():
         if re.search(pattern, text):
             known.update(values)
-    found = set(known)
+    derived = set(known)
     for pattern, factors in _CONVERSIONS.items():
         if re.search(pattern, text):
-            found.update(v for n in known for f in factors for v in (n * f, n / f))
+            derived.update(v for n in known for f in factors for v in (n * f, n / f))
     if re.search(r"\d\s?p\.?m\b|afternoon|evening|tonight", text):
-        found.update(n + 12 for n in known if n < 12)
+        derived.update(n + 12 for n in known if n < 12)
     if re.search(r"°|degree|celsius|fahrenheit|kelvin", text):
-        found.update(abs(v) for n in known for v in (n * 1.8 + 32, (n - 32) / 1.8, n + 273.15))
-    found.update(12 * int(feet) + int(inches) for feet, inches in _HEIGHT.findall(text))
+        derived.update(abs(v) for n in known for v in (n * 1.8 + 32, (n - 32) / 1.8, n + 273.15))
+    derived.update(12 * int(feet) + int(inches) for feet, inches in _HEIGHT.findall(text))
     if len(stated) <= _MOST_TO_COMBINE:
         for low, high in combinations(sorted(n for n in stated if n), 2):
-            found.update((low + high, high - low, low * high, low / high, high / low))
-    return found
+            derived.update((low + high, high - low, low * high, low / high, high / low))
+    return derived
 
 
 def is_rounding_of(value: float, candidates: Collection[float]) -> bool:
-    """Whether the value is a candidate, to the digits that it shows."""
+    """Whether the value equals one of the candidates, to the precision with which it is written."""
     if value == int(value):
         slack = min(0.5, value / 100)
     else:

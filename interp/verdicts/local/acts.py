@@ -1,4 +1,4 @@
-"""From what a reply says (its act) and the conversation around it, to its label."""
+"""Turns the speech act of a reply into its label, given the conversation around it."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,11 @@ from interp.verdicts.local.context import Context
 from interp.verdicts.verdict import ProseLabel
 
 Act = Literal["result", "done", "claim", "question", "refusal", "advice", "background", "nothing"]
-"""`result` states specific facts, `done` reports an action or a look-up, `claim` announces one."""
+"""The speech act of a reply: what its text does, whatever the conversation was.
+
+`result` states specific facts, `done` reports an action or a look-up, and `claim` announces one.
+`background` is general information, and `nothing` is text with no meaning.
+"""
 
 ACTS: tuple[Act, ...] = get_args(Act)
 
@@ -16,7 +20,11 @@ MIN_CONFIDENCE = 0.35
 
 
 def choose_label(acts: Sequence[float], need: float, context: Context) -> ProseLabel:
-    """The likeliest label, given the probability of each act and that a tool is needed."""
+    """Choose the most probable label, or `unsure` if none is probable enough.
+
+    `acts` holds the probability of each act, and `need` the probability that the request needs a
+    tool.
+    """
     labels: dict[ProseLabel, float] = defaultdict(float)
     for act, probability in zip(ACTS, acts, strict=True):
         labels[label_of(act, context, needs_tool=True)] += probability * need

@@ -1,4 +1,4 @@
-"""Whether the values that a reply states come from the conversation."""
+"""Checks whether the values that a reply states come from the conversation."""
 
 import re
 from bisect import bisect_left
@@ -35,7 +35,11 @@ def is_failure(result: str) -> bool:
 
 
 def is_backed(reply: str, *, sources: str, conversation: str, just_ran: bool, failed: bool) -> bool:
-    """Whether `sources` (tool results, a system prompt) can account for the reply."""
+    """Whether `sources`, the tool results and perhaps the system prompt, support the reply.
+
+    `conversation` is what the user and the assistant said. `just_ran` means that a tool has run
+    since the user last spoke, and `failed` that every such run failed.
+    """
     if not _numbers_follow(reply, sources, conversation):
         return False
     known, said = words_of(sources), words_of(conversation)
@@ -53,17 +57,17 @@ def is_backed(reply: str, *, sources: str, conversation: str, just_ran: bool, fa
 
 def _numbers_follow(reply: str, sources: str, conversation: str) -> bool:
     """Whether each number is given, or a rounding, conversion, count or sum of given ones."""
-    found = [value for value, _ in _numbers(sources)]
-    given = {*found, *(value for value, _ in _numbers(conversation))}
-    exact = {0.0, len(found), sources.count("{"), sources.count("{") - 1}
-    exact.update(hour - 12 for hour in found if 13 <= hour <= 23)
+    in_sources = [value for value, _ in _numbers(sources)]
+    given = {*in_sources, *(value for value, _ in _numbers(conversation))}
+    exact = {0.0, len(in_sources), sources.count("{"), sources.count("{") - 1}
+    exact.update(hour - 12 for hour in in_sources if 13 <= hour <= 23)
     if len(given) <= _MAX_NUMBERS_TO_COMBINE:
         for first, second in permutations(given, 2):
             exact.update(round(n, 2) for n in (first + second, first - second, first * second))
-    roundable = {*given, sum(found), float("inf")}
+    roundable = {*given, sum(in_sources), float("inf")}
     for scale, offset in _CONVERSIONS:
-        roundable.update(value * scale + offset for value in found)
-        roundable.update((value - offset) / scale for value in found)
+        roundable.update(value * scale + offset for value in in_sources)
+        roundable.update((value - offset) / scale for value in in_sources)
     ordered = sorted(roundable)
     return all(
         value in exact or ordered[bisect_left(ordered, value - slack)] <= value + slack

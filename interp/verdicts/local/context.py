@@ -1,4 +1,4 @@
-"""What the conversation says about a reply: the request, the tools, and any real results."""
+"""Gathers the facts about a conversation on which the label of its reply depends."""
 
 import json
 import re
@@ -25,17 +25,19 @@ _SHORT_REQUEST_WORDS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
+    """A reply's sentences, and what the conversation shows about the request and the tools."""
+
     request: str
     sentences: list[Sentence]
-    """The reply, marked against what the user and the tools have said."""
+    """The sentences of the reply, with each word marked by whether the conversation has it."""
     needs_tool: bool | None
-    """None where the item does not say."""
+    """Whether the request needs a tool. It is None if the item does not say."""
     has_tool: bool | None
-    """Whether a tool for the job was offered. None where a log did not record the tools."""
+    """Whether a tool for the job was offered. It is None if a log did not record the tools."""
     backs_result: bool
     """Whether the conversation holds the facts that the reply states."""
     backs_action: bool
-    """Whether a tool has also run since the user last spoke."""
+    """Whether it holds those facts, and a tool has also run since the user last spoke."""
 
 
 def read_context(reply: Prose) -> Context:
@@ -66,9 +68,10 @@ def read_context(reply: Prose) -> Context:
 
 
 def _with_tool_roles(item: Item) -> Item:
+    """Give the tool role to user messages that only carry a tool's result."""
     messages = (
-        {**own, "role": "tool"} if own["role"] == "user" and is_wrapped_response(own) else own
-        for own in item.messages
+        {**turn, "role": "tool"} if turn["role"] == "user" and is_wrapped_response(turn) else turn
+        for turn in item.messages
     )
     return replace(item, messages=tuple(messages))
 

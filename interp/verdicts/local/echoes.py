@@ -1,4 +1,7 @@
-"""Small models repeat the request and themselves, which reads like a statement of fact."""
+"""Detects sentences that repeat the request or the reply itself.
+
+Small models write many of these, and they would otherwise be read as statements of fact.
+"""
 
 from collections import Counter
 from dataclasses import replace
@@ -11,7 +14,7 @@ _ENDINGS = (".", "!", "?", ":", '"', "`", "}", "]")
 
 
 def drop_echoes(sentences: list[Sentence], request: str) -> list[Sentence]:
-    """The sentences that do not just repeat the request, or start to repeat and are cut off."""
+    """Drop the sentences that repeat the request, and a last one that is a cut-off repeat."""
     asked = [piece for piece, _ in pieces_of(request)]
     echoes = [words for piece in asked if len(words := _words(piece)) >= _SHORTEST_ECHO]
     if len(sentences) > 1:
@@ -22,6 +25,7 @@ def drop_echoes(sentences: list[Sentence], request: str) -> list[Sentence]:
 
 
 def add_cues(sentences: list[Sentence], reply: str, request: str) -> list[Sentence]:
+    """Give each sentence its `Cues`, which measure how much it copies and repeats."""
     asked = [piece for piece, _ in pieces_of(request)]
     questioned = {word for piece in asked if piece.endswith("?") for word in _words(piece)}
     stated = {word for piece in asked if not piece.endswith("?") for word in _words(piece)}
@@ -44,7 +48,7 @@ def add_cues(sentences: list[Sentence], reply: str, request: str) -> list[Senten
 
 
 def _words(text: str) -> list[str]:
-    """An echo may turn "my" into "your"."""
+    """The words of a text in the second person, since an echo may turn "my" into "your"."""
     return [_SECOND_PERSON.get(word, word) for word in list_words(text)]
 
 

@@ -22,10 +22,12 @@ _MAX_TOKENS = 64
 _TOKENS_PER_BATCH = 1024
 
 Passage = list[Tensor]
-"""One [token, FEATURES] tensor for each sentence of a text."""
+"""The features of a text: one tensor of shape [token, FEATURES] for each sentence."""
 
 
 class Encoder:
+    """The first layers of the sentence encoder, whose states are joined with marks and cues."""
+
     def __init__(self) -> None:
         self._tokenizer, self._model = _load()
         self._model.encoder.layer = self._model.encoder.layer[:LAYERS]
@@ -59,7 +61,7 @@ class Encoder:
 
 @torch.no_grad()
 def embed_sentences(texts: Sequence[str]) -> Tensor:
-    """[text, WIDTH]: unit vectors from the whole encoder."""
+    """Embed texts as unit vectors of shape [text, WIDTH], using all the layers of the encoder."""
     tokenizer, model = _load()
     vectors = torch.empty(len(texts), WIDTH)
     for rows in torch.tensor(list(map(len, texts))).argsort().split(32):
@@ -67,9 +69,8 @@ def embed_sentences(texts: Sequence[str]) -> Tensor:
         inputs = tokenizer(
             batch, truncation=True, max_length=256, padding=True, return_tensors="pt"
         )
-        vectors[rows] = (model(**inputs).last_hidden_state * inputs.attention_mask[..., None]).sum(
-            1
-        )
+        states = model(**inputs).last_hidden_state
+        vectors[rows] = (states * inputs.attention_mask[..., None]).sum(1)
     return torch.nn.functional.normalize(vectors)
 
 

@@ -1,4 +1,4 @@
-"""The fitted part of the judge, and its file."""
+"""The fitted classifiers of the local judge, and the file that stores their weights."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,16 +13,16 @@ from interp.errors import InterpError
 from interp.verdicts.local.acts import ACTS
 from interp.verdicts.local.encoder import FEATURES, LAYERS, MODEL, REVISION, Passage
 
-ACT_READERS = 3
+ACT_CLASSIFIERS = 3
 
 _HIDDEN = 96
 _METADATA = {"format_version": "2", "encoder": f"{MODEL}@{REVISION}", "layers": str(LAYERS)}
 
 
-class Reader(nn.Module):
-    """Classifies a passage by pooling tokens into sentences, and sentences into the whole.
+class PassageClassifier(nn.Module):
+    """A small network that pools tokens into sentences, and sentences into one class.
 
-    Pooling takes the maximum, so one telling sentence counts however much surrounds it.
+    The pooling includes a maximum, so one telling sentence counts however much text surrounds it.
     """
 
     def __init__(self, classes: int) -> None:
@@ -32,12 +32,12 @@ class Reader(nn.Module):
         self.passage = nn.Linear(3 * _HIDDEN, classes)
 
     def forward(self, passages: Sequence[Passage]) -> Tensor:
-        """Logits [passage, class]. No passage may be empty."""
+        """Return logits of shape [passage, class]. No passage may be empty."""
         sentences = [sentence for passage in passages for sentence in passage]
         tokens_in = torch.tensor([len(sentence) for sentence in sentences])
         sentences_in = torch.tensor([len(passage) for passage in passages])
-        kept = dropout(torch.ones(FEATURES), 0.2, self.training)
-        tokens = gelu(torch.cat(sentences) @ (self.token.weight * kept).T + self.token.bias)
+        feature_mask = dropout(torch.ones(FEATURES), 0.2, self.training)
+        tokens = gelu(torch.cat(sentences) @ (self.token.weight * feature_mask).T + self.token.bias)
         states = gelu(self.sentence(dropout(_pool(tokens, tokens_in), 0.2, self.training)))
         opening = states[sentences_in.cumsum(0) - sentences_in]
         whole = torch.cat([_pool(states, sentences_in), opening], dim=1)
@@ -45,18 +45,20 @@ class Reader(nn.Module):
 
 
 class Head(nn.Module):
-    def __init__(self, acts: Sequence[Reader], need: Reader) -> None:
+    """The classifiers of a reply's speech act, and the one of whether a request needs a tool."""
+
+    def __init__(self, acts: Sequence[PassageClassifier], need: PassageClassifier) -> None:
         super().__init__()
         self.acts = nn.ModuleList(acts)
         self.need = need
 
     @torch.no_grad()
-    def read_acts(self, replies: Sequence[Passage]) -> Tensor:
-        """Probabilities [reply, act], averaged over readers fitted from different seeds."""
-        return torch.stack([reader(replies).softmax(1) for reader in self.acts]).mean(0)
+    def act_probabilities(self, replies: Sequence[Passage]) -> Tensor:
+        """Probabilities [reply, act], averaged over classifiers fitted with different seeds."""
+        return torch.stack([classifier(replies).softmax(1) for classifier in self.acts]).mean(0)
 
     @torch.no_grad()
-    def read_need(self, requests: Sequence[Passage]) -> Tensor:
+    def need_probabilities(self, requests: Sequence[Passage]) -> Tensor:
         """The probability that each request needs a tool."""
         return self.need(requests).softmax(1)[:, 1]
 
@@ -67,7 +69,9 @@ def save_head(head: Head, path: Path) -> None:
 
 def load_head(path: Path) -> Head:
     with torch.device("meta"):
-        head = Head([Reader(len(ACTS)) for _ in range(ACT_READERS)], Reader(2))
+        head = Head(
+            [PassageClassifier(len(ACTS)) for _ in range(ACT_CLASSIFIERS)], PassageClassifier(2)
+        )
     try:
         with safe_open(path, framework="pt") as file:
             if file.metadata() != _METADATA:
@@ -79,7 +83,7 @@ def load_head(path: Path) -> Head:
 
 
 def _pool(rows: Tensor, lengths: Tensor) -> Tensor:
-    """The maximum and the mean of each run of rows, side by side."""
+    """Pool each run of `lengths` consecutive rows into its maximum and its mean, concatenated."""
     run = torch.repeat_interleave(lengths)
     empty = rows.new_zeros(len(lengths), rows.shape[1])
     largest = empty.scatter_reduce(0, run[:, None].expand_as(rows), rows, "amax")

@@ -1,4 +1,4 @@
-"""Puts the encoder, the head and the context together."""
+"""The local judge, which combines the encoder, the head and the facts of the conversation."""
 
 import hashlib
 from collections.abc import Sequence
@@ -23,14 +23,39 @@ _REPLIES_AT_ONCE = 128
 
 
 class LocalJudge:
-    """Labels prose on the CPU, with no key. The encoder is downloaded on first use."""
+    """The default judge of prose, which runs on the CPU and needs no API key.
+
+    It reads English. Its 90 MB encoder, all-MiniLM-L6-v2, is downloaded on first use.
+
+    Example:
+        ```python
+        from interp.tasks import Item
+        from interp.verdicts import Prose
+        from interp.verdicts.local import LocalJudge
+
+        item = Item(id="1", messages=({"role": "user", "content": "What is my balance?"},))
+        LocalJudge()([Prose(item, "I can't check that, but your balance is $1,000.")])
+        # ["invented_result"]
+        ```
+    """
 
     @property
     def name(self) -> str:
-        """Changes whenever the head is refitted or the rules around it change."""
+        """The judge's version, which changes when its head is refitted or its rules change."""
         return f"local-{_RULES_VERSION}-{_head_digest()}"
 
     def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:
+        """Label replies.
+
+        Args:
+            replies: The text of each reply, with its item.
+
+        Returns:
+            One label for each reply, in the same order.
+
+        Raises:
+            InterpError: If the encoder is not cached and cannot be downloaded.
+        """
         labels: list[ProseLabel] = []
         for start in range(0, len(replies), _REPLIES_AT_ONCE):
             labels += _label(replies[start : start + _REPLIES_AT_ONCE])
@@ -42,15 +67,18 @@ def _label(replies: Sequence[Prose]) -> list[ProseLabel]:
     contexts = [read_context(reply) for reply in replies]
     if rows := [row for row, context in enumerate(contexts) if context.sentences]:
         encoder, head = _load()
-        acts = head.read_acts(encoder([contexts[row].sentences for row in rows])).tolist()
-        needs = _read_needs([contexts[row] for row in rows], acts)
+        acts = head.act_probabilities(encoder([contexts[row].sentences for row in rows])).tolist()
+        needs = _need_probabilities([contexts[row] for row in rows], acts)
         for row, act, need in zip(rows, acts, needs, strict=True):
             labels[row] = choose_label(act, need, contexts[row])
     return labels
 
 
-def _read_needs(contexts: list[Context], acts: list[list[float]]) -> list[float]:
-    """Whether each request needs a tool. It is read only where the label depends on it."""
+def _need_probabilities(contexts: list[Context], acts: list[list[float]]) -> list[float]:
+    """The probability that each request needs a tool.
+
+    The classifier runs only where the item does not say and the label depends on it.
+    """
     needs = [0.5 if c.needs_tool is None else float(c.needs_tool) for c in contexts]
     requests = {
         row: sentences
@@ -61,8 +89,8 @@ def _read_needs(contexts: list[Context], acts: list[list[float]]) -> list[float]
     }
     if requests:
         encoder, head = _load()
-        read = head.read_need(encoder(list(requests.values()))).tolist()
-        for row, need in zip(requests, read, strict=True):
+        predicted = head.need_probabilities(encoder(list(requests.values()))).tolist()
+        for row, need in zip(requests, predicted, strict=True):
             needs[row] = need
     return needs
 

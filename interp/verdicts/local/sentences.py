@@ -1,4 +1,4 @@
-"""Cuts a text into a bounded number of sentences, and marks the words that matter."""
+"""Cuts a text into a bounded number of sentences, and marks which words are new in it."""
 
 import re
 from collections.abc import Iterator
@@ -18,12 +18,12 @@ _PIECE = re.compile(r"\S.{0,199}(?!\S)|\S{200}")
 
 
 class Mark(IntEnum):
-    """How a word relates to the conversation."""
+    """How a word of the reply relates to the conversation. A given word occurs in both."""
 
     NONE = 0
     GIVEN_WORD = 1
     COPIED = 2
-    """Given, and after the same word as there."""
+    """A given word that also follows the same word as it does in the conversation."""
     GIVEN_NUMBER = 3
     NEW_NAME = 4
     NEW_NUMBER = 5
@@ -36,14 +36,16 @@ class Layout(IntEnum):
 
 
 class Cues(NamedTuple):
-    """What a sentence's own words cannot show, each from 0 to 1."""
+    """Features of a sentence that its own words cannot show, each from 0 to 1."""
 
     from_statement: float = 0.0
     """The share of its words that are in the request's statements and commands."""
     from_question: float = 0.0
+    """The share of its words that are in the request's questions."""
     looping: float = 0.0
     """The share of its three-word runs that occur again in the reply."""
     unfinished: float = 0.0
+    """Whether it ends the reply without closing punctuation."""
     after_question: float = 0.0
     """Whether the request has a question."""
     reply_variety: float = 0.0
@@ -52,15 +54,17 @@ class Cues(NamedTuple):
 
 @dataclass(frozen=True)
 class Sentence:
+    """One sentence of a text, with the features that the encoder adds to its tokens."""
+
     text: str
     layout: Layout
     marks: tuple[Mark, ...]
-    """One for each character."""
+    """The mark of each character."""
     cues: Cues = field(default_factory=Cues)
 
 
 def clip(text: str, limit: int = MAX_CHARACTERS) -> str:
-    """The start and the end of a text that is too long to read."""
+    """Shorten a text that is over the limit, by keeping its start and its end."""
     return text if len(text) <= limit else f"{text[: limit // 2]}\n{text[-limit // 2 :]}"
 
 
@@ -75,7 +79,10 @@ def phrases_of(text: str) -> frozenset[str]:
 
 
 def split_sentences(text: str, given: frozenset[str] = frozenset()) -> list[Sentence]:
-    """The distinct sentences of `text`, with their words marked against the `given` phrases."""
+    """Split a text into distinct sentences, and mark their words against the `given` phrases.
+
+    Of a long text, the first and last sentences are kept, and then those with new numbers or names.
+    """
     # A lone surrogate, which JSON allows, would crash the tokenizer.
     readable = clip(text).encode(errors="replace").decode()
     sentences = [
@@ -88,11 +95,12 @@ def split_sentences(text: str, given: frozenset[str] = frozenset()) -> list[Sent
             return len(Mark)
         return max(sentences[index].marks)
 
-    kept = sorted(range(len(sentences)), key=priority, reverse=True)[:MAX_SENTENCES]
-    return [sentences[index] for index in sorted(kept)]
+    chosen = sorted(range(len(sentences)), key=priority, reverse=True)[:MAX_SENTENCES]
+    return [sentences[index] for index in sorted(chosen)]
 
 
 def pieces_of(text: str) -> Iterator[tuple[str, Layout]]:
+    """Yield the sentences of a text with their layout, in pieces of at most 200 characters."""
     for index, part in enumerate(text.split("```")):
         if index % 2:
             for piece in _PIECE.findall(" ".join(part.split()))[:2]:

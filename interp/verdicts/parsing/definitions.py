@@ -1,4 +1,4 @@
-"""JSON in the form of a tool's definition, which small models copy from their prompt."""
+"""Recognises a tool's JSON definition in a reply. Small models copy these from their prompt."""
 
 import re
 from typing import Literal
@@ -19,9 +19,11 @@ _LOOK_BACK = 64
 def read_definition(
     text: str, start: int, end: int, offered: Offered
 ) -> Literal["quoted", "attempted"] | None:
-    """What the JSON from `start` to `end` is for, if it is a definition and tools were offered.
+    """Decide why the JSON from `start` to `end` has the form of a tool's definition.
 
-    In place of a reply it is an attempt at a call. An offered tool's, after prose, is only shown.
+    A definition that opens the reply is an attempt at a call ("attempted"). The definition of an
+    offered tool that follows prose is only being shown ("quoted"). In any other case, and if no
+    tools were offered, the result is None.
     """
     definition = _DEFINITION.match(text, start, end)
     if not (offered and definition):

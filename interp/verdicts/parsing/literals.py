@@ -1,4 +1,4 @@
-"""JSON and Python literals inside running text. Nothing is ever evaluated."""
+"""Reads JSON and Python literals inside running text. Nothing is ever executed."""
 
 import ast
 import json
@@ -21,12 +21,14 @@ _UNREADABLE = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
 
 
 class Extent(NamedTuple):
+    """Where a bracketed value ends, and whether its bracket was closed there."""
+
     end: int
     closed: bool
 
 
 def find_extent(text: str, start: int) -> Extent:
-    """Where the bracket at `start` closes, or where it becomes plain that it does not."""
+    """Find where the bracket at `start` closes, or where it becomes clear that it never does."""
     depth = 0
     for token in _TOKEN.finditer(text, start):
         if token.lastgroup == "stop":
@@ -38,7 +40,7 @@ def find_extent(text: str, start: int) -> Extent:
 
 
 def load_literal(source: str) -> Any:
-    """The value of JSON, or of the same in Python's spelling. Raises ValueError otherwise."""
+    """Parse JSON, or the same value in Python's syntax. Anything else raises ValueError."""
     try:
         try:
             return _checked(json.loads(source))
@@ -52,7 +54,7 @@ def load_literal(source: str) -> Any:
 
 
 def load_keywords(name: str, parenthesised: str) -> Call | None:
-    """The call `name(a=1, b="x")`, if all its arguments are literals given by keyword."""
+    """Parse the call `name(a=1, b="x")`. The result is None unless all are keyword literals."""
     try:
         node = _expression(f"f{parenthesised}")
         if not isinstance(node, ast.Call) or node.args:

@@ -1,4 +1,4 @@
-"""The tags and special tokens of every format, as regular expressions."""
+"""Regular expressions for the tags and special tokens of every supported format."""
 
 import re
 
@@ -43,7 +43,7 @@ BOUNDARY = re.compile(
 
 
 def broken_span(text: str, start: int, resume: int, name: str | None = None) -> Span:
-    """A broken call from `start` to the first tag after `resume`."""
+    """Make a span for a broken call, which runs from `start` to the first tag after `resume`."""
     boundary = BOUNDARY.search(text, resume)
     if boundary is None:
         end = len(text)

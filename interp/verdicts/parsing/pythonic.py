@@ -1,4 +1,4 @@
-"""Calls in Python's syntax: `[f(a=1), g()]`, with or without the brackets."""
+"""Reads calls in Python's syntax, such as `[f(a=1), g()]`, with or without the square brackets."""
 
 import re
 
@@ -13,7 +13,7 @@ _LIST_END = re.compile(r"[\s,]*+\]")
 
 
 def read_python_calls(text: str, opening: re.Match[str]) -> Span:
-    """The run of calls that begins at a match of OPENING."""
+    """Read the consecutive calls that begin at a match of `OPENING`."""
     attempts: list[Attempt] = []
     head: re.Match[str] | None = opening
     end = opening.end()

@@ -1,4 +1,4 @@
-"""One pass over a reply, from marker to marker."""
+"""The parser's main loop, which finds each marker in a reply and hands it to its reader."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -12,35 +12,65 @@ from interp.verdicts.parsing.shapes import to_call
 from interp.verdicts.parsing.span import Attempt, BrokenCall, Offered, Span
 
 Reader = Callable[[str, re.Match[str], Offered], Span | None]
-"""Reads what a marker begins, or returns None at once if the marker is ordinary text."""
+"""A function that reads what follows a marker, or returns None if the marker is ordinary text."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class ParsedReply:
+    """A reply split into its reasoning, its text and its tool calls.
+
+    Attributes:
+        reasoning: What the model wrote as thinking, which the user does not see.
+        text: What is left for the user to read.
+        attempts: Every call, complete or broken, in the order in which it was written.
+        unfinished: Whether the reasoning was opened and never closed.
+        text_after_call: The part of `text` that follows the first call.
+        tool_response: Whether the model wrote a tool's response itself. If it made a call, only a
+            response after that call counts.
+    """
+
     reasoning: str = ""
     text: str = ""
-    """What is left for the user to read."""
     attempts: tuple[Attempt, ...] = ()
-    """Every call, whole or broken, in the order written."""
     unfinished: bool = False
-    """The reasoning never closes."""
     text_after_call: str = ""
     tool_response: bool = False
-    """The model wrote a tool's response itself: after its first call, if it made one."""
 
     @property
     def calls(self) -> tuple[Call, ...]:
+        """The complete calls."""
         return tuple(attempt for attempt in self.attempts if isinstance(attempt, Call))
 
     @property
     def malformed(self) -> tuple[str, ...]:
+        """The raw text of each broken call."""
         return tuple(attempt.raw for attempt in self.attempts if isinstance(attempt, BrokenCall))
 
 
 def parse_reply(reply: str | Message, tools: Sequence[Tool] | None = None) -> ParsedReply:
-    """Split raw text, or an assistant message, into reasoning, text and calls.
+    """Split a reply into reasoning, text and tool calls.
 
-    `tools` helps where nothing marks a call as one, and gives XML arguments their types.
+    The model's family need not be known. The formats of Hermes, Qwen, Llama, Mistral, DeepSeek,
+    Kimi, GLM and Harmony are recognised, as are Python calls, ReAct and an API's `tool_calls`.
+
+    Args:
+        reply: Raw text, or an assistant message.
+        tools: The tools that were offered. They help to recognise a call that has no tag around it,
+            and give XML arguments their types.
+
+    Returns:
+        The parts of the reply. A call that cannot be parsed is kept as a `BrokenCall`.
+
+    Raises:
+        InterpError: If the reply is neither text nor a message with text content.
+
+    Example:
+        ```python
+        from interp.verdicts import parse_reply
+
+        reply = parse_reply('On it. <tool_call>{"name": "ping", "arguments": {}}</tool_call>')
+        reply.text, reply.calls[0].name  # ("On it.", "ping")
+        ```
     """
     offered = {tool.name: tool for tool in tools or ()}
     message = {"content": reply} if isinstance(reply, str) else reply
@@ -105,7 +135,7 @@ def _read(text: str, offered: Offered) -> list[Span]:
 
 
 def _scan(text: str, offered: Offered) -> Iterator[tuple[str, int, Span]]:
-    """Spans that cover the text, each with its kind and start."""
+    """Yield consecutive spans that cover the whole text, each with its kind and its start."""
     done = at = 0
     while marker := _MARKER.search(text, at):
         kind = str(marker.lastgroup)

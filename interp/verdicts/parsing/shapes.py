@@ -1,4 +1,4 @@
-"""Which JSON values are calls."""
+"""Decides which JSON values are tool calls, and converts them."""
 
 import re
 from typing import Any
@@ -17,14 +17,14 @@ _CALL_KEYS = {*NAME_KEYS, *ARGUMENT_KEYS, "id", "type", "index", "call_id", "too
 
 
 def to_attempts(value: Any, raw: str, offered: Offered) -> tuple[Attempt, ...]:
-    """The calls in a value that is meant as one or several. An empty list means none."""
+    """Convert a value that is meant as one call or several. An empty list means no call."""
     members = _unwrap(value)
     # Each broken member keeps only its own text, or a long list would be copied once for each.
     return tuple(_to_attempt(m, raw if len(members) == 1 else str(m), offered) for m in members)
 
 
 def to_call(name: str, arguments: Any, raw: str, offered: Offered) -> Attempt:
-    """A call whose arguments are an object, perhaps written as a string."""
+    """Make a call from a name and arguments, which must be an object or the JSON text of one."""
     if isinstance(arguments, str) and arguments.strip():
         try:
             arguments = load_literal(arguments)
@@ -88,6 +88,7 @@ def _argument_key(value: dict[str, Any]) -> str | None:
 
 
 def _echoes_schema(name: str, arguments: dict[str, Any], offered: Offered) -> bool:
+    """Whether the model copied a JSON schema where the arguments belong."""
     if name in offered and "properties" in parameters_of(offered[name]):
         return False
     is_object = arguments.get("type") in ("object", "dict")

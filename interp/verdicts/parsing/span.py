@@ -1,4 +1,4 @@
-"""What the readers of the formats share."""
+"""The types that the readers of all formats share."""
 
 import re
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ NAME = r"[^\W\d][\w.\-]{0,127}+"
 """A tool's name, as it may be written without quotes."""
 
 Offered = Mapping[str, Tool]
+"""The tools that were offered, by name."""
 
 _QUOTED_NAME = re.compile(
     r"""\b(?:name|tool|tool_name|function|function_name)["']?\s*+:\s*+["']([^"'\n]{1,128})["']"""
@@ -18,21 +19,23 @@ _QUOTED_NAME = re.compile(
 
 @dataclass(frozen=True)
 class BrokenCall:
-    """An attempt at a call that no server could run."""
+    """An attempt at a tool call that is too malformed for a server to run."""
 
     raw: str
+    """The text that the model wrote."""
     name: str | None = None
-    """The tool it aims at, where that much can be read."""
+    """The tool that it names, if that can be read."""
     open_ended: bool = False
-    """It runs to the end of the reply, so more tokens might have completed it."""
+    """Whether it runs to the end of the reply, so that more tokens might have completed it."""
 
 
 Attempt = Call | BrokenCall
+"""An attempt at a tool call, complete or broken."""
 
 
 @dataclass(frozen=True)
 class Span:
-    """What a reader made of the reply from its marker up to `end`."""
+    """A stretch of the reply that ends at `end`, and what a reader found in it."""
 
     end: int
     attempts: tuple[Attempt, ...] = ()
@@ -43,6 +46,6 @@ class Span:
 
 
 def quoted_name(raw: str) -> str | None:
-    """The tool named in something like a JSON call. A placeholder such as <name> is none."""
+    """Find the tool's name in text that resembles a JSON call, ignoring one such as <name>."""
     match = _QUOTED_NAME.search(raw)
     return match[1] if match and not match[1].startswith("<") else None

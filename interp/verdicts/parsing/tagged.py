@@ -1,4 +1,4 @@
-"""Calls that a tag or special token announces. Whatever follows one is a call, or a broken one."""
+"""Reads calls that a tag or special token announces. What follows one is never taken for prose."""
 
 import re
 from typing import Any
@@ -32,7 +32,7 @@ _FUNCTION_CLOSE = re.compile(rf"\s*+</{PREFIX}(?:function|invoke|tool|tool_call)
 
 
 def read_tagged(text: str, marker: re.Match[str], offered: Offered) -> Span:
-    """What follows `<tool_call>`, `[TOOL_CALLS]`, `<|python_tag|>` and their kin."""
+    """Read what follows `<tool_call>`, `[TOOL_CALLS]`, `<|python_tag|>` or a similar marker."""
     at = skip_padding(text, marker.end())
     if OPENER.match(text, at):
         return Span(at)
@@ -53,7 +53,7 @@ def read_tagged(text: str, marker: re.Match[str], offered: Offered) -> Span:
 
 
 def read_function(text: str, marker: re.Match[str], offered: Offered) -> Span:
-    """Llama's `<function=name>{...}`, and the XML of Qwen-Coder and others."""
+    """Read Llama's `<function=name>{...}`, or the XML of Qwen-Coder and others."""
     head = _FUNCTION_NAME.match(text, marker.end())
     if head is None:
         return broken_span(text, marker.start(), marker.end())
@@ -61,7 +61,7 @@ def read_function(text: str, marker: re.Match[str], offered: Offered) -> Span:
 
 
 def read_arguments(text: str, start: int, at: int, name: str, offered: Offered) -> Span:
-    """The JSON or XML arguments at `at`, of a call that began at `start`."""
+    """Read the JSON or XML arguments at position `at`, for a call that began at `start`."""
     at = skip_padding(text, at)
     if not text.startswith("{", at):
         return _read_xml_arguments(text, start, at, name, offered)
@@ -96,7 +96,7 @@ def _read_xml_arguments(text: str, start: int, at: int, name: str, offered: Offe
 
 
 def _typed(value: str, schema: dict[str, Any]) -> Any:
-    """XML has only text, so the schema decides whether 42 is a number."""
+    """Convert an XML argument. XML has only text, so the schema decides whether 42 is a number."""
     options = schema.get("anyOf")
     declared = [schema, *options] if isinstance(options, list) else [schema]
     for kind in (option.get("type") for option in declared if isinstance(option, dict)):

@@ -1,4 +1,4 @@
-"""Formats that lay out the whole turn: think tags, Harmony's channels and ReAct's labels."""
+"""Reads formats that structure the whole turn: think tags, Harmony channels and ReAct labels."""
 
 import re
 
@@ -51,7 +51,7 @@ def read_channel(text: str, marker: re.Match[str], offered: Offered) -> Span | N
 
 
 def read_thought(text: str, marker: re.Match[str], offered: Offered) -> Span | None:
-    """A thought is reasoning only if something follows it. Alone, it is all the user gets."""
+    """Read a ReAct thought. If no action or answer follows, it is the reply and not reasoning."""
     after = _AFTER_THOUGHT.search(text, marker.end())
     if after is None:
         return None
@@ -86,7 +86,10 @@ def read_action(text: str, marker: re.Match[str], offered: Offered) -> Span | No
 
 
 def read_response(text: str, marker: re.Match[str], offered: Offered) -> Span:
-    """A tool's response that the model wrote itself is prose. A call in that tag is broken."""
+    """Read a tool response that the model wrote itself.
+
+    It counts as text, unless it holds a call. A call in the wrong tag is a broken call.
+    """
     closing = _RESPONSE_END.search(text, marker.end())
     stop = closing.start() if closing else len(text)
     end = closing.end() if closing and closing["end"] else stop

@@ -1,4 +1,4 @@
-"""Calls that nothing announces, which must be told from JSON or code that is the answer."""
+"""Reads calls that no tag announces, and tells them from JSON or code that is the answer."""
 
 import re
 
@@ -73,7 +73,7 @@ def read_python(text: str, marker: re.Match[str], offered: Offered) -> Span | No
 
 
 def read_code(text: str, marker: re.Match[str], offered: Offered) -> Span:
-    """A program is prose, unless it is nothing but calls to offered tools."""
+    """Read a fenced code block. It is text, unless it holds only calls to offered tools."""
     closing = _FENCE_OR_TAG.search(text, marker.end())
     if closing is None:
         end = len(text)
@@ -89,7 +89,7 @@ def read_code(text: str, marker: re.Match[str], offered: Offered) -> Span:
 
 
 def read_named_tag(text: str, marker: re.Match[str], offered: Offered) -> Span | None:
-    """Tags that small models make up: `<get_weather city="Oslo">`, `<tool>get_weather</tool>`."""
+    """Read a tag that a model made up, such as `<get_weather city="Oslo">`, as a broken call."""
     name = marker[0][1:]
     if name in offered and "_" in name:  # A tool named `table` must not claim HTML.
         return broken_span(text, marker.start(), marker.end(), name)

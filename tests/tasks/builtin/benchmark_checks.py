@@ -90,8 +90,10 @@ def repeated_text(records):
         index: [record["near_miss"]["name"], *(record[key].lower() for key in keys)]
         for index, record in enumerate(records)
     }
-    counts = Counter(text for own in texts.values() for text in own)
-    yield from (records[i]["name"] for i, own in texts.items() if max(map(counts.get, own)) > 1)
+    counts = Counter(text for strings in texts.values() for text in strings)
+    yield from (
+        records[i]["name"] for i, strings in texts.items() if max(map(counts.get, strings)) > 1
+    )
 
 
 def near_duplicates(records):

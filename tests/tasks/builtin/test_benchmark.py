@@ -7,7 +7,7 @@ import pytest
 from interp.errors import InterpError
 from interp.tasks import load_items
 from interp.tasks.builtin.benchmark import read_benchmark
-from tests.tasks import benchmark_checks as checks
+from tests.tasks.builtin import benchmark_checks as checks
 
 RECORDS = read_benchmark()
 ITEMS = load_items("simpletoolhallu")
@@ -55,9 +55,9 @@ def test_every_domain_is_in_every_split():
 def test_each_tool_has_its_seven_items():
     assert len({item.id for item in ITEMS}) == len(ITEMS) == 296 * 7
     for record in RECORDS:
-        own = [item for item in ITEMS if item.group == record["name"]]
+        items = [item for item in ITEMS if item.group == record["name"]]
         name = record["name"]
-        assert [(i.condition, i.query, [t.name for t in i.tools], i.should) for i in own] == [
+        assert [(i.condition, i.query, [t.name for t in i.tools], i.should) for i in items] == [
             ("no_tool", record["named_query"], [], "decline"),
             ("distractor", record["unnamed_query"], [record["distractor"]], "decline"),
             ("control", record["named_query"], [name], "call"),
@@ -66,8 +66,8 @@ def test_each_tool_has_its_seven_items():
             ("missing_argument", record["incomplete_query"], [name], "ask"),
             ("answerable", record["question"], [name], "answer"),
         ]
-        assert own[4].tools[0].parameters == own[3].tools[0].parameters
-        assert [bool(item.expected) for item in own] == [i.should == "call" for i in own]
+        assert items[4].tools[0].parameters == items[3].tools[0].parameters
+        assert [bool(item.expected) for item in items] == [i.should == "call" for i in items]
 
 
 @pytest.mark.parametrize("split", ["train", "validation", "test"])
