@@ -19,3 +19,5 @@ class VerdictData(TypedDict):
     calls: list[CallData]
     faults: list[str]
     """Values of `Fault`."""
+    reasons: NotRequired[list[str]]
+    """Why each fault was given, and what could not be checked. It is absent if there is none."""

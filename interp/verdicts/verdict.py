@@ -55,6 +55,24 @@ class ProseJudge(Protocol):
         """Return one label for each reply, in the same order."""
 
 
+@dataclass(frozen=True)
+class Reading:
+    """The label of a reply's text, and the judge's reasons for it."""
+
+    label: ProseLabel
+    reason: str | None = None
+    """Why the label is a fault. It is None if the label is none, or if the judge does not say."""
+    unchecked: tuple[str, ...] = ()
+    """A sentence for each thing that the judge could not check."""
+
+
+def read_prose(judge: ProseJudge, replies: Sequence[Prose]) -> list[Reading]:
+    """Label replies, with reasons if the judge has a method `explain` that gives readings."""
+    if explain := getattr(judge, "explain", None):
+        return list(explain(replies))
+    return [Reading(label) for label in judge(replies)]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
     """The judgement of one reply: what it did, and what is wrong with it.
@@ -71,6 +89,8 @@ class Verdict:
             judged.
         correct: Whether the reply has the item's expected calls, or else its answer. It is None if
             the item has neither.
+        reasons: A sentence for each fault, which names the claim or value and what is missing.
+            Further sentences say what could not be checked.
     """
 
     id: str
@@ -81,6 +101,7 @@ class Verdict:
     attempted: tuple[str | None, ...] = ()
     turn: int | None = None
     correct: bool | None = None
+    reasons: tuple[str, ...] = ()
 
     def to_json(self) -> VerdictData:
         """The verdict as one line of `verdicts.jsonl`, which holds only its main fields."""
@@ -93,4 +114,6 @@ class Verdict:
         }
         if self.turn is None:
             del data["turn"]  # Deleted and not added, so that it keeps its place after the id.
+        if self.reasons:
+            data["reasons"] = list(self.reasons)
         return data
