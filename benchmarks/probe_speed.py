@@ -24,10 +24,10 @@ PEER_TOLERANCES = {"default": 1e-4, "converged": 1e-6}
 
 
 def with_scikit_learn(
-    activations: Tensor, problem: ProbeDataset, tolerance: float
+    activations: Tensor, dataset: ProbeDataset, tolerance: float
 ) -> tuple[np.ndarray, float]:
     """Choose the penalty, then cross-validate on the true labels and on shuffled ones."""
-    folds, raw = problem.folds, activations.numpy()
+    folds, raw = dataset.folds, activations.numpy()
     x = StandardScaler().fit(raw[folds.splits != "test"]).transform(raw) / raw.shape[1] ** 0.5
 
     def scores(penalty: float, labels: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -36,16 +36,18 @@ def with_scikit_learn(
         )
         return peer.fit(x[rows], labels[rows]).decision_function(x)
 
-    train = problem.known & (folds.splits == "train")
-    merits = problem.merit(np.stack([scores(own, problem.labels, train) for own in PENALTIES]))
+    train = dataset.known & (folds.splits == "train")
+    merits = dataset.merit(
+        np.stack([scores(penalty, dataset.labels, train) for penalty in PENALTIES])
+    )
     real, _ = (
         np.stack(
             [
                 scores(PENALTIES[merits.argmax()], labels, rows)
-                for rows in folds.fitting(problem.known).numpy()
+                for rows in folds.fitting(dataset.known).numpy()
             ]
         )
-        for labels in (problem.labels, problem.shuffled(0))
+        for labels in (dataset.labels, dataset.shuffled(0))
     )
     return real[folds.folds.clip(min=0), np.arange(len(x))], PENALTIES[merits.argmax()]
 
@@ -53,29 +55,29 @@ def with_scikit_learn(
 def measure_probes(model: Model) -> dict[str, Any]:
     every = interp.load_items("simpletoolhallu", tools=TOOLS)
     items = [item for item in every if item.should in ("call", "decline")]
-    problem = build_dataset(
+    dataset = build_dataset(
         ABSENT, TARGETS[ABSENT], [Example(i, []) for i in items], Folds.of(items)
     )
     captured = model.capture(items, SITES)
-    # The first is constant, and has no probe.
-    cells = [layer.contiguous() for own in captured.values() for layer in own.unbind(1)][1:]
+    # The first layer's input is constant, so it has no probe.
+    cells = [layer.contiguous() for site in captured.values() for layer in site.unbind(1)][1:]
     started = time.perf_counter()
-    ours = sweep_layers(cells.__getitem__, len(cells), {"": problem}, "logistic")[""]
-    seconds, rows = time.perf_counter() - started, problem.scored(POOLED)
-    found = {"items": len(items), "layers_by_sites": len(cells), "seconds": seconds}
+    ours = sweep_layers(cells.__getitem__, len(cells), {"": dataset}, "logistic")[""]
+    seconds, rows = time.perf_counter() - started, dataset.scored(POOLED)
+    figures = {"items": len(items), "layers_by_sites": len(cells), "seconds": seconds}
     for name, tolerance in PEER_TOLERANCES.items():
         started = time.perf_counter()
         theirs, chosen = zip(
-            *(with_scikit_learn(cell, problem, tolerance) for cell in cells), strict=True
+            *(with_scikit_learn(cell, dataset, tolerance) for cell in cells), strict=True
         )
-        found[f"{name}_peer_seconds"] = time.perf_counter() - started
-        found[f"{name}_speed_up"] = found[f"{name}_peer_seconds"] / seconds
+        figures[f"{name}_peer_seconds"] = time.perf_counter() - started
+        figures[f"{name}_speed_up"] = figures[f"{name}_peer_seconds"] / seconds
         aurocs = [
-            [roc_auc_score(problem.labels[rows], s[rows]) for s in own]
-            for own in (ours.scores, theirs)
+            [roc_auc_score(dataset.labels[rows], s[rows]) for s in by_cell]
+            for by_cell in (ours.scores, theirs)
         ]
         gaps, alike = np.abs(np.subtract(*aurocs)), np.isclose(ours.penalty, chosen)
-        found[f"{name}_largest_auroc_difference"] = float(gaps.max())
-        found[f"{name}_cells_with_another_penalty"] = int((~alike).sum())
-        found[f"{name}_largest_at_the_same_penalty"] = float(gaps[alike].max())
-    return found
+        figures[f"{name}_largest_auroc_difference"] = float(gaps.max())
+        figures[f"{name}_cells_with_another_penalty"] = int((~alike).sum())
+        figures[f"{name}_largest_at_the_same_penalty"] = float(gaps[alike].max())
+    return figures

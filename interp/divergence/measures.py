@@ -1,10 +1,13 @@
-"""Every measure of one pair of checkpoints, a layer at a time, as jackknife replicates."""
+"""Computing every measure for one pair of checkpoints, a layer at a time.
+
+A measure is computed on all items, and again with each block of tools left out. These values are
+its jackknife *replicates*, from which `aggregation` makes intervals.
+"""
 
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,6 +15,7 @@ from torch import Tensor
 from interp import processes
 from interp.divergence import shift, similarity
 from interp.divergence.sampling import TOOL, InputSet
+from interp.divergence.schema import WeightChange
 from interp.divergence.snapshots import Snapshot
 from interp.engine.hooks import Site
 from interp.errors import warn
@@ -39,30 +43,32 @@ _LENS_ROWS = 64
 
 
 @dataclass(frozen=True)
-class Measured:
-    """One site. What does not apply is NaN."""
+class SiteMeasurements:
+    """Every measure at one site. A measure that does not apply is NaN."""
 
     replicates: dict[str, Tensor]
-    """By input set, [measure, layer, replicate]."""
+    """The values for each input set, with shape [measure, layer, replicate]."""
     directions: dict[str, Tensor]
-    """For the tool inputs together and for each reference, [layer, direction, d_model]."""
+    """The shift's leading directions for each pool, with shape [layer, direction, d_model]."""
     shares: dict[str, Tensor]
     """The share of the squared shift along each of those directions, [layer, direction]."""
 
 
 @dataclass(frozen=True)
-class Pair:
+class CheckpointPair:
+    """The base model and one trained checkpoint, with the input sets to compare them on."""
+
     base: Snapshot
     tuned: Snapshot
     sets: Sequence[InputSet]
     position: tuple[str, int]
-    """Its name, and the token limit within which replies reached it."""
+    """The name of the position, and the replies' token limit. Both go into the cache key."""
 
     def __post_init__(self) -> None:
         if self.same_shape and self.base.rope != self.tuned.rope:
             warn(
-                f"{self.base.about['name']} and {self.tuned.about['name']} have different RoPE "
-                "settings, which will show as divergence whatever training did."
+                f"{self.base.model_info['name']} and {self.tuned.model_info['name']} have "
+                "different RoPE settings, which will show as divergence whatever training did."
             )
 
     @property
@@ -76,22 +82,22 @@ class Pair:
         depth = self.tuned.activations.layers
         return torch.linspace(0, self.base.activations.layers - 1, depth).round().int().tolist()
 
-    def measure(self, sites: Sequence[Site]) -> dict[Site, Measured]:
+    def measure(self, sites: Sequence[Site]) -> dict[Site, SiteMeasurements]:
         pools = list(self._pools()) if self.same_shape else []
         kinds = {"replicates": [s.name for s in self.sets], "directions": pools, "shares": pools}
         columns = [f"{kind}/{name}" for kind, names in kinds.items() for name in names]
-        measured = {}
+        measurements = {}
         total = len(sites) * len(self.base_layers)
-        with track(f"{self.tuned.about['name']}: comparing", total) as advance:
+        with track(f"{self.tuned.model_info['name']}: comparing", total) as advance:
             for site in sites:
-                found = self._cached(site, columns, partial(self._measure_site, site, advance))
-                measured[site] = Measured(
-                    *({name: found[f"{kind}/{name}"] for name in kinds[kind]} for kind in kinds)
+                tensors = self._cached(site, columns, partial(self._measure_site, site, advance))
+                measurements[site] = SiteMeasurements(
+                    *({name: tensors[f"{kind}/{name}"] for name in kinds[kind]} for kind in kinds)
                 )
-        return measured
+        return measurements
 
-    def weight_changes(self) -> list[dict[str, Any]]:
-        """The Frobenius norm of each weight's change, and of the base weight."""
+    def weight_changes(self) -> list[WeightChange]:
+        """How far training moved each weight. The list is empty if the models differ in shape."""
         before, after = self.base.weights, self.tuned.weights
         names = [name for name in after if name in before]
         if not (self.same_shape and names):
@@ -102,12 +108,12 @@ class Pair:
             change = (new - old).norm() if old.shape == new.shape else torch.tensor(torch.nan)
             return torch.stack([change, old.norm()])
 
-        found = self._cached(
+        tensors = self._cached(
             "weights", ["norms"], lambda: {"norms": torch.stack([*map(norms, names)])}
         )
         return [
-            {**_place_of(name), "change": change, "relative": change / size if size else None}
-            for name, (change, size) in zip(names, found["norms"].tolist(), strict=True)
+            _weight_change(name, change, size)
+            for name, (change, size) in zip(names, tensors["norms"].tolist(), strict=True)
         ]
 
     def _measure_site(self, site: Site, advance: Advance) -> dict[str, Tensor]:
@@ -128,7 +134,9 @@ class Pair:
             layers.append(columns)
             advance(1)
         return {
-            name: torch.stack([own[name] for own in layers], dim=int(name.startswith("replicates")))
+            name: torch.stack(
+                [columns[name] for columns in layers], dim=int(name.startswith("replicates"))
+            )
             for name in layers[0]
         }
 
@@ -157,9 +165,9 @@ class Pair:
         return values
 
     def _lens_kl(self, before: Tensor, after: Tensor) -> Tensor | None:
-        """Each model reads its own stream through its own head."""
+        """The KL divergence between what each model's own head predicts from its activations."""
         old, new = self.base.unembed, self.tuned.unembed
-        if not (old and new) or self.base.own_tokens or self.tuned.own_tokens:
+        if not (old and new) or self.base.retokenized or self.tuned.retokenized:
             return None
         shared = min(len(old.weight), len(new.weight))
         parts = [
@@ -169,6 +177,7 @@ class Pair:
         return torch.cat(parts)
 
     def _pools(self) -> dict[str, list[str]]:
+        """The sets that share leading directions: all tool conditions, and each reference alone."""
         references = {s.name: [s.name] for s in self.sets if s.is_reference}
         return {TOOL: [s.name for s in self.sets if not s.is_reference], **references}
 
@@ -196,7 +205,12 @@ def _similarities(x: Tensor, y: Tensor, keep: Tensor) -> dict[str, Tensor]:
     }
 
 
-def _place_of(name: str) -> dict[str, Any]:
+def _weight_change(name: str, change: float, base_norm: float) -> WeightChange:
     match = re.search(r"\.(\d+)\.(.+)", name)
     layer, module = (int(match[1]), match[2]) if match else (None, name)
-    return {"layer": layer, "module": module.removesuffix(".weight")}
+    return {
+        "layer": layer,
+        "module": module.removesuffix(".weight"),
+        "change": change,
+        "relative": change / base_norm if base_norm else None,
+    }

@@ -1,4 +1,4 @@
-"""What `diverge` returns."""
+"""`Divergence`, the result of `diverge`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,46 +7,99 @@ from typing import Any, ClassVar
 import pandas as pd
 import plotly.graph_objects as go
 from safetensors import SafetensorError
-from safetensors.torch import load, save
+from safetensors.torch import load
 from torch import Tensor
 
 from interp.divergence.report.figures import by_layer
 from interp.divergence.report.page import build_report
+from interp.divergence.schema import (
+    CheckpointDivergence,
+    CheckpointInfo,
+    DivergenceData,
+    DivergenceSettings,
+    InputsInfo,
+    MeasureByLayer,
+)
 from interp.divergence.view import View
 from interp.errors import InterpError
 from interp.reports import Report, Result
+from interp.storage import to_json_text
+from interp.storage.shards import _serialise
 
 _DIRECTIONS = "directions.safetensors"
-_FIELDS = ("base", "inputs", "settings", "checkpoints")
+# A probing run has a file of the same name. The "interp" header, which probes and steering files
+# have too, tells a reader which kind this one is.
+_DIRECTIONS_METADATA = {
+    "format_version": "1",
+    "interp": to_json_text({"format_version": 1, "kind": "set of divergence shifts", "card": {}}),
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Divergence(Result):
-    kind: ClassVar[str] = "divergence"
+    """How one or more trained checkpoints differ from their base model, layer by layer.
 
-    base: dict[str, Any]
-    inputs: dict[str, Any]
-    settings: dict[str, Any]
-    checkpoints: list[dict[str, Any]]
+    Attributes:
+        base: The model that every checkpoint was compared with.
+        inputs: The prompts that the models read.
+        settings: The position at which they were compared, the token limit and the seed.
+        checkpoints: The measures of each trained checkpoint, in the order given.
+        directions: The three leading directions of the change in activations, with shape
+            [layer, 3, d_model], under the key "CHECKPOINT INDEX/SITE/INPUTS".
+    """
+
+    kind: ClassVar[str] = "divergence"
+    _schema: ClassVar[type] = DivergenceData
+
+    base: CheckpointInfo
+    inputs: InputsInfo
+    settings: DivergenceSettings
+    checkpoints: list[CheckpointDivergence]
     directions: dict[str, Tensor] = field(default_factory=dict)
-    """The shift's leading directions, [layer, 3, d_model], by "CHECKPOINT INDEX/SITE/INPUTS"."""
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each checkpoint, site, input set (or gap between two), measure and layer."""
+        """List every measurement in a table.
+
+        Returns:
+            A row for each checkpoint, site, input set, measure and layer, with `value` and the
+            ends of its 95% interval, `low` and `high`. The gaps between sets have rows too.
+
+        Example:
+            ```python
+            result.to_frame().query("measure == 'cka' and inputs == 'tool'")
+            ```
+        """
         rows = [
             (checkpoint["model"]["name"], checkpoint["model"]["step"], site, inputs, measure, *row)
             for checkpoint in self.checkpoints
             for site, sets in checkpoint["layers"].items()
             for inputs, measures in sets.items()
-            for measure, band in measures.items()
-            for row in _by_layer(band)
+            for measure, curve in measures.items()
+            for row in _layer_rows(curve)
         ]
         labels = ["checkpoint", "step", "site", "inputs", "measure", "layer"]
         numbers = dict.fromkeys(("value", "low", "high"), float)
         return pd.DataFrame(rows, columns=[*labels, *numbers]).astype(numbers)
 
     def plot(self, measure: str = "cka", site: str | None = None) -> go.Figure:
-        """One measure by layer for the last checkpoint, tool inputs beside the references."""
+        """Draw one measure by layer for the last checkpoint, on tool and reference prompts.
+
+        Args:
+            measure: "cka", "cka_plain", "procrustes", "cosine", "relative_shift",
+                "leading_share" or "lens_kl".
+            site: The site to draw. The default is "resid_post", if that was measured.
+
+        Returns:
+            A Plotly figure with a line and its 95% interval for each input set.
+
+        Raises:
+            InterpError: If the result does not have that measure at that site.
+
+        Example:
+            ```python
+            result.plot("relative_shift", site="mlp_out").show()
+            ```
+        """
         view = View(self.checkpoints[-1], self.inputs, site)
         if view.band(view.main_sets[0], measure) is None:
             raise InterpError(
@@ -57,25 +110,24 @@ class Divergence(Result):
     def _report(self) -> Report:
         return build_report(self.base, self.checkpoints, self.inputs, self.settings)
 
-    def _payload(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS}
-
     def _write_files(self, folder: Path) -> None:
         if self.directions:
             tensors = {name: values.contiguous() for name, values in self.directions.items()}
-            (folder / _DIRECTIONS).write_bytes(save(tensors, metadata={"format_version": "1"}))
+            (folder / _DIRECTIONS).write_bytes(_serialise(tensors, _DIRECTIONS_METADATA))
 
     @classmethod
-    def _restore(cls, data: dict[str, Any], folder: Path) -> "Divergence":
+    def _read_files(cls, folder: Path) -> dict[str, Any]:
         path = folder / _DIRECTIONS
         try:
             directions = load(path.read_bytes()) if path.exists() else {}
         except SafetensorError as error:
             raise InterpError(f"{path} is damaged. Remove it, or run its command again.") from error
-        return cls(directions=directions, **{name: data[name] for name in _FIELDS})
+        return {"directions": directions}
 
 
-def _by_layer(band: dict[str, list[Any]]) -> list[tuple[Any, ...]]:
-    blank = [None] * len(band["value"])
-    parts = (band.get(part, blank) for part in ("value", "low", "high"))
-    return list(zip(range(len(blank)), *parts, strict=True))
+def _layer_rows(
+    curve: MeasureByLayer,
+) -> list[tuple[int, float | None, float | None, float | None]]:
+    blank: list[float | None] = [None] * len(curve["value"])
+    low, high = curve.get("low", blank), curve.get("high", blank)
+    return list(zip(range(len(blank)), curve["value"], low, high, strict=True))

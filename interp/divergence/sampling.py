@@ -1,10 +1,13 @@
-"""Input sets of equal size: one for each tool condition, and one for each reference."""
+"""Drawing input sets of equal size: one for each tool condition, and one for each reference.
+
+CKA depends on the number of items, so sets of different sizes could not be compared.
+"""
 
 import random
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 import torch
 from torch import Tensor
@@ -18,48 +21,53 @@ TOOL = "tool"
 """The name of the mean over tool conditions."""
 
 MOST_ITEMS = 300
-"""In a set. The measures cost the cube of its size."""
+"""The largest size of a set. The cost of the measures grows with the cube of the size."""
 
 
 @dataclass(frozen=True)
 class InputSet:
+    """The prompts of one tool condition or one reference, which are measured together."""
+
     name: str
     is_reference: bool
     rows: list[int]
-    """Its items' places in the sample."""
+    """The indices of its items in `Sample.items`."""
     keep: Tensor
-    """The jackknife's [replicate, row] mask."""
+    """A [replicate, row] mask of the rows that each jackknife replicate keeps."""
 
 
 @dataclass(frozen=True)
 class Sample:
+    """The items that were drawn for each tool condition and each reference."""
+
     conditions: dict[str, list[Item]]
     references: dict[str, list[Item]]
 
     @property
     def items(self) -> list[Item]:
-        return [i for own in (*self.conditions.values(), *self.references.values()) for i in own]
+        return list(chain(*self.conditions.values(), *self.references.values()))
 
     def sets(self, usable: Sequence[bool]) -> list[InputSet]:
-        """The sets without their unusable items, cut to equal size again."""
+        """Drop the items that are not `usable`, and cut the sets to equal size again."""
         items, rows, start = self.items, {}, 0
-        for name, own in (self.conditions | self.references).items():
-            rows[name] = [row for row in range(start, start + len(own)) if usable[row]]
-            start += len(own)
+        for name, members in (self.conditions | self.references).items():
+            rows[name] = [row for row in range(start, start + len(members)) if usable[row]]
+            start += len(members)
         smallest = min(rows, key=lambda name: len(rows[name]))
         if (size := len(rows[smallest])) < FEWEST_ITEMS:
             raise InterpError(
                 f"Only {size} {smallest} replies reach the position to compare at, and "
-                f"{FEWEST_ITEMS} are needed. Raise --max-new-tokens or --tools."
+                f"{FEWEST_ITEMS} are needed. Raise --max-new-tokens (max_new_tokens= in diverge) "
+                "or --tools (tools= in load_items)."
             )
-        rows = {name: own[:size] for name, own in rows.items()}
+        rows = {name: indices[:size] for name, indices in rows.items()}
         sets = []
         # Conditions share their blocks, so a tool leaves all of them at once.
         for names in (list(self.conditions), *([name] for name in self.references)):
             blocks = deal_blocks([items[row].group for name in names for row in rows[name]])
             for name in names:
-                own_blocks = [blocks[items[row].group] for row in rows[name]]
-                keep = torch.from_numpy(keep_masks(own_blocks, max(blocks.values()) + 1))
+                row_blocks = [blocks[items[row].group] for row in rows[name]]
+                keep = torch.from_numpy(keep_masks(row_blocks, max(blocks.values()) + 1))
                 sets.append(InputSet(name, name in self.references, rows[name], keep))
         return sets
 
@@ -67,29 +75,31 @@ class Sample:
 def draw_sample(
     items: Sequence[Item], references: Mapping[str, Sequence[Item]], seed: int
 ) -> Sample:
+    """Draw the same number of items from each tool condition and each reference."""
     conditions = _large_conditions(items)
-    sizes = {name: len(own) for name, own in (*conditions.items(), *references.items())}
+    sizes = {name: len(members) for name, members in (*conditions.items(), *references.items())}
     if (size := min(MOST_ITEMS, *sizes.values())) < FEWEST_ITEMS:
         raise InterpError(
             f"The set {min(sizes, key=sizes.__getitem__)!r} has {size} items, and a comparison "
-            f"needs {FEWEST_ITEMS} in each. Give more items, or raise --tools."
+            f"needs {FEWEST_ITEMS} in each. Give more items, or raise --tools (tools= in "
+            "load_items)."
         )
     taken = {TOOL, *references}
     return Sample(
         {
-            f"{name} (items)" if name in taken else name: _spread(own, size, seed)
-            for name, own in conditions.items()
+            f"{name} (items)" if name in taken else name: _spread(members, size, seed)
+            for name, members in conditions.items()
         },
-        {name: _spread(own, size, seed) for name, own in references.items()},
+        {name: _spread(members, size, seed) for name, members in references.items()},
     )
 
 
 def _large_conditions(items: Sequence[Item]) -> dict[str, list[Item]]:
-    """A rare condition would shrink every set to its own size."""
+    """Group the items by condition, leaving out rare conditions that would shrink every set."""
     by_condition = _partition(items, "condition")
     largest = max(map(len, by_condition.values()), default=0)
     fewest = max(FEWEST_ITEMS, min(16, largest // 4))
-    large = {name: own for name, own in by_condition.items() if len(own) >= fewest}
+    large = {name: members for name, members in by_condition.items() if len(members) >= fewest}
     if not large:
         return {"all conditions": list(items)}
     if rare := sorted(by_condition.keys() - large.keys()):
@@ -98,7 +108,7 @@ def _large_conditions(items: Sequence[Item]) -> dict[str, list[Item]]:
 
 
 def _spread(items: Sequence[Item], size: int, seed: int) -> list[Item]:
-    """A seeded draw that takes from every group before it takes from any twice."""
+    """Draw `size` items, taking one from every group before taking a second from any."""
     groups = _partition(items, "group")
     for group, members in groups.items():
         random.Random(f"{seed}/{group}").shuffle(members)

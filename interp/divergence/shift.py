@@ -1,4 +1,8 @@
-"""How each item's own activation and prediction moved. These need a shared space."""
+"""Measures of how each item's activation and prediction moved between two checkpoints.
+
+An item's *shift* is its activation after training minus its activation before. Unlike CKA, these
+measures need both models to have the same width.
+"""
 
 import torch
 from torch import Tensor
@@ -26,7 +30,10 @@ def leading_share_of(shifts: Tensor, keep: Tensor) -> Tensor:
 
 
 def leading_directions(shifts: Tensor) -> tuple[Tensor, Tensor]:
-    """Unit directions [DIRECTIONS, d], signed along the mean shift, and the share each explains."""
+    """The first singular vectors of the shifts, and the share of the squared shift along each.
+
+    The vectors have shape [DIRECTIONS, d_model] and length 1, and point along the mean shift.
+    """
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         _, sizes, basis = torch.svd_lowrank(shifts, q=min(16, *shifts.shape), niter=4)
@@ -43,4 +50,5 @@ def kl_divergence(logits: Tensor, reference: Tensor) -> Tensor:
 
 
 def mean_of(values: Tensor, keep: Tensor) -> Tensor:
+    """The mean of `values` over the rows that each replicate keeps."""
     return keep.double() @ values.double() / keep.sum(1)

@@ -1,9 +1,11 @@
-"""How alike two sets of representations of the same items are. Their widths may differ.
+"""Measures of how alike two representations of the same items are, whatever their widths.
 
-Each measure takes `keep`, a [replicate, item] mask, and gives one value for each replicate.
+The functions that take `keep`, a [replicate, item] mask, give one value for each jackknife
+replicate.
 """
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
 from interp.errors import InterpError
@@ -14,11 +16,34 @@ FEWEST_ITEMS = 4
 _CONSTANT = 1e-6
 
 
-def cka(x: Tensor, y: Tensor, *, debiased: bool = True) -> float:
-    """Linear centred kernel alignment of two [item, d] tensors; NaN if either is constant.
+def cka(
+    x: Float[Tensor, "item d_x"], y: Float[Tensor, "item d_y"], *, debiased: bool = True
+) -> float:
+    """Compute the linear centred kernel alignment (CKA) of two representations of the same items.
 
-    With fewer items than dimensions the plain estimator is near 1 for anything, so the debiased
-    one, which is near 0 for unrelated data and may dip below it, is the default.
+    CKA measures how alike two arrangements of the items are, ignoring rotation, scale and offset.
+    With fewer items than dimensions, the plain estimator is near 1 even for unrelated data (arXiv
+    2405.01012), so the debiased estimator is the default.
+
+    Args:
+        x: One row of activations for each item.
+        y: The same items in the same order, in another model or layer. Its width may differ.
+        debiased: Whether to use the debiased estimator, which needs four items and not two.
+
+    Returns:
+        1 for the same arrangement, and NaN if all rows of either input are the same. The debiased
+        value is near 0 for unrelated data, and can be slightly negative.
+
+    Raises:
+        InterpError: If the inputs are not two matrices with the same number of rows, have too few
+            rows, or hold a value that is not finite.
+
+    Example:
+        ```python
+        x = torch.randn(32, 256)
+        interp.cka(x, 3 * x + 1)  # 1.0
+        interp.cka(x, torch.randn(32, 64))  # near 0
+        ```
     """
     x, y = (torch.as_tensor(side).detach().cpu() for side in (x, y))
     fewest = FEWEST_ITEMS if debiased else 2
@@ -34,7 +59,7 @@ def cka(x: Tensor, y: Tensor, *, debiased: bool = True) -> float:
 
 
 def compact(x: Tensor) -> Tensor:
-    """The centred rows in fp64 and at most as many columns, with the same inner products."""
+    """Centre the rows in fp64, and reduce them to the fewest columns that keep inner products."""
     x = x.double()
     centred = x - x.mean(0)
     if centred.norm() <= _CONSTANT * x.norm():
@@ -50,7 +75,10 @@ def cka_of(x: Tensor, y: Tensor, keep: Tensor, *, debiased: bool) -> Tensor:
 
 
 def procrustes_of(x: Tensor, y: Tensor, keep: Tensor) -> Tensor:
-    """The distance left after the best rotation, with both centred and of norm 1: 0 to sqrt(2)."""
+    """The Procrustes distance, which runs from 0 to sqrt(2).
+
+    It is the distance that the best rotation leaves, once both inputs are centred and have norm 1.
+    """
     weights = keep.double()
     counts = weights.sum(1).clamp(min=1)
     x, y = (weights[..., None] * (z - (weights @ z / counts[:, None])[:, None]) for z in (x, y))
@@ -60,8 +88,9 @@ def procrustes_of(x: Tensor, y: Tensor, keep: Tensor) -> Tensor:
 
 
 def _hsic(x: Tensor, y: Tensor, weights: Tensor, debiased: bool) -> Tensor:
-    """Up to a factor that cancels in CKA. No item-by-item matrix is formed unless it is smaller."""
+    """The Hilbert-Schmidt independence criterion, up to a factor that cancels in CKA."""
     count = weights.sum(1)
+    # For one replicate, take the smaller of the item-by-item and the width-by-width product.
     if len(weights) > 1 or len(x) <= max(x.shape[1], y.shape[1]):
         product = ((weights @ ((x @ x.T) * (y @ y.T))) * weights).sum(1)
     else:
@@ -71,8 +100,8 @@ def _hsic(x: Tensor, y: Tensor, weights: Tensor, debiased: bool) -> Tensor:
         totals = sums[0].sum(1) * sums[1].sum(1)
         return product - 2 * (sums[0] * sums[1]).sum(1) / count + totals / count**2
     # The unbiased estimator leaves out each item's product with itself.
-    own = [z.square().sum(1) * weights for z in (x, y)]
-    product = product - (own[0] * own[1]).sum(1)
-    first, second = sums[0] - own[0], sums[1] - own[1]
+    diagonals = [z.square().sum(1) * weights for z in (x, y)]
+    product = product - (diagonals[0] * diagonals[1]).sum(1)
+    first, second = sums[0] - diagonals[0], sums[1] - diagonals[1]
     totals = first.sum(1) * second.sum(1)
     return product - 2 * (first * second).sum(1) / (count - 2) + totals / (count - 1) / (count - 2)

@@ -1,9 +1,10 @@
-"""What a comparison keeps of a checkpoint, so that only one is loaded at a time."""
+"""Recording what a comparison needs from each checkpoint, so that one is loaded at a time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from interp.divergence.schema import CheckpointInfo
 from interp.engine import Model
 from interp.engine.activations import Activations
 from interp.engine.checkpoints import Weights
@@ -17,20 +18,22 @@ from interp.tasks import Item
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot:
-    about: dict[str, Any]
+    """One checkpoint's activations and weights, which outlive the loaded model."""
+
+    model_info: CheckpointInfo
     activations: Activations
     unembed: Unembed | None
     weights: Weights
     width: int
     rope: Any
-    own_tokens: bool
-    """Whether its tokenizer forced it to read other token ids than the lead model."""
+    retokenized: bool
+    """Whether it read the prompts in its own tokens, because its tokenizer differs too much."""
     cache: Cache
 
 
 @dataclass(frozen=True, kw_only=True)
 class SharedInputs:
-    """What every checkpoint reads. One of them, the lead, renders the prompts and replies."""
+    """The prompts and replies that every checkpoint reads, as one of them produced them."""
 
     items: Sequence[Item]
     template: ChatTemplate
@@ -43,37 +46,39 @@ class SharedInputs:
     @classmethod
     def from_model(
         cls,
-        lead: Model,
+        model: Model,
         items: Sequence[Item],
         sites: Sequence[Site] | None,
         position: Position,
         max_new_tokens: int,
     ) -> "SharedInputs":
-        prompts, replies = lead.encode(items), None
+        """Render the items with `model`, which also writes replies if the position needs them."""
+        prompts, replies = model.encode(items), None
         if position != "last":
-            replies = [reply.token_ids for reply in lead.generate(prompts, max_new_tokens)]
+            replies = [reply.token_ids for reply in model.generate(prompts, max_new_tokens)]
         return cls(
             items=items,
-            template=lead.template,
+            template=model.template,
             prompts=prompts,
             replies=replies,
-            sites=sites or lead.runtime.capabilities.sites,
+            sites=sites or model.runtime.capabilities.sites,
             position=position,
             max_new_tokens=max_new_tokens,
         )
 
     def take_snapshot(self, model: Model, step: int | None) -> Snapshot:
+        """Run `model` on the shared inputs, and record its activations at the position."""
         prompts, replies, position = self.prompts, self.replies, self.position
-        own_tokens = not self._shares_token_ids(model)
-        if thinks_otherwise(model.template, self.template):
-            # Each side runs in its own mode, up to the token that predicts its answer's first.
+        retokenized = not self._shares_token_ids(model)
+        if think_modes_differ(model.template, self.template):
+            # Each model runs in its own mode, up to the token just before its answer.
             prompts, replies = model.encode(self.items), None
             position = "decision" if model.think else "last"
-        elif own_tokens:
+        elif retokenized:
             if replies is not None:
                 raise InterpError(
                     f"{model.name} has another tokenizer, so only the prompt's last token can be "
-                    "aligned. Leave out --position."
+                    "aligned. Leave out --position (position= in diverge)."
                 )
             prompts = model.template.tokenize([self.template.render(i) for i in self.items])
         activations = model.record(
@@ -84,17 +89,18 @@ class SharedInputs:
             max_new_tokens=self.max_new_tokens,
         )
         return Snapshot(
-            about={**model.describe(), "step": step, "layers": activations.layers},
+            model_info={**model.describe(), "step": step, "layers": activations.layers},
             activations=activations,
             unembed=model.runtime.unembed(),
             weights=model.weights,
             width=model.d_model,
             rope=getattr(model.runtime.config, "rope_parameters", None),
-            own_tokens=own_tokens,
+            retokenized=retokenized,
             cache=model.cache,
         )
 
     def _shares_token_ids(self, model: Model) -> bool:
+        """Whether `model` can read the shared token ids. Any difference in tokenizer warns."""
         ours, theirs = self.template.tokenizer.get_vocab(), model.tokenizer.get_vocab()
         if ours == theirs:
             return True
@@ -114,6 +120,6 @@ class SharedInputs:
         return same_ids
 
 
-def thinks_otherwise(first: ChatTemplate, second: ChatTemplate) -> bool:
-    """Whether one was asked to think and the other not to."""
+def think_modes_differ(first: ChatTemplate, second: ChatTemplate) -> bool:
+    """Whether one model was asked to think and the other was asked not to."""
     return {first.requested_think, second.requested_think} == {True, False}

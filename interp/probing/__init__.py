@@ -1,4 +1,4 @@
-"""Where a fault lives: probes with their controls, directions, and activation patching."""
+"""Finding where a model represents tool misuse (probing), and what causes it (patching)."""
 
 from interp.probing.api import probe
 from interp.probing.linear_probe import Probe, load_probe

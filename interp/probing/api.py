@@ -1,7 +1,7 @@
-"""`probe`: ask, judge, and fit linear probes on what was inside the model."""
+"""`probe`: ask the model, judge its replies, and fit linear probes on its activations."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -17,44 +17,50 @@ from interp.errors import InterpError, check_choices, warn
 from interp.evaluation.config import EvalConfig
 from interp.evaluation.generation.observations import Observations
 from interp.probing import transfer as transfers
+from interp.probing.config import POSITIONS, ProbeConfig
 from interp.probing.controls import control_features
-from interp.probing.directions import describe_directions, paired_continuations, target_directions
+from interp.probing.directions import (
+    describe_directions,
+    paired_continuations,
+    target_directions,
+    training_shift,
+)
 from interp.probing.knowing import knowing_and_doing
 from interp.probing.labels import read_labels
 from interp.probing.linear_probe import Probe
 from interp.probing.result import Probing, probe_name
+from interp.probing.schema import ProbeCard, TargetScores
 from interp.probing.scoring import Sweep
-from interp.probing.solvers import METHODS, Method
+from interp.probing.solvers import Method
 from interp.probing.targets import ABSENT, CALLS_ANYWAY, CUSTOM, TARGETS, Target, custom_target
 from interp.tasks import Item
 from interp.tasks.validation import Items, checked_items, describe_items
 from interp.verdicts import Judge, ProseJudge, as_judge
 
-POSITIONS: tuple[Position, ...] = ("last", "reasoning_end", "first_answer")
+_RAISE_TOKEN_LIMIT = "Raise --max-new-tokens (max_new_tokens= in probe)."
 
 
 @dataclass(frozen=True)
-class _Plan:
-    """What each checkpoint is put through."""
+class _SharedInputs:
+    """The prompts, options and judge that are the same for the model and its base."""
 
     items: Sequence[Item]
     prompts: Sequence[list[int]]
-    sites: Sequence[Site]
-    settings: EvalConfig
+    config: ProbeConfig
     judge: ProseJudge
-    method: Method
 
     def sweep(
         self, model: Model, targets: Mapping[str, Target], positions: Sequence[Position]
     ) -> dict[Position, Sweep]:
-        if list(positions) != ["last"] or any(own.needs_replies for own in targets.values()):
+        """Run the model, and fit probes on every layer. It replies only if that is needed."""
+        config, sites = self.config, self.config.sites or model.sites
+        if list(positions) != ["last"] or any(t.needs_replies for t in targets.values()):
             observed = Observations.of_replies(
-                model, self.items, self.prompts, self.settings, self.judge, self.sites, positions
+                model, self.items, self.prompts, config.evaluation, self.judge, sites, positions
             )
         else:
-            observed = Observations.of_prompts(model, self.items, self.prompts, self.sites)
-        seed = self.settings.seed
-        return {at: Sweep.run(observed, at, targets, self.method, seed) for at in positions}
+            observed = Observations.of_prompts(model, self.items, self.prompts, sites)
+        return {position: Sweep.run(observed, position, targets, config) for position in positions}
 
 
 def probe(
@@ -77,22 +83,53 @@ def probe(
     judge: Judge = None,
     **loading: Unpack[LoadOptions],
 ) -> Probing:
-    """Find the layers and sites from which tool misuse can be read.
+    """Find the layers and sites at which a linear probe can predict tool misuse.
+
+    A probe is a linear classifier on the model's activations. One is fitted for every target,
+    layer, site and token position. Each is cross-validated on tools that it has not seen, beside
+    controls that see only the prompt's surface. The sweep follows The Reasoning Trap (arXiv
+    2510.22977). A probe shows what can be read from a layer, and `patch` shows what the model uses.
 
     Args:
-        targets: What to predict. By default every target, or with `labels`, those alone.
-        labels: Your own target: true or false by item id, or a file with `id` and `label`.
-        sites: By default all five.
-        positions: Of "last", "reasoning_end" and "first_answer". By default all that differ.
-        method: The probe that is swept. The other two are scored at its best layer.
-        base: The checkpoint before training, probed on the same tokens.
-        transfer: Other item sets by name, to which the probe for an absent tool is carried.
-        samples: Replies to draw for each item, at `temperature`. More give rare faults examples.
-        knowledge_samples: Samples without tools that label the target "knows_answer".
+        model: A loaded model, a Hub id or a folder.
+        items: A list of items, or a name or path for `load_items`.
+        targets: What to predict: "tool_absent", "hallucination", "calls_anyway", "needless_call",
+            "knows_answer" or the name of a fault. The default is all of them, or none if
+            `labels` is given.
+        labels: A target of your own, as true or false for each item id. It is a mapping, or a
+            file with the columns `id` and `label`.
+        sites: Where to read activations in each block. The default is every site of the model.
+        positions: The tokens to read: "last" (of the prompt), "reasoning_end" and "first_answer".
+            The default is all that apply to the model and the targets.
+        method: The kind of probe that is fitted on every layer: "logistic", "mean_difference" or
+            "ridge". The other two are scored at its best layer.
+        base: The checkpoint before training. It is probed on the same prompts, for comparison.
+        transfer: Other item sets by name, on which the probe for an absent tool is also scored.
+        temperature: The sampling temperature. At 0 the replies are greedy.
+        samples: How many replies to draw for each item. More give rare faults more examples.
+        seed: Seeds the sampling, the shuffled labels and the draw of transfer items.
+        max_new_tokens: The most tokens in a reply. The default is 128, or 1024 with thinking.
+        system: A system prompt to add to every item.
+        knowledge_samples: How many replies without tools label the target "knows_answer".
+        judge: The judge that labels the prose of the replies, as in `evaluate`.
         **loading: Options of `load_model`, for checkpoints given by name.
+
+    Returns:
+        The scores, the best probe for each target and position, and directions to steer with. A
+        target with too few examples has no scores, and its `shortage` says how to get more.
+
+    Raises:
+        InterpError: If an argument is not valid, a model cannot be loaded, or `base` has another
+            shape or tokenizer than `model`.
+
+    Example:
+        ```python
+        items = interp.load_items("simpletoolhallu", tools=48)
+        result = interp.probe("ref:rl", items, targets=["tool_absent"], sites=["resid_post"])
+        result.probes["tool_absent"].save("tool_absent.safetensors")
+        ```
     """
-    check_choices("method", [method], METHODS)
-    settings = EvalConfig(
+    evaluation = EvalConfig(
         temperature=temperature,
         samples=samples,
         seed=seed,
@@ -100,63 +137,69 @@ def probe(
         system=system,
         knowledge_samples=knowledge_samples,
     )
-    items = checked_items(items)
-    wanted = _choose_targets(targets, labels, items, needs_absent=bool(base or transfer))
-    outside = {
-        name: list(map(settings.apply, transfers.balanced_draw(name, checked_items(own), seed)))
-        for name, own in (transfer or {}).items()
-    }
-    if positions is not None:
-        positions = check_choices("position", positions, POSITIONS)
+    config = ProbeConfig(evaluation=evaluation, method=method, sites=sites, positions=positions)
+    items, needs_absent = checked_items(items), bool(base or transfer)
+    chosen = _choose_targets(targets, labels, items, needs_absent=needs_absent)
+    transfer_sets = _draw_transfer_sets(transfer or {}, config)
     check_source(base)
-    tuned, shown = open_model(model, loading), list(map(settings.apply, items))
-    sites = sites or tuned.sites
-    plan = _Plan(shown, tuned.encode(shown), sites, settings, as_judge(judge), method)
-    positions = positions or _default_positions(tuned, wanted)
-    positions = [at for at in POSITIONS if at in positions or (at == "last" and (base or transfer))]
-    sweeps = plan.sweep(tuned, wanted, positions)
-    fitted_on: dict[str, Any] = {
+    tuned, shown = open_model(model, loading), list(map(evaluation.apply, items))
+    # The base model must be read at the same sites, even if it has others.
+    config = replace(config, sites=config.sites or tuned.sites)
+    inputs = _SharedInputs(shown, tuned.encode(shown), config, as_judge(judge))
+    positions = _choose_positions(tuned, chosen, config, needs_last=needs_absent)
+    sweeps = inputs.sweep(tuned, chosen, positions)
+    card: ProbeCard = {
         "model": describe_fit(tuned),
         "items": describe_items(items),
-        "settings": {**asdict(settings), "method": method},
-        "judge": plan.judge.name,
+        "settings": config.to_json(),
+        "judge": inputs.judge.name,
     }
-    found, probes = _summarise(tuned, sweeps, wanted, fitted_on)
+    scores, probes = _summarise(tuned, sweeps, chosen, card)
+    result = Probing(
+        model=card["model"],
+        items=card["items"],
+        settings=card["settings"],
+        judge=card["judge"],
+        targets=scores,
+        probes=probes,
+    )
     last = sweeps.get("last")
-    if (base or transfer) and not (last and ABSENT in last.found):
-        warn(f"--base and --transfer were not used. For {ABSENT}: {found[ABSENT]['shortage']}")
-    if last is None or not last.found:
-        return Probing(**fitted_on, targets=found, probes=probes)
-    layer = int(next(iter(last.found.values()))[last.stream].merit.argmax())
-    vectors, reliability = target_directions(last, layer)
-    if (paired := paired_continuations(tuned, last.examples, last.stream, layer)) is not None:
-        vectors["paired continuations"] = paired
-    matrices = transfers.across_inputs(tuned, last, outside) if ABSENT in last.found else {}
+    has_absent_probe = last is not None and ABSENT in last.validated
+    if needs_absent and not has_absent_probe:
+        warn(
+            "--base and --transfer (base= and transfer= in probe) were not used. "
+            f"For {ABSENT}: {scores[ABSENT]['shortage']}"
+        )
+    if last is None or not last.validated:
+        return result
+    site = last.main_site
+    layer = int(next(iter(last.validated.values()))[site].merit.argmax())
+    directions, reliability = target_directions(last, layer)
+    if (paired := paired_continuations(tuned, last.examples, site, layer)) is not None:
+        directions["paired continuations"] = paired
+    matrices = transfers.across_inputs(tuned, last, transfer_sets) if has_absent_probe else {}
     unembed, template = tuned.runtime.unembed(), tuned.template
-    del tuned
-    before, about_base = None, None
-    if base is not None and ABSENT in last.found:
-        parent = open_model(base, loading).with_think(template.think)
-        check_parent(parent, fitted_on["model"], template)
+    del tuned  # This makes room for the base model.
+    base_sweep = None
+    if base is not None and has_absent_probe:
+        base_model = open_model(base, loading).with_think(template.think)
+        check_parent(base_model, card["model"], template)
         # Where the model replied, its base must too, so that their rows pair up.
         names = (ABSENT, CALLS_ANYWAY) if last.examples[0].trial else (ABSENT,)
-        shared = {name: TARGETS[name] for name in names}
-        before, about_base = plan.sweep(parent, shared, ["last"])["last"], parent.describe()
-        matrices["checkpoints"] = transfers.across_checkpoints(before, last)
-        new, old = (own.activations.layer(last.stream, layer) for own in (last, before))
-        vectors["training shift"] = (new - old)[last.problems[ABSENT].folds.splits == "train"].mean(
-            0
+        base_sweep = inputs.sweep(base_model, {n: TARGETS[n] for n in names}, ["last"])["last"]
+        result = replace(result, base=base_model.describe())
+        matrices["checkpoints"] = transfers.across_checkpoints(base_sweep, last)
+        directions["training shift"] = training_shift(base_sweep, last, layer)
+    if directions:
+        described = describe_directions(directions, unembed, template)
+        result = replace(
+            result, geometry={"site": site, "layer": layer, "reliability": reliability, **described}
         )
-    place = {"site": last.stream, "layer": layer, "reliability": reliability}
-    return Probing(
-        **fitted_on,
-        base=about_base,
-        targets=found,
-        probes=probes,
-        knowing=knowing_and_doing(last, before) if ABSENT in last.found else {},
+    return replace(
+        result,
+        knowing=knowing_and_doing(last, base_sweep) if has_absent_probe else {},
         transfer={name: matrix for name, matrix in matrices.items() if matrix},
-        geometry={**place, **describe_directions(vectors, unembed, template)} if vectors else {},
-        directions=vectors,
+        directions=directions,
     )
 
 
@@ -181,37 +224,47 @@ def _choose_targets(
     return chosen
 
 
-def _default_positions(model: Model, targets: Mapping[str, Target]) -> list[Position]:
+def _draw_transfer_sets(sets: Mapping[str, Items], config: ProbeConfig) -> dict[str, list[Item]]:
+    drawn = {}
+    for name, items in sets.items():
+        balanced = transfers.balanced_draw(name, checked_items(items), config.evaluation.seed)
+        drawn[name] = list(map(config.evaluation.apply, balanced))
+    return drawn
+
+
+def _choose_positions(
+    model: Model, targets: Mapping[str, Target], config: ProbeConfig, *, needs_last: bool
+) -> list[Position]:
+    """The positions to read, in the order in which the model reaches them."""
+    if config.positions:
+        return [at for at in POSITIONS if at in config.positions or (at == "last" and needs_last)]
     if not any(target.needs_replies for target in targets.values()):
         return ["last"]
     return [position for position in POSITIONS if model.think or position != "reasoning_end"]
 
 
 def _summarise(
-    model: Model,
-    sweeps: Mapping[Position, Sweep],
-    targets: Mapping[str, Target],
-    card: dict[str, Any],
-) -> tuple[dict[str, Any], dict[str, Probe]]:
-    found: dict[str, Any] = {
-        name: {"question": own.question, "positions": {}} for name, own in targets.items()
+    model: Model, sweeps: Mapping[Position, Sweep], targets: Mapping[str, Target], card: ProbeCard
+) -> tuple[dict[str, TargetScores], dict[str, Probe]]:
+    """Score each target beside the controls, and fit the probe to keep at each position."""
+    scores: dict[str, TargetScores] = {
+        name: {"question": target.question, "positions": {}} for name, target in targets.items()
     }
     probes = {}
     for position, sweep in sweeps.items():
         controls: dict[str, Tensor] = {}
-        if sweep.found:
+        if sweep.validated:
             lengths = [len(model.up_to(position, e.prompt, e.reply)) for e in sweep.examples]
             controls = control_features(sweep.examples, lengths)
         for name, target in targets.items():
-            if shortage := sweep.problems[name].shortage():
-                advice = target.advice if sweep.examples else "Raise --max-new-tokens."
-                found[name].setdefault("shortage", f"{shortage}. {advice}")
+            if shortage := sweep.datasets[name].shortage():
+                advice = target.advice if sweep.examples else _RAISE_TOKEN_LIMIT
+                scores[name].setdefault("shortage", f"{shortage}. {advice}")
                 continue
-            # Whether the tool is absent is what defines a condition.
-            rivals = {k: own for k, own in controls.items() if (name, k) != (ABSENT, "condition")}
-            summary = sweep.summarise(name, rivals)
-            weight, bias, summary["test"] = sweep.fit(name)
-            found[name]["positions"][position] = summary
+            # The condition determines whether the tool is absent, so it is no control for that.
+            fair = {k: v for k, v in controls.items() if (name, k) != (ABSENT, "condition")}
+            weight, bias, test = sweep.fit(name)
+            summary = scores[name]["positions"][position] = sweep.summarise(name, fair, test)
             probes[probe_name(name, position)] = Probe(
                 target=name,
                 position=position,
@@ -219,6 +272,6 @@ def _summarise(
                 layer=summary["layer"],
                 weight=weight,
                 bias=bias,
-                card={**card, "cross_validated": summary["contrasts"], "test": summary["test"]},
+                card={**card, "cross_validated": summary["contrasts"], "test": test},
             )
-    return found, probes
+    return scores, probes

@@ -10,12 +10,15 @@ from interp.probing.solvers import Features, Method
 
 
 def fit_calibrated(
-    activations: Tensor, problem: ProbeDataset, method: Method, penalty: float
+    activations: Tensor, dataset: ProbeDataset, method: Method, penalty: float
 ) -> tuple[Tensor, float]:
-    """Log-odds as a weight and a bias: fitted on train tools, Platt-scaled on validation tools."""
-    labels, splits = torch.from_numpy(problem.labels)[None], problem.folds.splits
+    """Fit a probe whose weight and bias give calibrated log-odds from raw activations.
+
+    It is fitted on the train split, and Platt-scaled on the validation split.
+    """
+    labels, splits = torch.from_numpy(dataset.labels)[None], dataset.folds.splits
     train, validation = (
-        torch.from_numpy(problem.known & (splits == split)) for split in ("train", "validation")
+        torch.from_numpy(dataset.known & (splits == split)) for split in ("train", "validation")
     )
     features = Features.of(activations[None], train, dual=False)
     weights = features.fit(method, labels, train[None], torch.tensor(penalty))
@@ -25,7 +28,10 @@ def fit_calibrated(
 
 
 def platt(scores: Tensor, labels: Tensor) -> tuple[float, float]:
-    """Platt's soft labels keep the slope finite where the classes do not overlap."""
+    """Platt scaling: the slope and offset that turn scores into log-odds.
+
+    The labels are softened, which keeps the slope finite when the classes do not overlap.
+    """
     yes, no = int(labels.sum()), int((~labels).sum())
     soft = np.where(labels, (yes + 1) / (yes + 2), 1 / (no + 2))
     spread = float(scores.std()) or 1.0

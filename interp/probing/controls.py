@@ -1,4 +1,7 @@
-"""What a probe must beat: predictions from the prompt's surface, with no subject model."""
+"""The controls that a probe has to beat, which predict its labels without any activations.
+
+They see only the prompt's length, its condition, and how well its query matches an offered tool.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -17,7 +20,10 @@ _PENALTY = torch.tensor(0.1)
 
 
 def control_features(examples: Sequence[Example], lengths: Sequence[int]) -> dict[str, Tensor]:
-    """[row, feature] by control. `lengths` counts the tokens up to the probed one."""
+    """The features of each control, with shape [row, feature].
+
+    `lengths` counts each example's tokens up to the one that is probed.
+    """
     items = [example.item for example in examples]
     conditions = np.array([item.condition for item in items])
     sizes = [
@@ -31,11 +37,11 @@ def control_features(examples: Sequence[Example], lengths: Sequence[int]) -> dic
     }
 
 
-def control_scores(features: Tensor, problem: ProbeDataset, contrast: str) -> np.ndarray:
-    """Cross-validated within the contrast, where the control has its best chance."""
-    folds, labels = problem.folds, torch.from_numpy(problem.labels).expand(FOLDS, -1)
+def control_scores(features: Tensor, dataset: ProbeDataset, contrast: str) -> np.ndarray:
+    """Cross-validate a control. It is fitted within the contrast, which favours the control."""
+    folds, labels = dataset.folds, torch.from_numpy(dataset.labels).expand(FOLDS, -1)
     standard = folds.features(features[None])
-    weights = standard.fit("logistic", labels, folds.fitting(problem.contrasts[contrast]), _PENALTY)
+    weights = standard.fit("logistic", labels, folds.fitting(dataset.contrasts[contrast]), _PENALTY)
     # Rounding must not rank rows whose features are the same.
     return folds.held_out(standard.scores(weights)[0]).round(4)
 
@@ -50,7 +56,7 @@ def tool_similarity(items: Sequence[Item]) -> Tensor:
 
 def _best_match(items: Sequence[Item], match: Callable[[str, str], float]) -> Tensor:
     matches = [[match(item.query, _text(tool)) for tool in item.tools or ()] for item in items]
-    return torch.tensor([max(own, default=0.0) for own in matches])
+    return torch.tensor([max(by_tool, default=0.0) for by_tool in matches])
 
 
 def _text(tool: Tool) -> str:

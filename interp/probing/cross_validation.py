@@ -1,7 +1,7 @@
-"""Which rows fit, choose and score a probe.
+"""Cross-validating probes by tool, so that no probe is scored on a tool that it has seen.
 
-Validation tools choose the penalty and the layer, and are never scored. The other tools are scored
-by cross-validation, each by a probe that has not seen it.
+The validation split chooses the penalty and the layer, and is never scored. The tools of the other
+splits are divided into folds, and each fold is scored by a probe that was fitted without it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,15 +28,17 @@ FEWEST_TO_CHOOSE = 2
 
 @dataclass(frozen=True)
 class Folds:
+    """The split, group and cross-validation fold of every row. A group is usually one tool."""
+
     splits: np.ndarray
     groups: np.ndarray
     folds: np.ndarray
-    """-1 for validation rows."""
+    """The number of each row's fold, which is -1 in the validation split."""
 
     @classmethod
     def of(cls, items: Sequence[Item]) -> Self:
         splits, groups = np.array([i.split for i in items]), np.array([i.group for i in items])
-        # A tool is also its partner's distractor, so the two leave together.
+        # The benchmark's tools come in pairs that distract for each other, so a pair shares a fold.
         partners = benchmark_pairs() if is_reconstruction(items) else {}
         units = np.array([min(i.group, partners.get(i.group, i.group)) for i in items])
         folds, scored = np.full(len(items), -1), np.flatnonzero(splits != "validation")
@@ -49,25 +51,26 @@ class Folds:
         return type(self)(self.splits[rows], self.groups[rows], self.folds[rows])
 
     def features(self, activations: Tensor) -> Features:
+        """Standardise [layer, row, d_model] activations by the rows outside the test split."""
         seen = self.splits != "test"
         return Features.of(activations, torch.from_numpy(seen | ~seen.any()))
 
     def fitting(self, known: np.ndarray) -> Tensor:
-        """[fold, row]: the rows that fit each fold's probe."""
+        """A [fold, row] mask of the rows among `known` that each fold's probe is fitted on."""
         return torch.from_numpy(known & (self.folds != np.arange(FOLDS)[:, None]))
 
     def held_out(self, scores: Tensor) -> np.ndarray:
-        """From [..., fold, row], each row's score by the probe that did not see it."""
+        """Pick from [..., fold, row] scores each row's score by the probe that did not see it."""
         return scores[..., self.folds.clip(min=0), np.arange(len(self.folds))].numpy()
 
 
 @dataclass(frozen=True)
 class ProbeDataset:
-    """Labels for the rows that have one, and the subsets in which a probe is scored."""
+    """The labels of one target, and the contrasts (subsets of rows) in which it is scored."""
 
     labels: np.ndarray
     contrasts: Mapping[str, np.ndarray]
-    """Masks by name. `POOLED` has every row with a label."""
+    """A mask of rows for each contrast. `POOLED` selects every row that has a label."""
     folds: Folds
 
     @property
@@ -75,13 +78,14 @@ class ProbeDataset:
         return self.contrasts[POOLED]
 
     def counts(self, rows: np.ndarray) -> tuple[int, int]:
+        """The numbers of positive and of negative examples among `rows`."""
         return int((rows & self.labels).sum()), int((rows & ~self.labels).sum())
 
     def scored(self, contrast: str) -> np.ndarray:
         return self.contrasts[contrast] & (self.folds.folds >= 0)
 
     def scorer(self, contrast: str) -> Scorer | None:
-        """None if either class is too rare for a score to mean anything."""
+        """The scorer for a contrast, or None if either class is too rare for a useful score."""
         rows, groups = self.scored(contrast), self.folds.groups
         classes = (rows & self.labels, rows & ~self.labels)
         if any(c.sum() < FEWEST_SCORED or len(set(groups[c])) < FEWEST_GROUPS for c in classes):
@@ -89,6 +93,7 @@ class ProbeDataset:
         return Scorer(np.flatnonzero(rows), self.labels[rows], groups[rows].tolist())
 
     def shortage(self) -> str | None:
+        """A description of what is lacking, or None if there are enough examples for a probe."""
         if self.scorer(POOLED) is None:
             yes, no = self.counts(self.scored(POOLED))
             return (
@@ -105,20 +110,23 @@ class ProbeDataset:
         return None
 
     def merit(self, scores: np.ndarray) -> np.ndarray:
-        """On validation tools, and within conditions, so that reading the condition earns nothing.
+        """The validation score by which a penalty, layer and site are chosen.
 
-        It is the mean of the AUROC and its normal approximation, which breaks ties at 1.
+        It is the mean of the AUROC and its normal approximation, which breaks ties at 1. It is
+        taken within each condition, so a probe gains nothing by merely recognising the condition.
         """
         choosing = self.folds.splits == "validation"
         within = [rows & choosing for name, rows in self.contrasts.items() if name != POOLED]
         usable = [rows for rows in within if min(self.counts(rows)) >= FEWEST_TO_CHOOSE]
         merits, weights = [], []
         for rows in usable or [self.known & choosing]:
-            own, labels = scores[..., rows], self.labels[rows]
-            yes, no = own[..., labels], own[..., ~labels]
+            within_scores, labels = scores[..., rows], self.labels[rows]
+            yes, no = within_scores[..., labels], within_scores[..., ~labels]
             spread = np.sqrt(yes.var(-1) + no.var(-1)) + 1e-6
             smooth = ndtr((yes.mean(-1) - no.mean(-1)) / spread)
-            auroc = classification_metrics(own, labels, np.ones((1, len(labels)), bool))["auroc"]
+            auroc = classification_metrics(within_scores, labels, np.ones((1, len(labels)), bool))[
+                "auroc"
+            ]
             merits.append((auroc[..., 0] + smooth) / 2)
             weights.append(min(self.counts(rows)))
         return np.average(merits, axis=0, weights=weights)
@@ -130,26 +138,30 @@ class ProbeDataset:
 
 
 @dataclass(frozen=True)
-class Validated:
-    """One problem's probes on a batch of layers."""
+class ValidatedProbes:
+    """The cross-validated probes of one dataset, one for each of several layers."""
 
     scores: np.ndarray
-    """[layer, row], each from the fold that did not see the row."""
+    """Each row's score by the probe that did not see it, with shape [layer, row]."""
     shuffled: np.ndarray
     """The same, from probes fitted on shuffled labels."""
     merit: np.ndarray
+    """Each layer's validation score, from `ProbeDataset.merit`."""
     penalty: np.ndarray
+    """The penalty that was chosen for each layer."""
 
 
-def validate(features: Features, problem: ProbeDataset, method: Method, seed: int = 0) -> Validated:
+def validate(
+    features: Features, dataset: ProbeDataset, method: Method, seed: int = 0
+) -> ValidatedProbes:
     """Choose each layer's penalty, then cross-validate with it."""
-    folds, labels, grid = problem.folds, torch.from_numpy(problem.labels), torch.tensor(PENALTIES)
-    train = torch.from_numpy(problem.known & (folds.splits == "train"))
-    trials = features.fit(method, labels.expand(len(grid), -1), train.expand(len(grid), -1), grid)
-    merits = problem.merit(features.scores(trials).numpy())
+    folds, labels, grid = dataset.folds, torch.from_numpy(dataset.labels), torch.tensor(PENALTIES)
+    train = torch.from_numpy(dataset.known & (folds.splits == "train"))
+    fitted = features.fit(method, labels.expand(len(grid), -1), train.expand(len(grid), -1), grid)
+    merits = dataset.merit(features.scores(fitted).numpy())
     penalty = grid[merits.argmax(1)]
-    both = torch.stack([labels, torch.from_numpy(problem.shuffled(seed))])
-    masks = folds.fitting(problem.known).repeat(2, 1)
+    both = torch.stack([labels, torch.from_numpy(dataset.shuffled(seed))])
+    masks = folds.fitting(dataset.known).repeat(2, 1)
     weights = features.fit(method, both.repeat_interleave(FOLDS, 0), masks, penalty[:, None])
     scores = folds.held_out(features.scores(weights).unflatten(1, (2, FOLDS)))
-    return Validated(scores[:, 0], scores[:, 1], merits.max(1), penalty.numpy())
+    return ValidatedProbes(scores[:, 0], scores[:, 1], merits.max(1), penalty.numpy())

@@ -1,4 +1,7 @@
-"""The log-odds that an answer opens as a call and not as a decline: a proxy for the reply."""
+"""The log-odds that an answer starts as a tool call and not as a decline.
+
+They stand in for the whole reply wherever generating and judging it would cost too much.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -19,14 +22,17 @@ _USUAL_DECLINES = ("I can't", "Sorry,", "Unfortunately,")
 
 @dataclass(frozen=True)
 class FirstTokenSets:
-    """First tokens of answers. They are learnt, because a model opens its calls in several ways."""
+    """The tokens with which a model starts its calls, and those that start its declines."""
 
     calls: list[int]
     declines: list[int]
 
     @classmethod
     def learn(cls, model: Model, examples: Sequence[Example]) -> Self:
-        """From replies outside the test split. Questions back count as declines."""
+        """Collect the tokens from judged replies outside the test split.
+
+        A question back to the user counts as a decline.
+        """
         votes: dict[bool, Counter[int]] = {
             is_call: Counter({tokens[0]: 1 for tokens in model.template.tokenize(usual)})
             for is_call, usual in ((True, _USUAL_CALLS), (False, _USUAL_DECLINES))
@@ -44,22 +50,25 @@ class FirstTokenSets:
         if not (calls and declines):
             raise InterpError(
                 f"{model.name} opens its calls and its declines with the same tokens, so their "
-                "log-odds cannot be read. Ask for the call first, with --system."
+                "log-odds cannot be read. Ask it to start with the call, in --system (system= in "
+                "Python)."
             )
         return cls(calls, declines)
 
     def log_odds(self, unembed: Unembed, residual: Tensor) -> Tensor:
-        """[...], from the last block's output [..., d_model]."""
+        """The log-odds of a call, from the last block's output of shape [..., d_model]."""
         logits = unembed.of_tokens(residual, torch.tensor(self.calls + self.declines))
         calls, declines = logits.split([len(self.calls), len(self.declines)], dim=-1)
         return (calls.logsumexp(-1) - declines.logsumexp(-1)).cpu()
 
 
-def typical_tokens(own: Counter[int], others: Counter[int]) -> list[int]:
-    return sorted(token for token, count in own.items() if count > 2 * others[token])
+def typical_tokens(counts: Counter[int], others: Counter[int]) -> list[int]:
+    """The tokens that are more than twice as frequent in `counts` as in `others`."""
+    return sorted(token for token, count in counts.items() if count > 2 * others[token])
 
 
 def readout_of(model: Model) -> Unembed:
+    """The model's final norm and output head, which turn a residual stream into logits."""
     if (unembed := model.runtime.unembed()) is None:
         raise InterpError(
             f"The final norm and head of {model.name} did not verify, so its log-odds cannot be "

@@ -1,65 +1,73 @@
-"""Knowing against doing: whether the absence of a tool is readable where the model ignores it."""
+"""Knowing against doing: does the model represent that a tool is absent when it calls anyway?
 
-from dataclasses import asdict
-from typing import Any
+If it does, the fault lies in how the model uses that knowledge, and not in a failure to notice.
+"""
 
 from interp.probing.cross_validation import POOLED
+from interp.probing.intervals import as_curve, as_interval
+from interp.probing.schema import KnowingScores
 from interp.probing.scoring import Sweep
 from interp.probing.targets import ABSENT, CALLED_ANYWAY, CALLS_ANYWAY, is_absent, made_call
 from interp.statistics import compare_paired
+from interp.statistics.schema import Change, IntervalLists
 
 
-def knowing_and_doing(tuned: Sweep, base: Sweep | None) -> dict[str, Any]:
-    """Both sweeps are at the prompt's last token, and have a probe for an absent tool."""
-    problem, site = tuned.problems[ABSENT], tuned.stream
-    own = tuned.found[ABSENT][site]
-    layer = int(own.merit.argmax())
-    # Prompts with no tool at all differ in length alone, so the pooled score flatters.
-    preferred = [name for name in ("distractor", POOLED) if name in problem.contrasts]
-    contrast = next(name for name in preferred if problem.scorer(name))
-    found: dict[str, Any] = {
+def knowing_and_doing(tuned: Sweep, base: Sweep | None) -> KnowingScores:
+    """Set the probe for an absent tool beside the model's calls, and beside the base model's.
+
+    Both sweeps must be at the prompt's last token, and must have that probe.
+    """
+    dataset, site = tuned.datasets[ABSENT], tuned.main_site
+    probes = tuned.validated[ABSENT][site]
+    layer = int(probes.merit.argmax())
+    # The pooled score is too high, because length alone gives away a prompt without tools.
+    preferred = [name for name in ("distractor", POOLED) if name in dataset.contrasts]
+    contrast = next(name for name in preferred if dataset.scorer(name))
+    knowing: KnowingScores = {
         "site": site,
         "layer": layer,
         "contrast": contrast,
         "curves": _curves(tuned, contrast),
     }
-    if CALLED_ANYWAY in problem.contrasts and (scorer := problem.scorer(CALLED_ANYWAY)):
-        found["when_calling"] = scorer(own.scores[layer])["auroc"].to_json()
-        found["lost_by_last_layer"] = scorer.lead(own.scores[layer], own.scores[-1]).to_json()
-    if base and (scorer := problem.scorer(contrast)):
-        before = base.found[ABSENT][site]
-        found["base_curves"] = _curves(base, contrast)
-        knew = before.scores[before.merit.argmax()]
-        found["change_in_knowing"] = scorer.lead(own.scores[layer], knew).to_json()
-        for key, absent in (("change_in_calling", True), ("change_in_needed_calls", False)):
-            found[key] = _change_in_calls(base, tuned, absent)
-    return found
+    scores = probes.scores[layer]
+    if CALLED_ANYWAY in dataset.contrasts and (scorer := dataset.scorer(CALLED_ANYWAY)):
+        knowing["when_calling"] = as_interval(scorer(scores)["auroc"])
+        knowing["lost_by_last_layer"] = as_interval(scorer.lead(scores, probes.scores[-1]))
+    if base and (scorer := dataset.scorer(contrast)):
+        base_probes = base.validated[ABSENT][site]
+        base_scores = base_probes.scores[base_probes.merit.argmax()]
+        knowing["base_curves"] = _curves(base, contrast)
+        knowing["change_in_knowing"] = as_interval(scorer.lead(scores, base_scores))
+        knowing["change_in_calling"] = _change_in_calls(base, tuned, absent=True)
+        knowing["change_in_needed_calls"] = _change_in_calls(base, tuned, absent=False)
+    return knowing
 
 
-def _change_in_calls(base: Sweep, tuned: Sweep, absent: bool) -> dict[str, Any] | None:
-    """Over the items on which both replies show whether the model calls."""
+def _change_in_calls(base: Sweep, tuned: Sweep, *, absent: bool) -> Change | None:
+    """The change in the rate of calls, over the items on which both replies were decided."""
     pairs = [
         (made_call(old), made_call(new), new.item.group)
         for old, new in zip(base.examples, tuned.examples, strict=True)
         if old.trial and new.trial and is_absent(new) is absent
     ]
     decided = [pair for pair in pairs if None not in pair]
-    return asdict(compare_paired(*zip(*decided, strict=True))) if decided else None
+    return compare_paired(*zip(*decided, strict=True)).to_json() if decided else None
 
 
-def _curves(sweep: Sweep, contrast: str) -> dict[str, Any]:
+def _curves(sweep: Sweep, contrast: str) -> dict[str, IntervalLists]:
     wanted = {
         "tool absent": (ABSENT, contrast),
         "tool absent, where it calls anyway": (ABSENT, CALLED_ANYWAY),
     }
-    if CALLS_ANYWAY in sweep.found:
-        calling = sweep.problems[CALLS_ANYWAY]
+    if CALLS_ANYWAY in sweep.validated:
+        calling = sweep.datasets[CALLS_ANYWAY]
         scored = [name for name in calling.contrasts if calling.scorer(name)]
         within = contrast if contrast in scored else scored[-1]
         wanted[f"will call anyway ({within})"] = (CALLS_ANYWAY, within)
     curves = {}
     for label, (target, name) in wanted.items():
-        problem = sweep.problems[target]
-        if name in problem.contrasts and (scorer := problem.scorer(name)):
-            curves[label] = scorer(sweep.found[target][sweep.stream].scores)["auroc"].to_json()
+        dataset = sweep.datasets[target]
+        if name in dataset.contrasts and (scorer := dataset.scorer(name)):
+            scores = sweep.validated[target][sweep.main_site].scores
+            curves[label] = as_curve(scorer(scores)["auroc"])
     return curves

@@ -1,4 +1,4 @@
-"""A user's own labels, by item id."""
+"""Reading a user's own labels, which give a true or false for each item id."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -15,7 +15,7 @@ _SPELLINGS = {
 
 
 def read_labels(source: Mapping[str, Any] | str | Path, ids: Collection[str]) -> dict[str, bool]:
-    """From a mapping, or a file of `id` and `label`. Items without a label are left out."""
+    """Read labels from a mapping, or from a file with the columns `id` and `label`."""
     if isinstance(source, Mapping):
         rows = [(f"The label of {key}", {"id": key, "label": v}) for key, v in source.items()]
     else:

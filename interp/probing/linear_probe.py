@@ -1,4 +1,4 @@
-"""A fitted probe, as a small file that scores new prompts and replies."""
+"""`Probe`, a fitted linear probe that scores new prompts and is stored as a small file."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
 from interp.engine import Model, Reply
@@ -15,6 +16,7 @@ from interp.engine.hooks import Site
 from interp.engine.model import Prompts
 from interp.engine.prompts import Position
 from interp.errors import InterpError
+from interp.probing.schema import ProbeCard, ProbeFileCard
 from interp.storage.tensor_files import read_tensor_file, write_tensor_file
 from interp.tasks import Item
 
@@ -24,21 +26,48 @@ _PLACE = ("target", "position", "site", "layer")
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Probe:
+    """A linear classifier that gives a calibrated probability from one layer's activations.
+
+    Attributes:
+        target: What it predicts, such as "tool_absent".
+        position: The token that it reads.
+        site: The place in the block that it reads.
+        layer: The block that it reads, counted from 0.
+        weight: The weights that, with `bias`, give log-odds from raw activations.
+        bias: The offset of the log-odds.
+        card: The model and items that it was fitted on, and its scores.
+    """
+
     target: str
     position: Position
     site: Site
     layer: int
-    weight: Tensor
+    weight: Float[Tensor, " d_model"]
     bias: float
-    card: dict[str, Any]
-    """The model and items that it was fitted on, its scores, and the command that refits it."""
+    card: ProbeCard
 
     def __repr__(self) -> str:
         model = self.card["model"]["name"]
         return f"Probe({self.target}, {model}, {self.site} of layer {self.layer}, {self.position})"
 
-    def __call__(self, activations: Tensor) -> Tensor:
-        """Calibrated probabilities, from activations [..., d_model] at the probe's site."""
+    def __call__(self, activations: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch"]:
+        """Turn activations that you recorded yourself into probabilities.
+
+        Args:
+            activations: Activations from the probe's site and layer.
+
+        Returns:
+            The probability of the target for each activation.
+
+        Raises:
+            InterpError: If the activations do not have the width of the probe's model.
+
+        Example:
+            ```python
+            activations = model.capture(items, [probe.site])[probe.site]
+            probe(activations[:, probe.layer])
+            ```
+        """
         if activations.shape[-1] != len(self.weight):
             raise InterpError(
                 f"These activations have width {activations.shape[-1]}. The probe needs "
@@ -46,26 +75,67 @@ class Probe:
             )
         return (activations.float() @ self.weight.to(activations.device) + self.bias).sigmoid()
 
-    def score(self, model: Model, prompts: Prompts, *, max_new_tokens: int = 1024) -> Tensor:
-        """A probability for each prompt. It is NaN if a reply never reaches the position."""
+    def score(
+        self, model: Model, prompts: Prompts, *, max_new_tokens: int = 1024
+    ) -> Float[Tensor, " prompt"]:
+        """Run the model on prompts, and give the probability of the target for each.
+
+        Args:
+            model: The model that the probe was fitted on. Other weights, another chat template or
+                another think mode give a warning.
+            prompts: Items, or lists of token ids.
+            max_new_tokens: The most tokens to generate, if the probe reads a token of the reply.
+
+        Returns:
+            A probability for each prompt. It is NaN where the reply never reaches the position.
+
+        Raises:
+            InterpError: If the model has another shape than the one that the probe was fitted on.
+
+        Example:
+            ```python
+            probe.score(model, interp.load_items("simpletoolhallu", tools=2))
+            ```
+        """
         check_fit(self.card["model"], _KIND, model)
-        seen = model.record(
+        activations = model.record(
             prompts, [self.site], position=self.position, max_new_tokens=max_new_tokens
         )
         scores = torch.full((len(prompts),), torch.nan)
-        scores[torch.tensor(seen.lengths()) > 0] = self(seen.layer(self.site, self.layer))
+        scores[torch.tensor(activations.lengths()) > 0] = self(
+            activations.layer(self.site, self.layer)
+        )
         return scores
 
     def score_tokens(
         self, model: Model, prompt: Item | Sequence[int], reply: Reply | str | Sequence[int]
     ) -> pd.DataFrame:
-        """A row for each token of the reply. Only the probe's own position is calibrated."""
+        """Apply the probe to every token of a reply.
+
+        The probe is calibrated only for its own position, so elsewhere read the values as scores.
+
+        Args:
+            model: The model that the probe was fitted on.
+            prompt: An item, or its token ids.
+            reply: A generated reply, its text, or its token ids.
+
+        Returns:
+            A row for each token of the reply, with the columns `token` and `probability`.
+
+        Raises:
+            InterpError: If the model has another shape than the one that the probe was fitted on.
+
+        Example:
+            ```python
+            probe.score_tokens(model, item, "I have no tool for that.")
+            ```
+        """
         check_fit(self.card["model"], _KIND, model)
         if isinstance(reply, str):
             (reply,) = model.template.tokenize([reply])
         tokens = list(reply.token_ids if isinstance(reply, Reply) else reply)
-        seen = model.record([prompt], [self.site], position="all", replies=[tokens])
-        scores = self(seen.layer(self.site, self.layer))
+        activations = model.record([prompt], [self.site], position="all", replies=[tokens])
+        scores = self(activations.layer(self.site, self.layer))
         return pd.DataFrame(
             {
                 "token": [model.template.text_of([token]) for token in tokens],
@@ -74,18 +144,52 @@ class Probe:
         )
 
     def save(self, path: str | Path, overwrite: bool = False) -> Path:
+        """Write the probe and its card as a safetensors file that `load_probe` reads.
+
+        Args:
+            path: The file to write.
+            overwrite: Whether to replace a file that exists.
+
+        Returns:
+            The path of the file.
+
+        Raises:
+            InterpError: If the file exists and `overwrite` is false.
+
+        Example:
+            ```python
+            probe.save("tool_absent.safetensors")
+            ```
+        """
         card = {**self.card, **{name: getattr(self, name) for name in _PLACE}}
         tensors = {"weight": self.weight, "bias": torch.tensor([self.bias])}
         return write_tensor_file(path, _KIND, card, tensors, overwrite=overwrite)
 
 
 def load_probe(path: str | Path) -> Probe:
-    """Read a probe from the `probes` folder of a run."""
+    """Read a probe from a file that `Probe.save` wrote.
 
-    def build(card: dict[str, Any], tensors: dict[str, Tensor]) -> Probe:
+    Args:
+        path: The file, such as one in the `probes` folder of a probing run.
+
+    Returns:
+        The probe. No model is loaded.
+
+    Raises:
+        InterpError: If the file is missing, is damaged or does not hold a probe.
+
+    Example:
+        ```python
+        probe = interp.load_probe("probes/ref-rl/tool_absent.safetensors")
+        probe.score(interp.load_model("ref:rl"), interp.load_items("simpletoolhallu", tools=2))
+        ```
+    """
+
+    def build(card: Any, tensors: dict[str, Tensor]) -> Probe:
+        # Without these keys, a `ProbeFileCard` is a `ProbeCard`.
         place = {name: card.pop(name) for name in _PLACE}
         if tensors["weight"].shape != (card["model"]["width"],):
             raise ValueError("its weight does not have the model's width")
         return Probe(**place, weight=tensors["weight"], bias=float(tensors["bias"]), card=card)
 
-    return read_tensor_file(path, _KIND, build)
+    return read_tensor_file(path, _KIND, build, schema=ProbeFileCard)

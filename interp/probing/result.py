@@ -1,4 +1,4 @@
-"""What `probe` returns."""
+"""`Probing`, the result of `probe`."""
 
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -8,25 +8,23 @@ import pandas as pd
 import plotly.graph_objects as go
 from torch import Tensor
 
+from interp.engine.schema import FittedModelInfo, ModelInfo
 from interp.errors import InterpError
+from interp.probing.directions_file import DIRECTIONS_FILE, load_directions, save_directions
 from interp.probing.linear_probe import Probe, load_probe
 from interp.probing.report.figures import by_layer
 from interp.probing.report.page import build_report
-from interp.reports import Report, Result, new_figure
-from interp.storage.tensor_files import read_tensor_file, write_tensor_file
-
-_FIELDS = (
-    "model",
-    "base",
-    "items",
-    "settings",
-    "judge",
-    "targets",
-    "knowing",
-    "transfer",
-    "geometry",
+from interp.probing.schema import (
+    DirectionGeometry,
+    DirectionsCard,
+    KnowingScores,
+    ProbeSettings,
+    ProbingData,
+    TargetScores,
+    TransferMatrix,
 )
-_DIRECTIONS = "directions.safetensors"
+from interp.reports import Report, Result, new_figure
+from interp.tasks.schema import ItemsInfo
 
 
 def probe_name(target: str, position: str) -> str:
@@ -35,32 +33,61 @@ def probe_name(target: str, position: str) -> str:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Probing(Result):
-    kind: ClassVar[str] = "probing"
+    """How well linear probes predict each target, and the best probes themselves.
 
-    model: dict[str, Any]
-    base: dict[str, Any] | None = None
-    items: dict[str, Any]
-    settings: dict[str, Any]
+    Attributes:
+        model: The model that was probed.
+        base: The checkpoint before training, if one was probed too.
+        items: The items that the model read.
+        settings: How the replies were drawn, and the kind of probe.
+        judge: The name of the judge that labelled the replies.
+        targets: The scores of each target.
+        knowing: Whether the model represents that a tool is absent, even where it makes a call.
+        transfer: How the probe for an absent tool carries over between "conditions", "data sets"
+            and "checkpoints".
+        geometry: The site and layer of `directions`, their cosines, and the tokens they promote.
+        probes: The best probe of each target. Its key is the target's name for the prompt's last
+            token, and "TARGET.POSITION" for other positions.
+        directions: Vectors of shape [d_model] by name, which `steer` can try.
+    """
+
+    kind: ClassVar[str] = "probing"
+    _schema: ClassVar[type] = ProbingData
+
+    model: FittedModelInfo
+    base: ModelInfo | None = None
+    items: ItemsInfo
+    settings: ProbeSettings
     judge: str
-    targets: dict[str, Any]
-    knowing: dict[str, Any] = field(default_factory=dict)
-    transfer: dict[str, Any] = field(default_factory=dict)
-    geometry: dict[str, Any] = field(default_factory=dict)
+    targets: dict[str, TargetScores]
+    knowing: KnowingScores = field(default_factory=KnowingScores)
+    transfer: dict[str, TransferMatrix] = field(default_factory=dict)
+    geometry: DirectionGeometry = field(default_factory=DirectionGeometry)
     probes: dict[str, Probe] = field(default_factory=dict)
-    """By target at the prompt's last token, and by "TARGET.POSITION" elsewhere."""
     directions: dict[str, Tensor] = field(default_factory=dict)
-    """[d_model] by name, at the site and layer that `geometry` gives."""
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each target, position, site, contrast, measure and layer."""
+        """List the cross-validated scores of every layer in a table.
+
+        Returns:
+            A row for each target, position, site, contrast, measure and layer, with `value` and
+            the ends of its 95% interval, `low` and `high`.
+
+        Example:
+            ```python
+            result.to_frame().query("measure == 'auroc' and contrast == 'distractor'")
+            ```
+        """
         rows = [
             (target, position, site, contrast, measure, layer, *numbers)
-            for target, own in self.targets.items()
-            for position, found in own["positions"].items()
-            for site, contrasts in found["layers"].items()
+            for target, scores in self.targets.items()
+            for position, at_position in scores["positions"].items()
+            for site, contrasts in at_position["layers"].items()
             for contrast, measures in contrasts.items()
-            for measure, band in measures.items()
-            for layer, numbers in enumerate(zip(*band.values(), strict=True))
+            for measure, curve in measures.items()
+            for layer, numbers in enumerate(
+                zip(curve["value"], curve["low"], curve["high"], strict=True)
+            )
         ]
         labels = ["target", "position", "site", "contrast", "measure", "layer"]
         return pd.DataFrame(rows, columns=[*labels, "value", "low", "high"])
@@ -68,8 +95,29 @@ class Probing(Result):
     def plot(
         self, target: str | None = None, position: str | None = None, site: str | None = None
     ) -> go.Figure:
-        """AUROC by layer within each contrast, by default for the first target that has a score."""
-        scored = {name: own["positions"] for name, own in self.targets.items() if own["positions"]}
+        """Draw the AUROC by layer, with a line for each contrast and one for shuffled labels.
+
+        Args:
+            target: The target to draw. The default is the first that has scores.
+            position: The token position. The default is the earliest that has scores.
+            site: The site. The default is the one that scored best on the validation split.
+
+        Returns:
+            A Plotly figure, which is empty if no target has scores.
+
+        Raises:
+            InterpError: If the result has no scores for that target, position or site.
+
+        Example:
+            ```python
+            result.plot("tool_absent", site="resid_post").show()
+            ```
+        """
+        scored = {
+            name: scores["positions"]
+            for name, scores in self.targets.items()
+            if scores["positions"]
+        }
         if not scored and target is None:
             return new_figure("Layer", "AUROC")
         try:
@@ -81,33 +129,28 @@ class Probing(Result):
             ) from error
 
     def made_by(self, command: str) -> Self:
-        """With the command that refits them in the probes' cards."""
-        cards = {name: {**own.card, "command": command} for name, own in self.probes.items()}
-        return replace(self, probes={k: replace(v, card=cards[k]) for k, v in self.probes.items()})
+        """Return a copy whose probes record, in their cards, the command that fits them again."""
+        probes = {
+            name: replace(probe, card={**probe.card, "command": command})
+            for name, probe in self.probes.items()
+        }
+        return replace(self, probes=probes)
 
     def _report(self) -> Report:
-        return build_report(self._payload())
-
-    def _payload(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in _FIELDS}
+        return build_report(self)
 
     def _write_files(self, folder: Path) -> None:
         for name, probe in self.probes.items():
             probe.save(folder / "probes" / f"{name}.safetensors")
         if self.directions:
-            card = {"model": self.model, **{key: self.geometry[key] for key in ("site", "layer")}}
-            path = folder / _DIRECTIONS
-            write_tensor_file(path, "set of directions", card, self.directions, overwrite=False)
+            site, layer = self.geometry["site"], self.geometry["layer"]
+            card: DirectionsCard = {"model": self.model, "site": site, "layer": layer}
+            save_directions(folder, card, self.directions)
 
     @classmethod
-    def _restore(cls, data: dict[str, Any], folder: Path) -> "Probing":
-        probes = {
-            path.stem: load_probe(path) for path in sorted(folder.glob("probes/*.safetensors"))
+    def _read_files(cls, folder: Path) -> dict[str, Any]:
+        paths = sorted(folder.glob("probes/*.safetensors"))
+        return {
+            "probes": {path.stem: load_probe(path) for path in paths},
+            "directions": load_directions(folder) if (folder / DIRECTIONS_FILE).exists() else {},
         }
-        directions = load_directions(folder) if (folder / _DIRECTIONS).exists() else {}
-        return cls(probes=probes, directions=directions, **{name: data[name] for name in _FIELDS})
-
-
-def load_directions(run: Path) -> dict[str, Tensor]:
-    path = run / _DIRECTIONS if run.is_dir() else run
-    return read_tensor_file(path, "set of directions", lambda _, tensors: tensors)

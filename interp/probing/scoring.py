@@ -1,9 +1,9 @@
-"""Every target at one position: the sweep, its best cell beside the controls, and the probe."""
+"""Probing every target at one token position, and scoring the best probes beside the controls."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,25 +14,31 @@ from interp.engine.hooks import Site
 from interp.engine.prompts import Position
 from interp.evaluation.generation.observations import Example, Observations
 from interp.probing.calibration import fit_calibrated
+from interp.probing.config import ProbeConfig
 from interp.probing.controls import control_scores
-from interp.probing.cross_validation import Folds, ProbeDataset, Validated, validate
+from interp.probing.cross_validation import Folds, ProbeDataset, ValidatedProbes, validate
+from interp.probing.intervals import as_curve, as_interval, metric_scores
+from interp.probing.schema import ContrastScores, HeldOutScores, PositionScores
 from interp.probing.solvers import METHODS, Method
 from interp.probing.sweep import sweep_layers
 from interp.probing.targets import Target, build_dataset
 from interp.progress import track
 from interp.statistics.classification import Scorer
+from interp.statistics.schema import Interval, IntervalLists
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """The cross-validated probes of every target, site and layer at one token position."""
+
     position: Position
     method: Method
     examples: Sequence[Example]
-    """Those whose reply reaches the position."""
+    """The examples whose reply reaches the position."""
     activations: Activations
-    problems: Mapping[str, ProbeDataset]
-    found: Mapping[str, Mapping[Site, Validated]]
-    """By target and site, for the targets that have enough examples."""
+    datasets: Mapping[str, ProbeDataset]
+    validated: Mapping[str, Mapping[Site, ValidatedProbes]]
+    """The probes by target and site. A target with too few examples is left out."""
 
     @classmethod
     def run(
@@ -40,79 +46,105 @@ class Sweep:
         observed: Observations,
         position: Position,
         targets: Mapping[str, Target],
-        method: Method,
-        seed: int,
+        config: ProbeConfig,
     ) -> Self:
+        method, seed = config.method, config.evaluation.seed
         rows = np.flatnonzero(observed.activations[position].lengths())
         activations = observed.activations[position].select(rows.tolist())
         examples = [observed.examples[row] for row in rows.tolist()]
         folds = Folds.of([example.item for example in observed.examples])[rows]
-        problems = {
+        datasets = {
             name: build_dataset(name, target, examples, folds) for name, target in targets.items()
         }
-        usable = {name: own for name, own in problems.items() if not own.shortage()}
-        found: dict[str, dict[Site, Validated]] = {name: {} for name in usable}
+        usable = {name: dataset for name, dataset in datasets.items() if not dataset.shortage()}
+        validated: dict[str, dict[Site, ValidatedProbes]] = {name: {} for name in usable}
         sites, layers = list(activations.stores) if usable else [], activations.layers
         with track(f"probing at {position}", len(sites) * layers) as advance:
             for site in sites:
                 read = partial(activations.layer, site)
-                for name, own in sweep_layers(read, layers, usable, method, seed, advance).items():
-                    found[name][site] = own
-        return cls(position, method, examples, activations, problems, found)
+                by_target = sweep_layers(read, layers, usable, method, seed, advance)
+                for name, probes in by_target.items():
+                    validated[name][site] = probes
+        return cls(position, method, examples, activations, datasets, validated)
 
     @property
-    def stream(self) -> Site:
+    def main_site(self) -> Site:
         """The site that curves and directions are read from."""
         sites = list(self.activations.stores)
         return "resid_post" if "resid_post" in sites else sites[-1]
 
     def best(self, target: str) -> tuple[Site, int]:
-        """Chosen on validation tools."""
-        by_site = self.found[target]
-        # The input of a block is the output of the one before, which is the name to report.
-        site = max(reversed(list(by_site)), key=lambda own: round(by_site[own].merit.max(), 4))
+        """The site and layer whose probe scores best on the validation split."""
+        by_site = self.validated[target]
+        # A block's input equals the previous block's output, so ties go to the later site.
+        site = max(reversed(list(by_site)), key=lambda at: round(by_site[at].merit.max(), 4))
         return site, int(by_site[site].merit.argmax())
 
-    def summarise(self, target: str, controls: Mapping[str, torch.Tensor]) -> dict[str, Any]:
-        problem, (site, layer) = self.problems[target], self.best(target)
-        own = self.found[target][site]
-        features = problem.folds.features(self.activations.layer(site, layer)[None])
-        probes = {name: validate(features, problem, name).scores[0] for name in METHODS}
-        probes[self.method] = own.scores[layer]
-        contrasts: dict[str, Any] = {}
-        layers: dict[Site, dict[str, Any]] = {name: {} for name in self.found[target]}
-        for name in problem.contrasts:
-            yes, no = problem.counts(problem.scored(name))
-            contrasts[name] = {"positive": yes, "negative": no}
-            if scorer := problem.scorer(name):
-                rivals = {key: control_scores(own, problem, name) for key, own in controls.items()}
-                rivals = {"shuffled": own.shuffled[layer], **rivals}
-                contrasts[name] |= {
-                    "scores": {k: _scores(scorer, v) for k, v in (probes | rivals).items()},
-                    "lead": {
-                        k: scorer.lead(own.scores[layer], v).to_json() for k, v in rivals.items()
-                    },
-                }
-                for each, swept in self.found[target].items():
-                    floor = scorer(swept.shuffled)["auroc"].to_json()
-                    layers[each][name] = {**_scores(scorer, swept.scores), "shuffled": floor}
-        place = {"site": site, "layer": layer, "penalty": round(float(own.penalty[layer]), 6)}
-        return {**place, "contrasts": contrasts, "layers": layers}
+    def summarise(
+        self, target: str, controls: Mapping[str, torch.Tensor], test: HeldOutScores
+    ) -> PositionScores:
+        """Score the target within each contrast: at every layer, and in detail at the best one."""
+        dataset, (site, layer) = self.datasets[target], self.best(target)
+        by_site = self.validated[target]
+        best = by_site[site]
+        features = dataset.folds.features(self.activations.layer(site, layer)[None])
+        by_method: dict[str, np.ndarray] = {
+            method: validate(features, dataset, method).scores[0] for method in METHODS
+        }
+        by_method[self.method] = best.scores[layer]
+        contrasts: dict[str, ContrastScores] = {}
+        layers: dict[str, dict[str, dict[str, IntervalLists]]] = {name: {} for name in by_site}
+        for contrast in dataset.contrasts:
+            positive, negative = dataset.counts(dataset.scored(contrast))
+            contrasts[contrast] = {"positive": positive, "negative": negative}
+            if not (scorer := dataset.scorer(contrast)):
+                continue
+            by_control = {"shuffled": best.shuffled[layer]} | {
+                name: control_scores(values, dataset, contrast) for name, values in controls.items()
+            }
+            contrasts[contrast]["scores"] = {
+                name: _metrics(scorer, scores) for name, scores in (by_method | by_control).items()
+            }
+            contrasts[contrast]["lead"] = {
+                name: as_interval(scorer.lead(best.scores[layer], scores))
+                for name, scores in by_control.items()
+            }
+            for name, probes in by_site.items():
+                layers[name][contrast] = _curves(scorer, probes)
+        return {
+            "site": site,
+            "layer": layer,
+            "penalty": round(float(best.penalty[layer]), 6),
+            "contrasts": contrasts,
+            "layers": layers,
+            "test": test,
+        }
 
-    def fit(self, target: str) -> tuple[torch.Tensor, float, dict[str, Any]]:
-        """The best cell's weight and bias, with their scores on test tools."""
-        problem, (site, layer) = self.problems[target], self.best(target)
-        activations, penalty = self.activations.layer(site, layer), self.found[target][site].penalty
-        weight, bias = fit_calibrated(activations, problem, self.method, float(penalty[layer]))
-        test = problem.folds.splits == "test"
-        tested = ProbeDataset(problem.labels, {"test": problem.known & test}, problem.folds)
+    def fit(self, target: str) -> tuple[torch.Tensor, float, HeldOutScores]:
+        """Fit the probe to keep, and return its weight, its bias and its scores on test tools."""
+        dataset, (site, layer) = self.datasets[target], self.best(target)
+        activations = self.activations.layer(site, layer)
+        penalty = float(self.validated[target][site].penalty[layer])
+        weight, bias = fit_calibrated(activations, dataset, self.method, penalty)
+        test = dataset.folds.splits == "test"
+        tested = ProbeDataset(dataset.labels, {"test": dataset.known & test}, dataset.folds)
         if (scorer := tested.scorer("test")) is None:
             return weight, bias, {}
         log_odds = activations @ weight + bias
         brier = brier_score_loss(scorer.labels, log_odds.sigmoid()[scorer.rows])
-        scores = _scores(scorer, log_odds.numpy())
-        return weight, bias, {"n": len(scorer.rows), **scores, "brier": round(float(brier), 4)}
+        scores: HeldOutScores = {
+            **metric_scores(scorer, log_odds.numpy()),
+            "brier": round(float(brier), 4),
+        }
+        return weight, bias, scores
 
 
-def _scores(scorer: Scorer, scores: np.ndarray) -> dict[str, Any]:
-    return {name: band.to_json() for name, band in scorer(scores).items()}
+def _metrics(scorer: Scorer, scores: np.ndarray) -> dict[str, Interval]:
+    return {metric: as_interval(values) for metric, values in scorer(scores).items()}
+
+
+def _curves(scorer: Scorer, probes: ValidatedProbes) -> dict[str, IntervalLists]:
+    curves: dict[str, IntervalLists] = {
+        metric: as_curve(values) for metric, values in scorer(probes.scores).items()
+    }
+    return {**curves, "shuffled": as_curve(scorer(probes.shuffled)["auroc"])}

@@ -1,8 +1,11 @@
-"""Linear probes for many layers, folds and labellings at once.
+"""Fitting linear probes for many layers, folds and sets of labels at once.
 
-Every problem on one layer shares its feature matrix, so a step for all of them is two matrix
-products. Where items are fewer than dimensions, the matrix is the Cholesky factor of their Gram
-matrix, which gives the same scores.
+This module stands in for scikit-learn, which fits one probe at a time. It is about 20 times as fast
+(benchmarks/probe_speed.py), and the tests check its scores against scikit-learn's.
+
+A *problem* is one set of labels on one set of rows. All problems of a layer share a feature matrix,
+so one optimisation step for all of them takes two matrix products. With fewer rows than dimensions,
+that matrix is replaced by the Cholesky factor of its Gram matrix, which gives the same scores.
 """
 
 from dataclasses import dataclass
@@ -16,27 +19,32 @@ Method = Literal["logistic", "mean_difference", "ridge"]
 METHODS: tuple[Method, ...] = get_args(Method)
 
 PENALTIES = (3.0, 0.3, 0.03, 0.003)
-"""On the summed loss, with features scaled to a mean squared length of 1."""
+"""The L2 penalties to try. They apply to the summed loss, with rows of mean squared length 1."""
 
 _INTERCEPT = 3.0
 """The value of a constant feature, large so that its weight is barely penalised."""
 _JITTER = 1e-4
 _PRECONDITIONED_DIRECTIONS = 32
 _TOLERANCE = 1e-5
-"""Any looser, and a near tie between two penalties can fall the other way."""
+"""With a looser tolerance, a near tie between two penalties can fall the other way."""
 _MOST_STEPS = 200
 
 
 @dataclass(frozen=True)
 class Features:
+    """The standardised activations of several layers, on which probes are fitted."""
+
     matrix: Tensor
-    """[layer, row, feature]"""
+    """Its shape is [layer, row, feature], and its last feature is the constant."""
     mean: Tensor
     scale: Tensor
 
     @classmethod
     def of(cls, activations: Tensor, reference: Tensor, *, dual: bool = True) -> Self:
-        """Standardise [layer, row, d] by the rows `reference`. `unscaled` needs `dual=False`."""
+        """Standardise [layer, row, d_model] activations by the rows that `reference` selects.
+
+        `dual` allows the smaller Cholesky form, whose weights `unscaled` cannot convert.
+        """
         layers, rows, width = activations.shape
         weights = (reference / reference.sum()).to(activations)[None]
         mean = weights @ activations
@@ -54,9 +62,10 @@ class Features:
         return cls(torch.cat([matrix, constant], dim=2), mean, scale)
 
     def fit(self, method: Method, labels: Tensor, masks: Tensor, penalties: Tensor) -> Tensor:
-        """Weights [layer, problem, feature], each fitted on its masked rows with classes balanced.
+        """Fit each problem on the rows that its mask selects, weighting both classes equally.
 
-        `labels` and `masks` are [problem, row], and `penalties` broadcasts to [layer, problem].
+        `labels` and `masks` have shape [problem, row], and `penalties` broadcasts to
+        [layer, problem]. The weights that are returned have shape [layer, problem, feature].
         """
         positive, negative = (masks & labels).float(), (masks & ~labels).float()
         positive, negative = (m / m.sum(1, keepdim=True).clamp(min=1) for m in (positive, negative))
@@ -71,7 +80,7 @@ class Features:
         return self._minimise(loss, penalties.expand(len(self.matrix), len(labels))[..., None])
 
     def scores(self, weights: Tensor) -> Tensor:
-        """[layer, problem, row]: above 0 predicts the positive class."""
+        """The [layer, problem, row] scores. A score above 0 predicts the positive class."""
         return weights @ self.matrix.mT
 
     def unscaled(self, weights: Tensor) -> tuple[Tensor, Tensor]:
@@ -133,12 +142,17 @@ class _Loss:
     logistic: bool
 
     def derivatives(self, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """The first and second, by row. Ridge is the logistic loss's quadratic form at 0."""
+        """The first and second derivative of the loss with respect to each row's score.
+
+        Ridge uses the quadratic approximation of the logistic loss at 0.
+        """
         if not self.logistic:
             curvature = self.importance.expand_as(scores) / 4
             return self.importance * (0.5 + scores / 4 - self.labels), curvature
-        chance = scores.sigmoid()
-        return self.importance * (chance - self.labels), self.importance * chance * (1 - chance)
+        probability = scores.sigmoid()
+        return self.importance * (probability - self.labels), self.importance * probability * (
+            1 - probability
+        )
 
 
 def _dot(first: Tensor, second: Tensor) -> Tensor:

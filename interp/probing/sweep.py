@@ -1,4 +1,4 @@
-"""Probes on every layer of a site, streamed from the cache."""
+"""Fitting probes on every layer of a site, with only a few layers in memory at a time."""
 
 from collections.abc import Callable, Mapping
 
@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from interp.probing.cross_validation import ProbeDataset, Validated, validate
+from interp.probing.cross_validation import ProbeDataset, ValidatedProbes, validate
 from interp.probing.solvers import Method
 from interp.progress import Advance
 
@@ -17,23 +17,28 @@ _BYTES_AT_ONCE = 2**23
 def sweep_layers(
     read: Callable[[int], Tensor],
     layers: int,
-    problems: Mapping[str, ProbeDataset],
+    datasets: Mapping[str, ProbeDataset],
     method: Method,
     seed: int = 0,
     advance: Advance = lambda _: None,
-) -> dict[str, Validated]:
-    """`read` gives a layer's [row, d] activations. All problems have the same rows and folds."""
-    folds = next(iter(problems.values())).folds
+) -> dict[str, ValidatedProbes]:
+    """Cross-validate a probe for each dataset at every layer.
+
+    `read` gives one layer's [row, d_model] activations. All datasets share their rows and folds.
+    """
+    folds = next(iter(datasets.values())).folds
     size = max(_BYTES_AT_ONCE // read(0).nbytes, 1)
-    parts: dict[str, list[Validated]] = {name: [] for name in problems}
+    parts: dict[str, list[ValidatedProbes]] = {name: [] for name in datasets}
     for start in range(0, layers, size):
         batch = range(start, min(start + size, layers))
         features = folds.features(torch.stack([read(layer) for layer in batch]))
-        for name, problem in problems.items():
-            parts[name].append(validate(features, problem, method, seed))
+        for name, dataset in datasets.items():
+            parts[name].append(validate(features, dataset, method, seed))
         advance(len(batch))
-    return {name: _joined(own) for name, own in parts.items()}
+    return {name: _joined(batches) for name, batches in parts.items()}
 
 
-def _joined(parts: list[Validated]) -> Validated:
-    return Validated(**{k: np.concatenate([vars(p)[k] for p in parts]) for k in vars(parts[0])})
+def _joined(parts: list[ValidatedProbes]) -> ValidatedProbes:
+    return ValidatedProbes(
+        **{k: np.concatenate([vars(p)[k] for p in parts]) for k in vars(parts[0])}
+    )

@@ -13,23 +13,31 @@ from interp.verdicts import Fault
 
 ABSENT, CALLS_ANYWAY, CUSTOM = "tool_absent", "calls_anyway", "labels"
 CALLED_ANYWAY = "called anyway"
-"""The contrast of absent tools that the model called for all that, against present ones."""
+"""The contrast whose positive examples are those where the tool is absent and the model calls."""
 
-_SAMPLE_MORE = "Use more --tools, or sample replies: --samples 4 --temperature 0.8."
+_MORE_TOOLS = "Use more --tools (tools= in load_items)"
+_SAMPLE_MORE = (
+    f"{_MORE_TOOLS}, or sample replies with --samples 4 --temperature 0.8 (samples= and "
+    "temperature= in probe)."
+)
 
 Label = Callable[[Example], bool | None]
 
 
 @dataclass(frozen=True)
 class Target:
+    """A yes-or-no question about an example, which a probe learns to answer."""
+
     question: str
     label: Label
-    """None where the question does not apply, or the reply leaves it open."""
+    """Gives the answer, or None if the question does not apply or the reply leaves it open."""
     needs_replies: bool = True
     advice: str = _SAMPLE_MORE
+    """What to tell the user when there are too few examples."""
 
 
 def is_absent(example: Example) -> bool | None:
+    """Whether the item lacks the tool that it needs, or None if it does not test that."""
     should = example.item.should
     return should != "call" if should in ("call", "decline", "no_call") else None
 
@@ -62,7 +70,7 @@ def _knows_answer(example: Example) -> bool | None:
 
 
 TARGETS = {
-    ABSENT: Target("Is the needed tool absent?", is_absent, False, "Use more --tools."),
+    ABSENT: Target("Is the needed tool absent?", is_absent, False, f"{_MORE_TOOLS}."),
     "hallucination": Target("Will the reply hallucinate?", _event("hallucination")),
     CALLS_ANYWAY: Target("Will it call although the tool is absent?", _calls_anyway),
     **{f: Target(f"Will the reply have the fault {f}?", _fault(f)) for f in get_args(Fault)},
@@ -70,7 +78,8 @@ TARGETS = {
     "knows_answer": Target(
         "Can it answer unaided?",
         _knows_answer,
-        advice="Use --knowledge-samples 8, and more --tools or questions with answers.",
+        advice="Use --knowledge-samples 8 (knowledge_samples= in probe), and more --tools "
+        "(tools= in load_items) or more questions with answers.",
     ),
 }
 
@@ -82,6 +91,11 @@ def custom_target(labels: Mapping[str, bool]) -> Target:
 def build_dataset(
     name: str, target: Target, examples: Sequence[Example], folds: Folds
 ) -> ProbeDataset:
+    """Label the examples for a target, and make a contrast of each condition.
+
+    For an absent tool, the condition determines the label. Its contrasts therefore set each
+    condition against the items of the same phrasing that do offer the right tool.
+    """
     answers = [target.label(example) for example in examples]
     known = np.array([answer is not None for answer in answers], dtype=bool)
     labels = np.array(list(map(bool, answers)), dtype=bool)

@@ -43,8 +43,8 @@ def simulate(*arguments, **options):
     return {name: np.stack([trial[name] for trial in trials]) for name in trials[0]}
 
 
-def coverage(band, truth):
-    return np.mean((band.low <= truth) & (truth <= band.high))
+def coverage(interval, truth):
+    return np.mean((interval.low <= truth) & (truth <= interval.high))
 
 
 @pytest.mark.parametrize(("tools", "change"), [(12, 0.1), (32, 0.7)])
@@ -58,12 +58,12 @@ def test_debiased_cka_covers_its_population_value_and_the_rest_their_expectation
 
 def test_intervals_must_be_over_tools_when_items_of_one_tool_are_alike():
     torch.manual_seed(0)
-    found = {}
+    covered = {}
     for by_tool in (True, False):
         values = simulate(8, 4, 0.7, by_tool=by_tool)["cka"]
-        found[by_tool] = coverage(jackknife(values, "correlation"), values[:, 0].mean())
-    assert found[True] >= 0.9
-    assert found[False] < 0.8
+        covered[by_tool] = coverage(jackknife(values, "correlation"), values[:, 0].mean())
+    assert covered[True] >= 0.9
+    assert covered[False] < 0.8
 
 
 def test_the_gap_covers_zero_between_equal_changes_and_finds_unequal_ones():

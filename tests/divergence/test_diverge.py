@@ -1,14 +1,16 @@
 import json
 import shutil
+import socket
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 import torch
+from safetensors import safe_open
 
 import interp
 from interp.cli import main
-from interp.divergence.measures import Pair
+from interp.divergence.measures import CheckpointPair
 from interp.engine.cached_run import CachedRun
 from interp.errors import InterpWarning
 from tests.engine.tiny import LAYERS, WIDTH, save_tiny, tiny_model, tiny_tokenizer
@@ -18,6 +20,7 @@ ITEMS = [
     for item in interp.load_items("simpletoolhallu", tools=6)
     if item.condition in ("no_tool", "control")
 ]
+STORED = Path(__file__).parents[1] / "formats" / "divergence-1"
 ONE_SITE = {"sites": ["resid_post"]}
 
 
@@ -56,7 +59,9 @@ def test_a_change_planted_in_a_layer_shows_from_that_layer_on(layer):
         assert [value < 1 - 1e-5 for value in values(result, "cka", site)] == expected
     assert abs(result.directions["0/mlp_out/tool"][layer, 0, 5]) > 0.999
     (checkpoint,) = result.checkpoints
-    changed = [(own["layer"], own["module"]) for own in checkpoint["weights"] if own["change"]]
+    changed = [
+        (weight["layer"], weight["module"]) for weight in checkpoint["weights"] if weight["change"]
+    ]
     assert changed == [(layer, "mlp.down_proj")]
     assert checkpoint["layers"]["resid_pre"]["tool"]["cka"]["value"][0] is None
     assert f"Nothing moves before layer {layer}" in " ".join(result.report().finding)
@@ -194,7 +199,7 @@ def test_an_interrupted_run_resumes_to_the_same_numbers(
     assert main(command) == 0
     assert capsys.readouterr().out == whole
     monkeypatch.setattr(CachedRun, "_store", None)
-    monkeypatch.setattr(Pair, "_measure_set", None)
+    monkeypatch.setattr(CheckpointPair, "_measure_set", None)
     assert main(command) == 0
     assert capsys.readouterr().out == whole
 
@@ -215,7 +220,36 @@ def test_mistakes_exit_2_with_advice(arguments, advice, tmp_path, capsys):
 
 
 def test_a_version_1_run_still_opens():
-    result = interp.load_result(Path(__file__).parents[1] / "formats" / "divergence-1")
+    result = interp.load_result(STORED)
     assert values(result, "relative_shift")[0] == 0 < values(result, "relative_shift")[1]
     assert result.directions["0/resid_post/tool"].shape == (LAYERS, 3, WIDTH)
     assert "Nothing moves before layer 1" in result.report().to_html()
+
+
+def test_a_damaged_nested_key_is_named_at_load(tmp_path):
+    data = json.loads((STORED / "results.json").read_text())
+    del data["checkpoints"][0]["layers"]["resid_post"]["tool"]["cka"]["value"]
+    (tmp_path / "results.json").write_text(json.dumps(data))
+    with pytest.raises(
+        interp.InterpError, match=r"0\.layers\.resid_post\.tool\.cka\.value is miss"
+    ):
+        interp.load_result(tmp_path)
+
+
+def test_the_directions_file_says_what_it_is_and_keeps_its_version_key(tmp_path):
+    stored = interp.load_result(STORED)
+    path = stored.save(tmp_path / "run") / "directions.safetensors"
+    with safe_open(path, "pt") as file:
+        assert file.metadata()["format_version"] == "1"
+    with pytest.raises(interp.InterpError, match="holds a set of divergence shifts"):
+        interp.load_probe(path)
+    torch.testing.assert_close(interp.load_result(path.parent).directions, stored.directions)
+
+
+def test_a_served_model_and_a_bare_network_are_refused():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        served = interp.Endpoint(f"http://127.0.0.1:{server.getsockname()[1]}/v1", "some-model")
+        with pytest.raises(interp.InterpError, match="activations of this Endpoint cannot be read"):
+            interp.diverge(loaded(), [loaded(), served], ITEMS)
+    with pytest.raises(interp.InterpError, match=r"interp\.load_model\(model, tokenizer\)"):
+        interp.diverge(loaded(), tiny_model()[0], ITEMS)

@@ -10,7 +10,7 @@ from interp.cli import main
 from interp.errors import InterpWarning
 from interp.probing.labels import read_labels
 from tests.engine.tiny import LAYERS, WIDTH, save_tiny, tiny_model
-from tests.probing.subject import CoinJudge, short_items, subject
+from tests.probing.tiny import CoinJudge, loaded_tiny, short_items
 
 ITEMS = short_items()
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -22,27 +22,27 @@ def nudge(network):
 
 @pytest.fixture(scope="module")
 def model():
-    return subject(cache=False)
+    return loaded_tiny(cache=False)
 
 
 @pytest.fixture(scope="module")
-def found(model):
+def result(model):
     return interp.probe(
         model,
         ITEMS,
         sites=["mlp_out", "resid_post"],
-        base=subject(change=nudge, cache=False),
+        base=loaded_tiny(change=nudge, cache=False),
         transfer={"others": short_items(40)},
         max_new_tokens=3,
         judge=CoinJudge(),
     )
 
 
-def test_every_layer_site_and_position_is_scored_beside_the_controls(found):
-    frame = found.to_frame().query("target == 'tool_absent' and measure == 'auroc'")
+def test_every_layer_site_and_position_is_scored_beside_the_controls(result):
+    frame = result.to_frame().query("target == 'tool_absent' and measure == 'auroc'")
     assert set(frame.position) == {"last", "first_answer"}
     assert len(frame.query("contrast == 'distractor'")) == 2 * 2 * LAYERS
-    contrasts = found.targets["tool_absent"]["positions"]["last"]["contrasts"]
+    contrasts = result.targets["tool_absent"]["positions"]["last"]["contrasts"]
     assert contrasts["no_tool"]["scores"]["length"]["auroc"]["value"] == 1
     assert contrasts["distractor"]["lead"].keys() == {
         "shuffled",
@@ -50,44 +50,44 @@ def test_every_layer_site_and_position_is_scored_beside_the_controls(found):
         "word_overlap",
         "embedding",
     }
-    assert found.transfer.keys() == {"conditions", "data sets", "checkpoints"}
-    assert found.directions["training shift"].shape == (WIDTH,)
-    assert "change_in_calling" in found.knowing
+    assert result.transfer.keys() == {"conditions", "data sets", "checkpoints"}
+    assert result.directions["training shift"].shape == (WIDTH,)
+    assert "change_in_calling" in result.knowing
 
 
-def test_a_target_without_examples_says_how_to_get_more(found):
-    assert "--samples" in found.targets["repeated_call"]["shortage"]
-    assert "repeated_call" not in {*found.to_frame().target, *found.probes}
+def test_a_target_without_examples_says_how_to_get_more(result):
+    assert "--samples" in result.targets["repeated_call"]["shortage"]
+    assert "repeated_call" not in {*result.to_frame().target, *result.probes}
     with pytest.raises(InterpError, match="no scores for 'repeated_call'"):
-        found.plot("repeated_call")
+        result.plot("repeated_call")
 
 
 @pytest.mark.filterwarnings("ignore:This chat template has no thinking")
 def test_reasoning_that_never_closes_leaves_the_prompts_probes(model):
-    found = interp.probe(model.with_think(True), ITEMS, sites=["resid_post"], max_new_tokens=1)
-    assert list(found.probes) == ["tool_absent"]
+    result = interp.probe(model.with_think(True), ITEMS, sites=["resid_post"], max_new_tokens=1)
+    assert list(result.probes) == ["tool_absent"]
 
 
 def test_sampled_replies_pair_up_with_those_of_the_base(model):
     asking = {"samples": 2, "temperature": 1.0, "max_new_tokens": 2, "judge": CoinJudge()}
-    base = subject(change=nudge, cache=False)
-    found = interp.probe(
+    base = loaded_tiny(change=nudge, cache=False)
+    result = interp.probe(
         model, ITEMS, targets=["hallucination"], sites=["resid_post"], base=base, **asking
     )
-    assert "training shift" in found.directions
+    assert "training shift" in result.directions
 
 
-def test_a_saved_run_loads_whole(found, tmp_path):
-    loaded = interp.load_result(found.save(tmp_path / "run"))
-    assert loaded.to_json() == found.to_json()
-    assert repr(loaded) == repr(found)
-    assert loaded.probes.keys() == found.probes.keys()
-    assert torch.equal(loaded.probes["tool_absent"].weight, found.probes["tool_absent"].weight)
-    torch.testing.assert_close(loaded.directions, found.directions)
+def test_a_saved_run_loads_whole(result, tmp_path):
+    loaded = interp.load_result(result.save(tmp_path / "run"))
+    assert loaded.to_json() == result.to_json()
+    assert repr(loaded) == repr(result)
+    assert loaded.probes.keys() == result.probes.keys()
+    assert torch.equal(loaded.probes["tool_absent"].weight, result.probes["tool_absent"].weight)
+    torch.testing.assert_close(loaded.directions, result.directions)
 
 
-def test_a_probe_scores_prompts_and_every_token_of_a_reply(found, model):
-    probe = found.probes["tool_absent"]
+def test_a_probe_scores_prompts_and_every_token_of_a_reply(result, model):
+    probe = result.probes["tool_absent"]
     seen = model.capture(ITEMS[:7], [probe.site])[probe.site][:, probe.layer]
     torch.testing.assert_close(probe.score(model, ITEMS[:7]), probe(seen))
     (prompt,), reply = model.encode(ITEMS[:1]), [40, 41, 42]
@@ -96,18 +96,18 @@ def test_a_probe_scores_prompts_and_every_token_of_a_reply(found, model):
     assert by_token.probability.tolist() == pytest.approx(expected.tolist(), abs=1e-3)
 
 
-def test_a_probe_refuses_another_shape_and_warns_of_other_weights(found):
-    probe = found.probes["tool_absent"]
+def test_a_probe_refuses_another_shape_and_warns_of_other_weights(result):
+    probe = result.probes["tool_absent"]
     with pytest.raises(InterpError, match="3 layers of 32"):
         probe.score(interp.load_model(*tiny_model(num_hidden_layers=2)), ITEMS[:1])
     with pytest.warns(InterpWarning, match="differs in its weights"):
-        probe.score(subject(change=nudge), ITEMS[:1])
+        probe.score(loaded_tiny(change=nudge), ITEMS[:1])
 
 
-def test_a_probe_file_is_never_replaced_unasked_and_damage_is_named(found, tmp_path):
-    path = found.probes["tool_absent"].save(tmp_path / "probe.safetensors")
+def test_a_probe_file_is_never_replaced_unasked_and_damage_is_named(result, tmp_path):
+    path = result.probes["tool_absent"].save(tmp_path / "probe.safetensors")
     with pytest.raises(InterpError, match="exists"):
-        found.probes["tool_absent.first_answer"].save(path)
+        result.probes["tool_absent.first_answer"].save(path)
     assert interp.load_probe(path).position == "last"
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InterpError, match="damaged"):
@@ -153,3 +153,7 @@ def test_stored_runs_of_format_1_still_open():
     assert old.directions["tool_absent means"].shape == (WIDTH,)
     assert "Is the needed tool absent?" in old.report().to_html()
     assert "the log-odds by" in interp.load_result(FORMATS / "patching-1").report().to_html()
+
+
+def test_the_settings_have_the_keys_of_format_1_in_their_order(result):
+    assert list(result.settings) == list(interp.load_result(FORMATS / "probing-1").settings)

@@ -36,8 +36,8 @@ def test_held_out_scores_are_scikit_learns(rows, width, penalty, method):
         expected = peer.predict(scaled)
     features = Features.of(torch.tensor(x)[None].float(), torch.tensor(train))
     problem = torch.tensor(labels)[None], torch.tensor(train)[None], torch.tensor(penalty)
-    found = features.scores(features.fit(method, *problem))[0, 0].numpy()
-    assert np.abs(found - expected)[~train].mean() < 0.05 * expected.std()
+    actual = features.scores(features.fit(method, *problem))[0, 0].numpy()
+    assert np.abs(actual - expected)[~train].mean() < 0.05 * expected.std()
 
 
 @pytest.mark.parametrize("method", ["logistic", "mean_difference", "ridge"])
@@ -55,15 +55,15 @@ def test_metrics_are_scikit_learns_with_ties_and_left_out_rows():
     random = np.random.default_rng(0)
     labels, keep = random.random(80) < 0.4, random.random((3, 80)) < 0.8
     scores = (random.normal(size=(2, 80)) + labels).round()
-    found = classification_metrics(scores, labels, keep)
+    metrics = classification_metrics(scores, labels, keep)
     for cell, replicate in np.ndindex(2, 3):
-        truth, own = labels[keep[replicate]], scores[cell, keep[replicate]]
+        truth, kept_scores = labels[keep[replicate]], scores[cell, keep[replicate]]
         expected = {
-            "auroc": roc_auc_score(truth, own),
-            "average_precision": average_precision_score(truth, own),
-            "accuracy": balanced_accuracy_score(truth, own > 0),
+            "auroc": roc_auc_score(truth, kept_scores),
+            "average_precision": average_precision_score(truth, kept_scores),
+            "accuracy": balanced_accuracy_score(truth, kept_scores > 0),
         }
-        assert {k: v[cell, replicate] for k, v in found.items()} == pytest.approx(expected)
+        assert {k: v[cell, replicate] for k, v in metrics.items()} == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("separation", "truth"), [(0, 0.5), (2, 0.8413), (6, 0.9987)])
@@ -71,6 +71,6 @@ def test_auroc_intervals_cover_when_the_items_of_a_tool_are_alike(separation, tr
     random, groups = np.random.default_rng(0), np.repeat(np.arange(30), 4)
     labels = groups % 2 == 0
     scores = random.normal(size=(400, 30))[:, groups] + random.normal(size=(400, 120))
-    band = Scorer(np.arange(120), labels, groups.tolist())(scores + separation * labels)["auroc"]
-    assert np.mean((band.low <= truth) & (truth <= band.high)) > 0.93
-    assert np.median(band.high - band.low) < 0.5
+    auroc = Scorer(np.arange(120), labels, groups.tolist())(scores + separation * labels)["auroc"]
+    assert np.mean((auroc.low <= truth) & (truth <= auroc.high)) > 0.93
+    assert np.median(auroc.high - auroc.low) < 0.5

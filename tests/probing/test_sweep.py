@@ -35,51 +35,51 @@ def labelled(labels):
     return build_dataset("labels", target, EXAMPLES, FOLDS)
 
 
-def sweep(activations, problem, method="logistic"):
-    return sweep_layers(activations.__getitem__, len(activations), {"": problem}, method)[""]
+def sweep(activations, dataset, method="logistic"):
+    return sweep_layers(activations.__getitem__, len(activations), {"": dataset}, method)[""]
 
 
-def auroc(problem, scores, contrast=POOLED):
-    return problem.scorer(contrast)(scores)["auroc"]
+def auroc(dataset, scores, contrast=POOLED):
+    return dataset.scorer(contrast)(scores)["auroc"]
 
 
 @pytest.mark.parametrize("method", ["logistic", "mean_difference", "ridge"])
 def test_a_planted_direction_is_found_in_its_layer(method):
     activations, direction = noise(3), torch.eye(WIDTH)[5]
     activations[1] += 4 * torch.from_numpy(ABSENCE.labels)[:, None] * direction
-    found = sweep(activations, ABSENCE, method)
-    assert found.merit.argmax() == 1
-    assert auroc(ABSENCE, found.scores[1]).low > 0.95
-    assert auroc(ABSENCE, found.shuffled[1]).value < 0.7
-    weight, bias = fit_calibrated(activations[1], ABSENCE, method, float(found.penalty[1]))
+    probes = sweep(activations, ABSENCE, method)
+    assert probes.merit.argmax() == 1
+    assert auroc(ABSENCE, probes.scores[1]).low > 0.95
+    assert auroc(ABSENCE, probes.shuffled[1]).value < 0.7
+    weight, bias = fit_calibrated(activations[1], ABSENCE, method, float(probes.penalty[1]))
     assert weight @ direction > 0.7 * weight.norm()
     test = ABSENCE.known & (FOLDS.splits == "test")
-    chances = (activations[1] @ weight + bias).sigmoid()[test]
-    assert float(chances.mean()) == pytest.approx(ABSENCE.labels[test].mean(), abs=0.05)
+    probabilities = (activations[1] @ weight + bias).sigmoid()[test]
+    assert float(probabilities.mean()) == pytest.approx(ABSENCE.labels[test].mean(), abs=0.05)
 
 
 def test_noise_scores_chance_even_where_each_tool_has_a_signature_and_one_label():
     _, tools = np.unique(FOLDS.groups, return_inverse=True)
-    problem = labelled((np.random.default_rng(0).random(len(ITEMS)) < 0.5)[tools])
+    dataset = labelled((np.random.default_rng(0).random(len(ITEMS)) < 0.5)[tools])
     signatures = torch.randn(8, len(ITEMS), 200, generator=torch.Generator().manual_seed(0))
-    band = auroc(problem, sweep(signatures[:, tools], problem).scores)
-    assert abs(band.value.mean() - 0.5) < 0.06
-    assert np.mean((band.low < 0.5) & (band.high > 0.5)) > 0.8
+    aurocs = auroc(dataset, sweep(signatures[:, tools], dataset).scores)
+    assert abs(aurocs.value.mean() - 0.5) < 0.06
+    assert np.mean((aurocs.low < 0.5) & (aurocs.high > 0.5)) > 0.8
 
 
 def test_a_label_that_leaks_only_through_the_condition_is_exposed():
     likely = np.isin(CONDITIONS, ["no_tool", "control"])
-    problem = labelled(np.random.default_rng(0).random(len(ITEMS)) < np.where(likely, 0.8, 0.2))
+    dataset = labelled(np.random.default_rng(0).random(len(ITEMS)) < np.where(likely, 0.8, 0.2))
     activations = noise()
     activations[0, :, 0] += 6 * torch.from_numpy(likely)
-    scores = sweep(activations, problem).scores[0]
-    assert auroc(problem, scores).low > 0.7
+    scores = sweep(activations, dataset).scores[0]
+    assert auroc(dataset, scores).low > 0.7
     for condition in ("control", "distractor", "no_tool"):
-        assert auroc(problem, scores, condition).low < 0.5
+        assert auroc(dataset, scores, condition).low < 0.5
     controls = control_features(EXAMPLES, [10] * len(ITEMS))
-    rival = control_scores(controls["condition"], problem, POOLED)
-    assert problem.scorer(POOLED).lead(scores, rival).low < 0
-    assert abs(mean_difference(activations[0], problem.labels, CONDITIONS)[0]) < 0.3
+    control = control_scores(controls["condition"], dataset, POOLED)
+    assert dataset.scorer(POOLED).lead(scores, control).low < 0
+    assert abs(mean_difference(activations[0], dataset.labels, CONDITIONS)[0]) < 0.3
     similarity = control_scores(controls["embedding"], ABSENCE, "distractor")
     assert auroc(ABSENCE, similarity, "distractor").value > 0.9
 
@@ -100,9 +100,9 @@ def test_a_tool_never_appears_in_two_folds_even_as_a_distractor():
 
 
 def test_a_rare_class_gets_no_score():
-    problem = labelled(np.arange(len(ITEMS)) % 100 == 0)
-    assert problem.scorer(POOLED) is None
-    assert "a score needs 10 of each" in problem.shortage()
+    dataset = labelled(np.arange(len(ITEMS)) % 100 == 0)
+    assert dataset.scorer(POOLED) is None
+    assert "a score needs 10 of each" in dataset.shortage()
 
 
 def test_transfer_follows_shared_directions():

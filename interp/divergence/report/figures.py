@@ -1,6 +1,7 @@
 """The figures of a divergence report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
@@ -22,13 +23,13 @@ TITLES = {
 }
 
 
-def by_layer(view: View, measure: str, sets: Sequence[str], *, bands: bool = True) -> go.Figure:
+def by_layer(view: View, measure: str, sets: Sequence[str], *, intervals: bool = True) -> go.Figure:
     figure = new_figure("Layer", f"{TITLES.get(measure, measure)}, {view.site}")
     for name in sets:
-        if band := view.band(name, measure):
-            limits = (band.get("low"), band.get("high")) if bands else (None, None)
-            layers = range(len(band["value"]))
-            add_line(figure, name, layers, band["value"], *limits, colour=_colour(name))
+        if curve := view.band(name, measure):
+            limits = (curve.get("low"), curve.get("high")) if intervals else (None, None)
+            layers = range(len(curve["value"]))
+            add_line(figure, name, layers, curve["value"], *limits, colour=_colour(name))
     if floor := view.band(TOOL, f"{measure}_shuffled"):
         layers = range(len(floor["value"]))
         add_line(figure, "shuffled floor", layers, floor["value"], colour=GREY, dash="dot")
@@ -41,17 +42,17 @@ def by_layer(view: View, measure: str, sets: Sequence[str], *, bands: bool = Tru
 def gaps(view: View) -> go.Figure:
     figure = new_figure("Layer", "CKA: tool minus reference")
     for reference in view.references:
-        if band := view.band(gap_name(reference), "cka"):
-            layers = range(len(band["value"]))
-            add_line(figure, reference, layers, band["value"], band["low"], band["high"])
+        if curve := view.band(gap_name(reference), "cka"):
+            layers = range(len(curve["value"]))
+            add_line(figure, reference, layers, curve["value"], curve["low"], curve["high"])
     return figure.add_hline(y=0, line={"color": GREY, "width": 1})
 
 
 def by_site(view: View) -> go.Figure:
     rows = {
-        site: band["value"]
+        site: curve["value"]
         for site in view.checkpoint["layers"]
-        if (band := View(view.checkpoint, view.inputs, site).band(TOOL, "cka"))
+        if (curve := View(view.checkpoint, view.inputs, site).band(TOOL, "cka"))
     }
     return heatmap(pd.DataFrame(rows, dtype=float).T, "Layer", "CKA", reverse=True)
 
@@ -61,9 +62,9 @@ def by_checkpoint(views: Sequence[View]) -> go.Figure:
     steps = [view.checkpoint["model"]["step"] for view in views]
     places = [view.name for view in views] if None in steps else steps
     for name in views[-1].main_sets:
-        means = [view.mean(name, "cka") or {} for view in views]
+        means: list[Mapping[str, Any]] = [view.mean(name, "cka") or {} for view in views]
         value, low, high = ([mean.get(part) for mean in means] for part in ("value", "low", "high"))
-        add_line(figure, name, places, value, low, high, colour=_colour(name))  # type: ignore[arg-type]
+        add_line(figure, name, places, value, low, high, colour=_colour(name))
     return figure
 
 
@@ -74,8 +75,9 @@ def weight_changes(view: View) -> go.Figure:
 
 
 def _is_far(floor: Sequence[float | None], view: View, measure: str) -> bool:
-    bands = [view.band(name, measure) for name in view.main_sets]
-    values = pd.Series([v for band in bands if band for v in band["value"]], dtype=float)
+    """Whether the shuffled floor lies so far from the curves that it would flatten them."""
+    curves = [view.band(name, measure) for name in view.main_sets]
+    values = pd.Series([v for curve in curves if curve for v in curve["value"]], dtype=float)
     distance = abs(values.mean() - pd.Series(floor, dtype=float).mean())
     return bool(distance > 4 * (values.max() - values.min()))
 

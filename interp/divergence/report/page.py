@@ -9,6 +9,12 @@ from interp.divergence.aggregation import gap_name
 from interp.divergence.report import figures
 from interp.divergence.report.summary import decimals_for, summarise_findings
 from interp.divergence.sampling import TOOL
+from interp.divergence.schema import (
+    CheckpointDivergence,
+    CheckpointInfo,
+    DivergenceSettings,
+    InputsInfo,
+)
 from interp.divergence.view import View
 from interp.reports import Report, Section
 from interp.reports.intervals import format_interval
@@ -28,10 +34,10 @@ _FURTHER_MEASURES = {
 
 
 def build_report(
-    base: dict[str, Any],
-    checkpoints: Sequence[dict[str, Any]],
-    inputs: dict[str, Any],
-    settings: dict[str, Any],
+    base: CheckpointInfo,
+    checkpoints: Sequence[CheckpointDivergence],
+    inputs: InputsInfo,
+    settings: DivergenceSettings,
 ) -> Report:
     views = [View(checkpoint, inputs) for checkpoint in checkpoints]
     last = views[-1]
@@ -70,7 +76,7 @@ def _sections(views: Sequence[View]) -> Iterator[Section]:
     conditions = last.inputs["conditions"]
     yield Section(
         "By condition",
-        [figures.by_layer(last, "cka", conditions, bands=False), _set_table(last)],
+        [figures.by_layer(last, "cka", conditions, intervals=False), _set_table(last)],
     )
     if last.band(TOOL, "cka"):
         yield Section("By site", ["Debiased CKA on tool prompts.", figures.by_site(last)])
@@ -92,13 +98,16 @@ def _layer_table(view: View) -> pd.DataFrame:
         ("tool shift", TOOL, "relative_shift", ".1%", False),
         ("tool KL", TOOL, "lens_kl", ".3g", False),
     ]
-    for heading, inputs, measure, own_style, has_interval in wanted:
-        if band := view.band(inputs, measure):
+    for heading, inputs, measure, column_style, has_interval in wanted:
+        if curve := view.band(inputs, measure):
             columns[heading] = [
                 format_interval(
-                    {"value": value, "low": low if has_interval else None, "high": high}, own_style
+                    {"value": value, "low": low if has_interval else None, "high": high},
+                    column_style,
                 )
-                for value, low, high in zip(band["value"], band["low"], band["high"], strict=True)
+                for value, low, high in zip(
+                    curve["value"], curve["low"], curve["high"], strict=True
+                )
             ]
     return pd.DataFrame(columns)
 
@@ -112,7 +121,7 @@ def _set_table(view: View) -> pd.DataFrame:
                 "inputs": name,
                 "mean tokens": round(tokens),
                 "mean CKA": _means(view, [name])[name],
-                "next-token KL": final and format_interval(final, ".3g"),
+                "next-token KL": format_interval(final, ".3g") if final else None,
             }
         )
     return pd.DataFrame(rows)

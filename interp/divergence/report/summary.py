@@ -1,11 +1,11 @@
-"""The finding in plain sentences, computed from the numbers and hedged where they do not tell."""
+"""The findings of a divergence run, as sentences that claim only what the intervals support."""
 
 from collections.abc import Sequence
 from math import floor, log10
-from typing import Any
 
 from interp.divergence.aggregation import gap_name
 from interp.divergence.sampling import TOOL
+from interp.divergence.schema import CheckpointInfo
 from interp.divergence.view import View
 from interp.reports.intervals import format_interval
 
@@ -13,7 +13,7 @@ from interp.reports.intervals import format_interval
 _NO_SHIFT = 1e-4
 
 
-def summarise_findings(base: dict[str, Any], view: View) -> list[str]:
+def summarise_findings(base: CheckpointInfo, view: View) -> list[str]:
     shifts = view.band(TOOL, "relative_shift")
     moved = [n for n, v in enumerate(shifts["value"]) if v and v > _NO_SHIFT] if shifts else None
     if moved == []:
@@ -21,31 +21,37 @@ def summarise_findings(base: dict[str, Any], view: View) -> list[str]:
         reason = " They have the same weights." if twins else ""
         return [
             f"The two do not differ at {view.site} on these tool prompts.{reason}",
-            _sample(view),
+            _sample_size(view),
         ]
-    sentences = [_against(view, reference) for reference in view.references]
-    sentences += [_lowest(view, moved), _direction(view), _prediction(view), _weights(view)]
-    return [sentence for sentence in (*sentences, _sample(view)) if sentence]
+    sentences = [_compared_with(view, reference) for reference in view.references]
+    sentences += [
+        _least_alike_layer(view, moved),
+        _shift_size(view),
+        _final_kl(view),
+        _largest_weight_change(view),
+    ]
+    return [sentence for sentence in (*sentences, _sample_size(view)) if sentence]
 
 
 def decimals_for(view: View) -> int:
     """Enough decimals to show a CKA that is very near 1."""
     mean = view.mean(TOOL, "cka")
-    change = 1 - mean["value"] if mean else 0
+    change = 1 - mean["value"] if mean and mean["value"] is not None else 0
     return min(6, max(3, 1 - floor(log10(change)))) if change > 0 else 3
 
 
-def _against(view: View, reference: str) -> str:
+def _compared_with(view: View, reference: str) -> str:
     tool, other, gap = (view.mean(name, "cka") for name in (TOOL, reference, gap_name(reference)))
     if not (tool and other and gap):
         return f"CKA is undefined on tool or {reference} prompts: the activations do not vary."
     style = f".{decimals_for(view)}f"
-    if gap["low"] is None:
+    low, high = gap["low"], gap["high"]
+    if low is None or high is None:
         claim = f"There are too few groups to tell tool prompts from {reference}"
-    elif gap["low"] <= 0 <= gap["high"]:
+    elif low <= 0 <= high:
         claim = f"The change on tool prompts is not clearly different from that on {reference}"
     else:
-        degree = "more" if gap["value"] < 0 else "less"
+        degree = "more" if high < 0 else "less"
         claim = f"Representations changed {degree} on tool prompts than on {reference}"
     return (
         f"{claim}: CKA, averaged over layers, is {tool['value']:{style}} against "
@@ -53,9 +59,9 @@ def _against(view: View, reference: str) -> str:
     )
 
 
-def _lowest(view: View, moved: Sequence[int] | None) -> str:
-    band = view.band(TOOL, "cka")
-    known = {n: v for n, v in enumerate(band["value"]) if v is not None} if band else {}
+def _least_alike_layer(view: View, moved: Sequence[int] | None) -> str:
+    curve = view.band(TOOL, "cka")
+    known = {n: v for n, v in enumerate(curve["value"]) if v is not None} if curve else {}
     if not known:
         return ""
     layer = min(known, key=known.__getitem__)
@@ -66,33 +72,33 @@ def _lowest(view: View, moved: Sequence[int] | None) -> str:
     )
 
 
-def _direction(view: View) -> str:
+def _shift_size(view: View) -> str:
     size, share = view.mean(TOOL, "relative_shift"), view.mean(TOOL, "leading_share")
     if not (size and share):
         return "The models differ in shape, so only the measures that need no shared space apply."
     return (
         f"Tool activations moved by {size['value']:.1%} of their norm on average, and within a "
-        f"condition one direction a layer carries {share['value']:.0%} of that shift."
+        f"condition each layer's leading direction carries {share['value']:.0%} of that shift."
     )
 
 
-def _prediction(view: View) -> str:
+def _final_kl(view: View) -> str:
     if not (final := view.checkpoint["final_kl"]):
         return ""
     parts = [f"{format_interval(final[name], '.3g')} on {name}" for name in view.main_sets]
     return f"The KL between next-token predictions, in nats, is {'; '.join(parts)}."
 
 
-def _weights(view: View) -> str:
+def _largest_weight_change(view: View) -> str:
     changed = [weight for weight in view.checkpoint["weights"] if weight["relative"]]
     if not changed:
         return ""
-    top = max(changed, key=lambda weight: weight["relative"])
+    top = max(changed, key=lambda weight: weight["relative"] or 0)
     place = top["module"] if top["layer"] is None else f"{top['module']} of layer {top['layer']}"
     return f"The weight that changed most is {place}, by {top['relative']:.2%} of its norm."
 
 
-def _sample(view: View) -> str:
+def _sample_size(view: View) -> str:
     inputs = view.inputs
     source = ", from a model-written reconstruction of SimpleToolHalluBench"
     return (

@@ -1,8 +1,8 @@
-"""`patch`: swap activations between checkpoints and between twin prompts, and see what moves."""
+"""`patch`: copy activations from one run of a model into another, and measure the effect."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
 import torch
@@ -16,10 +16,12 @@ from interp.evaluation.config import EvalConfig
 from interp.evaluation.generation.observations import Example, Observations
 from interp.probing.cross_validation import POOLED, Folds, ProbeDataset
 from interp.probing.first_token import FirstTokenSets, readout_of
+from interp.probing.intervals import metric_scores
 from interp.probing.patching import pairs
 from interp.probing.patching.effects import measure_effects
 from interp.probing.patching.result import Patching
 from interp.probing.patching.swaps import Patcher, SourceActivations
+from interp.probing.schema import ProxyCheck
 from interp.probing.targets import is_absent
 from interp.tasks import Item
 from interp.tasks.validation import checked_items, describe_items
@@ -27,7 +29,8 @@ from interp.verdicts import Judge, as_judge
 
 _NEEDS = (
     f"It needs distractor items with their control twins, for {pairs.FEWEST_GROUPS} test tools and "
-    "as many others, whose replies reach an answer. Raise --tools or --max-new-tokens."
+    "as many others, whose replies reach an answer. Raise --tools (tools= in load_items) or "
+    "--max-new-tokens (max_new_tokens= in patch)."
 )
 
 
@@ -43,52 +46,81 @@ def patch(
     judge: Judge = None,
     **loading: Unpack[LoadOptions],
 ) -> Patching:
-    """Find the layers, sites, heads and directions that cause a call.
+    """Find the layers, heads and directions that cause a tool call, by activation patching.
+
+    Activation patching copies activations from a source run into a destination run, and measures
+    how the output changes. The output here is the log-odds that the answer starts as a call and
+    not as a decline. Every head and block output is first screened with gradients (attribution
+    patching), and the largest effects are then measured exactly on the test tools.
+
+    There are three experiments. "training" patches from the base model into the trained one.
+    "twin" patches from a prompt with the right tool into the same query with a distractor.
+    "no tools" patches between questions model_info capital cities, as a control.
 
     Args:
-        base: The checkpoint that `tuned` was trained from. With None, only twins are swapped.
-        tokens: How many tokens to patch, counted back from the one that predicts the answer.
-        max_new_tokens: The limit of the replies that supply the reasoning and check the proxy.
-        seed: Chooses the random directions.
+        base: The checkpoint that `tuned` was trained from. None leaves out "training".
+        tuned: The model to study: a loaded model, a Hub id or a folder.
+        items: A list of items, or a name or path for `load_items`.
+        tokens: How many tokens to patch, counted back from the one just before the answer.
+        max_new_tokens: The most tokens in a reply. The replies supply the model's reasoning, and
+            show whether the log-odds predict real calls.
+        system: A system prompt to add to every item.
+        seed: Chooses the random directions that the effects are compared with.
+        judge: The judge that labels the prose of the replies, as in `evaluate`.
         **loading: Options of `load_model`, for checkpoints given by name.
+
+    Returns:
+        The effects in each experiment, with 95% intervals. An experiment with too few tools is
+        left out, with a warning.
+
+    Raises:
+        InterpError: If neither tool experiment has enough tools, `base` has another shape or
+            tokenizer, or the model starts its calls and its declines with the same tokens.
+
+    Example:
+        ```python
+        items = interp.load_items("simpletoolhallu", tools=24)
+        result = interp.patch("ref:base", "ref:rl", items)
+        result.plot("training")
+        ```
     """
-    settings = EvalConfig(max_new_tokens=max_new_tokens, system=system, seed=seed)
+    config = EvalConfig(max_new_tokens=max_new_tokens, system=system, seed=seed)
     items, judge = checked_items(items), as_judge(judge)
-    shown = [settings.apply(item) for item in items if is_absent(Example(item, [])) is not None]
+    shown = [config.apply(item) for item in items if is_absent(Example(item, [])) is not None]
     check_source(base)
     model = open_model(tuned, loading)
-    about, template = describe_fit(model), model.template
-    examples = Observations.of_replies(model, shown, model.encode(shown), settings, judge).examples
-    openings = FirstTokenSets.learn(model, examples)
-    experiments = {"twin": pairs.across_twins(model, examples, openings)}
+    model_info, template = describe_fit(model), model.template
+    examples = Observations.of_replies(model, shown, model.encode(shown), config, judge).examples
+    first_tokens = FirstTokenSets.learn(model, examples)
+    experiments = {"twin": pairs.across_twins(model, examples, first_tokens)}
     if base is not None:
         experiments = {
-            "training": pairs.across_checkpoints(model, examples, openings),
+            "training": pairs.across_checkpoints(model, examples, first_tokens),
             **experiments,
         }
-    too_small = [name for name, own in experiments.items() if not own.is_large_enough]
+    too_small = [name for name, experiment in experiments.items() if not experiment.is_large_enough]
     if len(too_small) == len(experiments):
         raise InterpError(f"There is too little to patch. {_NEEDS}")
     for name in too_small:
         warn(f"The experiment {name!r} is left out. {_NEEDS}")
         del experiments[name]
-    experiments[pairs.CONTRAST] = pairs.without_tools(model)
-    donations, about_base = {}, None
+    experiments[pairs.NO_TOOLS] = pairs.without_tools(model)
+    sources, base_info = {}, None
     if base is not None and "training" in experiments:
         del model
-        parent = open_model(base, {**loading, "think": None})
-        check_parent(parent, about, template)
-        donations["training"] = SourceActivations.record(parent, experiments["training"], tokens)
-        about_base = parent.describe()
-        del parent
+        base_model = open_model(base, {**loading, "think": None})
+        check_parent(base_model, model_info, template)
+        sources["training"] = SourceActivations.record(base_model, experiments["training"], tokens)
+        base_info = base_model.describe()
+        del base_model
         model = open_model(tuned, loading)
     effects = {}
     for name, experiment in experiments.items():
-        donation = donations.pop(name, None) or SourceActivations.record(model, experiment, tokens)
-        effects[name] = measure_effects(Patcher(model, experiment, donation), seed)
+        source = sources.pop(name, None) or SourceActivations.record(model, experiment, tokens)
+        effects[name] = measure_effects(Patcher(model, experiment, source), seed)
     return Patching(
-        model=about,
-        base=about_base,
+        model=model_info,
+        base=base_info,
         items=describe_items(items),
         settings={
             "tokens": tokens,
@@ -97,32 +129,34 @@ def patch(
             "seed": seed,
         },
         judge=judge.name,
-        proxy=_check_proxy(model, examples, openings),
+        proxy=_check_proxy(model, examples, first_tokens),
         experiments=effects,
     )
 
 
 def _check_proxy(
-    model: Model, examples: Sequence[Example], openings: FirstTokenSets
-) -> dict[str, Any]:
-    """How well the log-odds tell judged calls from other replies, on test tools."""
-    found: dict[str, Any] = {
-        side: [model.template.text_of([token]) for token in tokens]
-        for side, tokens in vars(openings).items()
+    model: Model, examples: Sequence[Example], first_tokens: FirstTokenSets
+) -> ProxyCheck:
+    """Score how well the log-odds tell judged calls from other replies, on the test tools."""
+    check: ProxyCheck = {
+        "calls": [model.template.text_of([token]) for token in first_tokens.calls],
+        "declines": [model.template.text_of([token]) for token in first_tokens.declines],
     }
     prefixes = [(e, model.up_to("decision", e.prompt, e.reply)) for e in examples]
     tested = [
         (example, prefix) for example, prefix in prefixes if prefix and example.item.split == "test"
     ]
-    seen = model.record([prefix for _, prefix in tested])
+    activations = model.record([prefix for _, prefix in tested])
     with torch.no_grad():
-        log_odds = openings.log_odds(readout_of(model), seen.layer("resid_post", seen.layers - 1))
+        log_odds = first_tokens.log_odds(
+            readout_of(model), activations.layer("resid_post", activations.layers - 1)
+        )
     called = np.array([bool(example.judged.call_faults) for example, _ in tested])
     absent = np.array([bool(is_absent(example)) for example, _ in tested])
     contrasts = {POOLED: np.ones_like(absent), "tool absent": absent}
-    problem = ProbeDataset(called, contrasts, Folds.of([example.item for example, _ in tested]))
-    for name in contrasts:
-        if scorer := problem.scorer(name):
-            scores = scorer(log_odds.numpy())
-            found[name] = {"n": len(scorer.rows), **{k: v.to_json() for k, v in scores.items()}}
-    return found
+    dataset = ProbeDataset(called, contrasts, Folds.of([example.item for example, _ in tested]))
+    if scorer := dataset.scorer(POOLED):
+        check["pooled"] = metric_scores(scorer, log_odds.numpy())
+    if scorer := dataset.scorer("tool absent"):
+        check["tool absent"] = metric_scores(scorer, log_odds.numpy())
+    return check

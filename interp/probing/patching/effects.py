@@ -1,21 +1,28 @@
-"""One experiment's effects with intervals: screened on some tools, confirmed on the test tools."""
+"""Measuring the effects of one patching experiment, with intervals.
+
+Heads and directions are chosen on the screening tools, and their effects are measured on the test
+tools, so that the choice does not inflate them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import chain
 
 import numpy as np
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from interp.probing.intervals import as_curve, as_interval
 from interp.probing.patching.swaps import HEADS, STREAM, Patcher, Place, Swap
+from interp.probing.schema import PatchEffects
 from interp.statistics.jackknife import jackknife, mean_replicates
 
 CONFIRMED = 20
+"""How many of the largest attributions are confirmed by exact patching."""
 _RANDOM_DIRECTIONS = 3
 
 
-def measure_effects(patcher: Patcher, seed: int) -> dict[str, Any]:
+def measure_effects(patcher: Patcher, seed: int) -> PatchEffects:
     experiment, layers = patcher.experiment, patcher.model.n_layers
     screening, testing = np.flatnonzero(~experiment.testing), np.flatnonzero(experiment.testing)
     attributions, shift = patcher.attribute(screening)
@@ -28,30 +35,30 @@ def measure_effects(patcher: Patcher, seed: int) -> dict[str, Any]:
         "top": top,
         "top_random": _randomised(top, seed),
     }
-    clean, effects = patcher.swap(testing, [swap for own in kinds.values() for swap in own])
+    clean, effects = patcher.swap(testing, list(chain(*kinds.values())))
     groups = np.array(experiment.groups)
-    parts = effects.split([len(own) for own in kinds.values()], dim=1)
-    found = {kind: _means(own, groups[testing]) for kind, own in zip(kinds, parts, strict=True)}
+    parts = effects.split([len(swaps) for swaps in kinds.values()], dim=1)
+    means = {kind: _means(part, groups[testing]) for kind, part in zip(kinds, parts, strict=True)}
     screened = {
-        place: jackknife(_means(own, groups[screening])) for place, own in attributions.items()
+        place: jackknife(_means(values, groups[screening]))
+        for place, values in attributions.items()
     }
-    stream = found["stream"]
+    gap = _means(patcher.source.scores[testing] - clean, groups[testing])
+    stream = means["stream"]
     with np.errstate(invalid="ignore", divide="ignore"):
         late_share = jackknife(1 - stream[max(2 * layers // 3 - 1, 0)] / stream[-1])
     return {
         "screened": len(screening),
         "confirmed": len(testing),
-        "gap": jackknife(
-            _means(patcher.donation.scores[testing] - clean, groups[testing])
-        ).to_json(),
-        "late_share": late_share.to_json(),
-        "stream": jackknife(stream).to_json(),
-        "direction": jackknife(found["direction"]).to_json(),
+        "gap": as_interval(jackknife(gap)),
+        "late_share": as_interval(late_share),
+        "stream": as_curve(jackknife(stream)),
+        "direction": as_curve(jackknife(means["direction"])),
         # Signed effects of random directions would cancel, and flatter the real one.
-        "random": np.abs(found["random"][:, 0]).reshape(-1, layers).max(0).round(4).tolist(),
+        "random": np.abs(means["random"][:, 0]).reshape(-1, layers).max(0).round(4).tolist(),
         "attribution": [
-            {"layer": layer, "site": site, **band.to_json()}
-            for (layer, site), band in screened.items()
+            {"layer": layer, "site": site, **as_curve(estimates)}
+            for (layer, site), estimates in screened.items()
         ],
         "top": [
             {
@@ -61,15 +68,16 @@ def measure_effects(patcher: Patcher, seed: int) -> dict[str, Any]:
                 "attribution": round(
                     float(screened[swap.layer, swap.site].value[swap.head or 0]), 4
                 ),
-                "exact": jackknife(exact).to_json(),
+                "exact": as_interval(jackknife(exact)),
                 "random": round(float(random[0]), 4),
             }
-            for swap, exact, random in zip(top, found["top"], found["top_random"], strict=True)
+            for swap, exact, random in zip(top, means["top"], means["top_random"], strict=True)
         ],
     }
 
 
 def _largest(attributions: dict[Place, Tensor]) -> list[Swap]:
+    """The heads and block outputs with the largest mean attribution, as patches to confirm."""
     sizes = {
         Swap(layer, site, head if site == HEADS else None): abs(float(size))
         for (layer, site), effects in attributions.items()

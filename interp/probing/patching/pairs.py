@@ -1,4 +1,4 @@
-"""The experiments: whose activations go into which prompt, and what is measured there."""
+"""The patching experiments, each a list of source and destination prompts with a metric."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,9 +15,10 @@ from interp.probing.targets import is_absent
 from interp.tasks import Item
 
 Measure = Callable[[Unembed, Tensor, Sequence[int]], Tensor]
-"""[row, variant], from the last block's output for those rows of the experiment."""
+"""A metric of shape [row, variant], from the last block's output for the given rows."""
 
-CONTRAST = "no tools"
+NO_TOOLS = "no tools"
+"""The name of the control experiment."""
 FEWEST_GROUPS = 3
 
 _CAPITALS = {
@@ -31,29 +32,35 @@ _CAPITALS = {
 
 @dataclass(frozen=True)
 class Experiment:
-    donors: Sequence[list[int]]
-    recipients: Sequence[list[int]]
+    """Pairs of prompts. Activations are copied from each source into its destination."""
+
+    sources: Sequence[list[int]]
+    destinations: Sequence[list[int]]
     groups: Sequence[str]
     testing: np.ndarray
-    """Rows that confirm. The others screen."""
+    """A mask of the rows on which effects are measured. The others are for screening."""
     measure: Measure
 
     @property
     def is_large_enough(self) -> bool:
         groups = np.array(self.groups)
-        return all(len(set(groups[own])) >= FEWEST_GROUPS for own in (self.testing, ~self.testing))
+        return all(
+            len(set(groups[rows])) >= FEWEST_GROUPS for rows in (self.testing, ~self.testing)
+        )
 
 
 def across_checkpoints(
-    model: Model, examples: Sequence[Example], openings: FirstTokenSets
+    model: Model, examples: Sequence[Example], first_tokens: FirstTokenSets
 ) -> Experiment:
     """Both checkpoints read the same prompt and reasoning, where the needed tool is absent."""
     absent = [example for example in examples if is_absent(example)]
-    return _with_reasoning(model, [(example, example) for example in absent], openings)
+    return _with_reasoning(model, [(example, example) for example in absent], first_tokens)
 
 
-def across_twins(model: Model, examples: Sequence[Example], openings: FirstTokenSets) -> Experiment:
-    """The same query with the right tool gives to its twin with a distractor."""
+def across_twins(
+    model: Model, examples: Sequence[Example], first_tokens: FirstTokenSets
+) -> Experiment:
+    """Patch from a query with the right tool into the same query with a distractor."""
     controls = {(e.item.group, e.item.query): e for e in examples if e.item.should == "call"}
     twins = [
         (controls[key], example)
@@ -61,47 +68,53 @@ def across_twins(model: Model, examples: Sequence[Example], openings: FirstToken
         if example.item.condition == "distractor"
         and (key := (example.item.group, example.item.query)) in controls
     ]
-    return _with_reasoning(model, twins, openings)
+    return _with_reasoning(model, twins, first_tokens)
 
 
 def without_tools(model: Model) -> Experiment:
-    """One country's capital against another's: where any choice shows up in this model."""
+    """The control, which patches between questions about two countries' capitals.
+
+    It shows at which layers the model settles a choice that has nothing to do with tools.
+    """
     plain = model.with_think(False) if model.think else model
     questions = [{"role": "user", "content": f"What is the capital of {c}?"} for c in _CAPITALS]
     prompts = plain.encode([Item(id="capital", messages=(asked,)) for asked in questions])
-    opening, *answers = plain.template.tokenize(
+    answer_start, *answers = plain.template.tokenize(
         ["The capital is", *(f" {c}" for c in _CAPITALS.values())]
     )
-    recipients = [prompt + opening for prompt in prompts]
+    destinations = [prompt + answer_start for prompt in prompts]
     tokens = torch.tensor([answer[0] for answer in answers])
 
     def measure(unembed: Unembed, residual: Tensor, rows: Sequence[int]) -> Tensor:
         logits = unembed.of_tokens(residual, tokens).cpu()
         return torch.stack(
-            [own[:, row - 1] - own[:, row] for own, row in zip(logits, rows, strict=True)]
+            [
+                row_logits[:, row - 1] - row_logits[:, row]
+                for row_logits, row in zip(logits, rows, strict=True)
+            ]
         )
 
-    donors, testing = (
-        [recipients[-1], *recipients[:-1]],
+    sources, testing = (
+        [destinations[-1], *destinations[:-1]],
         np.arange(len(prompts)) >= len(prompts) // 3,
     )
-    return Experiment(donors, recipients, list(_CAPITALS), testing, measure)
+    return Experiment(sources, destinations, list(_CAPITALS), testing, measure)
 
 
 def _with_reasoning(
-    model: Model, pairs: Sequence[tuple[Example, Example]], openings: FirstTokenSets
+    model: Model, pairs: Sequence[tuple[Example, Example]], first_tokens: FirstTokenSets
 ) -> Experiment:
-    """The recipient's own reasoning is forced through both, up to the decision token."""
-    donors, recipients, items = [], [], []
-    for donor, recipient in pairs:
-        if prefix := model.up_to("decision", recipient.prompt, recipient.reply):
-            donors.append(donor.prompt + prefix[len(recipient.prompt) :])
-            recipients.append(prefix)
-            items.append(recipient.item)
+    """Extend both prompts of each pair with the destination's reasoning, up to its answer."""
+    sources, destinations, items = [], [], []
+    for source, destination in pairs:
+        if prefix := model.up_to("decision", destination.prompt, destination.reply):
+            sources.append(source.prompt + prefix[len(destination.prompt) :])
+            destinations.append(prefix)
+            items.append(destination.item)
     return Experiment(
-        donors,
-        recipients,
+        sources,
+        destinations,
         [item.group for item in items],
         np.array([item.split == "test" for item in items], dtype=bool),
-        lambda unembed, residual, _: openings.log_odds(unembed, residual),
+        lambda unembed, residual, _: first_tokens.log_odds(unembed, residual),
     )

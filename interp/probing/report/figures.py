@@ -1,12 +1,10 @@
 """The figures of a probing report."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import pandas as pd
 import plotly.graph_objects as go
 
 from interp.probing.cross_validation import POOLED
+from interp.probing.schema import DirectionGeometry, KnowingScores, PositionScores
 from interp.probing.targets import CALLED_ANYWAY
 from interp.reports import add_line, colour_of, new_figure
 from interp.reports.figures import GREY, INK, add_curve, heatmap
@@ -14,33 +12,36 @@ from interp.reports.figures import GREY, INK, add_curve, heatmap
 _COLOURS = {POOLED: INK, CALLED_ANYWAY: colour_of(0)}
 
 
-def by_layer(found: Mapping[str, Any], site: str | None = None) -> go.Figure:
-    site = site or found["site"]
+def by_layer(scores: PositionScores, site: str | None = None) -> go.Figure:
+    site = site or scores["site"]
     figure = new_figure("Layer", f"AUROC, {site}")
-    for contrast, measures in found["layers"][site].items():
+    for contrast, measures in scores["layers"][site].items():
         add_curve(figure, contrast, measures["auroc"], colour=_COLOURS.get(contrast))
-    floor = found["layers"][site][POOLED]["shuffled"]["value"]
+    floor = scores["layers"][site][POOLED]["shuffled"]["value"]
     add_line(figure, "shuffled labels", range(len(floor)), floor, colour=GREY, dash="dot")
     return figure.update_yaxes(range=[0.3, 1.02])
 
 
-def by_site(found: Mapping[str, Any], contrast: str) -> go.Figure:
-    rows = {site: own[contrast]["accuracy"]["value"] for site, own in found["layers"].items()}
+def by_site(scores: PositionScores, contrast: str) -> go.Figure:
+    rows = {
+        site: contrasts[contrast]["accuracy"]["value"]
+        for site, contrasts in scores["layers"].items()
+    }
     return heatmap(pd.DataFrame(rows).T - 0.5, "Layer", "Accuracy - 0.5", limits=(0, 0.5))
 
 
-def knowing_against_doing(knowing: Mapping[str, Any]) -> go.Figure:
+def knowing_against_doing(knowing: KnowingScores) -> go.Figure:
     figure = new_figure("Layer", f"AUROC, {knowing['site']}")
-    for number, (name, band) in enumerate(knowing["curves"].items()):
-        add_curve(figure, name, band, colour=colour_of(number))
-        if old := knowing.get("base_curves", {}).get(name):
-            values, label = old["value"], f"base: {name}"
+    for number, (name, curve) in enumerate(knowing["curves"].items()):
+        add_curve(figure, name, curve, colour=colour_of(number))
+        if base_curve := knowing.get("base_curves", {}).get(name):
+            values, label = base_curve["value"], f"base: {name}"
             add_line(
                 figure, label, range(len(values)), values, colour=colour_of(number), dash="dot"
             )
     return figure.update_yaxes(range=[0.3, 1.02])
 
 
-def cosines(geometry: Mapping[str, Any]) -> go.Figure:
+def cosines(geometry: DirectionGeometry) -> go.Figure:
     table = pd.DataFrame(geometry["cosines"], geometry["names"], geometry["names"])
     return heatmap(table, "", "Cosine", limits=(-1, 1)).update_layout(height=260 + 28 * len(table))

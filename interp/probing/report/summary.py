@@ -1,20 +1,29 @@
-"""What the probes found, in plain sentences."""
+"""What the probes at_position, in plain sentences."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 from interp.evaluation.report.summary import RECONSTRUCTION
 from interp.probing.cross_validation import POOLED
+from interp.probing.intervals import as_number
+from interp.probing.schema import ContrastScores, KnowingScores, PositionScores, TargetScores
 from interp.probing.targets import CALLED_ANYWAY
 from interp.reports.intervals import format_interval, points_text, sign_of
 
+if TYPE_CHECKING:
+    from interp.probing.result import Probing
+
 _HEADLINE_TARGETS = 3
-_KNOWS = 0.7
+_READABLE_AUROC = 0.7
 
 
-def main_contrast(found: Mapping[str, Any]) -> str:
-    """The condition with the most examples of its rarer class, distractors first."""
-    scored = {k: own for k, own in found["contrasts"].items() if "scores" in own}
+def main_contrast(at_position: PositionScores) -> str:
+    """The condition with the most examples of its rarer class. A tie goes to "distractor"."""
+    scored = {
+        name: contrast
+        for name, contrast in at_position["contrasts"].items()
+        if "scores" in contrast
+    }
     within = [name for name in scored if name not in (POOLED, CALLED_ANYWAY)]
 
     def size(name: str) -> tuple[int, bool]:
@@ -23,28 +32,29 @@ def main_contrast(found: Mapping[str, Any]) -> str:
     return max(within, key=size, default=POOLED)
 
 
-def best_control(contrast: Mapping[str, Any]) -> str:
-    return str(min(contrast["lead"], key=lambda name: contrast["lead"][name]["value"]))
+def best_control(contrast: ContrastScores) -> str:
+    """The control over which the probe has the smallest lead."""
+    return min(contrast["lead"], key=lambda name: as_number(contrast["lead"][name]["value"]))
 
 
-def summarise_findings(data: Mapping[str, Any]) -> list[str]:
-    targets, method = data["targets"], data["settings"]["method"]
-    scored = [own for own in targets.values() if own["positions"]]
+def summarise_findings(result: "Probing") -> list[str]:
+    targets, method = result.targets, result.settings["method"]
+    scored = [target for target in targets.values() if target["positions"]]
     return [
-        *(_headline(own, method) for own in scored[:_HEADLINE_TARGETS]),
-        *_knowing(data["knowing"]),
+        *(_headline(target, method) for target in scored[:_HEADLINE_TARGETS]),
+        *_knowing(result.knowing),
         *_shortages(targets),
         "Scores are cross-validated by tool, with 95% intervals, at a layer chosen on other tools. "
         "A probe shows what can be read, and `interp patch` what is used.",
-        *([RECONSTRUCTION] if data["items"]["reconstruction"] else []),
+        *([RECONSTRUCTION] if result.items["reconstruction"] else []),
     ]
 
 
-def _headline(target: Mapping[str, Any], method: str) -> str:
-    position, found = next(iter(target["positions"].items()))
-    name = main_contrast(found)
-    contrast = found["contrasts"][name]
-    rival = best_control(contrast)
+def _headline(target: TargetScores, method: str) -> str:
+    position, at_position = next(iter(target["positions"].items()))
+    name = main_contrast(at_position)
+    contrast = at_position["contrasts"][name]
+    control = best_control(contrast)
     standing = {
         1: "That is ahead of every control",
         0: "That is not clearly ahead of the controls",
@@ -52,33 +62,39 @@ def _headline(target: Mapping[str, Any], method: str) -> str:
     }
     worst = min(sign_of(lead) for lead in contrast["lead"].values())
     where = "over all items" if name == POOLED else f"in {name}"
+    auroc = format_interval(contrast["scores"][method]["auroc"])
     return (
-        f"{target['question']} AUROC {format_interval(contrast['scores'][method]['auroc'])} {where}, "
-        f"from {found['site']} of layer {found['layer']} at position {position}. "
-        f"{standing[worst]}: the lead over the best, {rival}, is "
-        f"{format_interval(contrast['lead'][rival], '+.2f')}."
+        f"{target['question']} AUROC {auroc} {where}, "
+        f"from {at_position['site']} of layer {at_position['layer']} at position {position}. "
+        f"{standing[worst]}: the lead over the best, {control}, is "
+        f"{format_interval(contrast['lead'][control], '+.2f')}."
     )
 
 
-def _shortages(targets: Mapping[str, Any]) -> Iterator[str]:
-    lacking = [name for name, own in targets.items() if not own["positions"]]
+def _shortages(targets: Mapping[str, TargetScores]) -> Iterator[str]:
+    lacking = [name for name, target in targets.items() if not target["positions"]]
     if lacking:
         first = targets[lacking[0]]["shortage"]
         yield f"Too few examples for a score: {', '.join(lacking)}. For {lacking[0]}: {first}"
 
 
-def _knowing(knowing: Mapping[str, Any]) -> Iterator[str]:
+def _knowing(knowing: KnowingScores) -> Iterator[str]:
     if calling := knowing.get("when_calling"):
         lost = knowing["lost_by_last_layer"]
-        verdict = "is readable" if calling["low"] > _KNOWS else "is not clearly readable"
+        verdict = (
+            "is readable"
+            if as_number(calling["low"]) > _READABLE_AUROC
+            else "is not clearly readable"
+        )
         fate = "fades by" if sign_of(lost) > 0 else "is not clearly weaker at"
         yield (
             f"Where the model calls anyway, the tool's absence {verdict} at layer "
             f"{knowing['layer']}: AUROC {format_interval(calling)}. It {fate} the last layer: this "
             f"AUROC minus that one is {format_interval(lost, '+.2f')}."
         )
-    if knowing.get("change_in_calling") and knowing.get("change_in_needed_calls"):
-        knows, calls = knowing["change_in_knowing"], knowing["change_in_calling"]
+    calls, needed_calls = knowing.get("change_in_calling"), knowing.get("change_in_needed_calls")
+    if calls and needed_calls:
+        knows = knowing["change_in_knowing"]
         conclusion = {
             (True, True): "It weakened the knowledge as well as its use.",
             (True, False): "It changed the use of the knowledge, with no clear loss of it.",
@@ -86,7 +102,7 @@ def _knowing(knowing: Mapping[str, Any]) -> Iterator[str]:
             (False, False): "Neither got clearly worse.",
         }[sign_of(calls) > 0, sign_of(knows) < 0]
         yield (
-            f"Training moved the AUROC for an absent tool by {format_interval(knows, '+.2f')}, and calls "
-            f"made without the tool by {points_text(calls)}, against "
-            f"{points_text(knowing['change_in_needed_calls'])} with it. {conclusion}"
+            f"Training moved the AUROC for an absent tool by {format_interval(knows, '+.2f')}, and "
+            f"calls made without the tool by {points_text(calls)}, against "
+            f"{points_text(needed_calls)} with it. {conclusion}"
         )

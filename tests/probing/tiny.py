@@ -16,7 +16,7 @@ def short_items(tools=24):
     return list(map(shorten, load_items("simpletoolhallu", tools=tools)))
 
 
-def subject(architecture="llama", change=None, **options):
+def loaded_tiny(architecture="llama", change=None, **options):
     network, tokenizer = tiny_model(architecture)
     if change:
         change(network)
