@@ -8,11 +8,11 @@ from typing import Any
 
 
 class InterpError(Exception):
-    """Bad input or an unusable environment. The message names the cause and the fix."""
+    """An error in the input or the environment. Its message names the cause and the fix."""
 
 
 class InterpWarning(UserWarning):
-    """The job can go on, but its result may not mean what the user expects."""
+    """A warning that the work can go on, but that its result may not mean what the user expects."""
 
 
 def warn(message: str) -> None:
@@ -20,7 +20,10 @@ def warn(message: str) -> None:
 
 
 def check_choices(what: str, given: Iterable[Any], allowed: Collection[Any]) -> list[Any]:
-    """The values given, once each. A lone string stands for a list of one."""
+    """Return the given values without repeats, and raise if one of them is not allowed.
+
+    `what` names the kind of value in the message. A single string is taken as a list of one.
+    """
     values = [given] if isinstance(given, str) else list(dict.fromkeys(given))
     for value in values:
         if value not in allowed:

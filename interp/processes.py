@@ -1,4 +1,7 @@
-"""The processes of an `accelerate launch`. Until `join` is called, this one is alone."""
+"""Coordination between the processes that `accelerate launch` starts.
+
+Until `join` is called, every function here behaves as if this were the only process.
+"""
 
 import os
 from datetime import timedelta
@@ -6,20 +9,23 @@ from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
-_PATIENCE = timedelta(days=1)
-"""One process may wait through the whole of another's last batch."""
+_TIMEOUT = timedelta(days=1)
+"""It is long, because one process may have to wait for the whole of another's last batch."""
 
 _state: Any = None
 
 
 def join() -> None:
-    """Every process must then make the same calls, in the same order."""
+    """Connect to the other processes of the launch, if there are any.
+
+    From then on, every process must make the same calls in the same order.
+    """
     global _state
     if _state is None and int(os.environ.get("WORLD_SIZE") or 1) > 1:
         import torch
         from accelerate import PartialState
 
-        _state = PartialState(cpu=not torch.cuda.is_available(), timeout=_PATIENCE)
+        _state = PartialState(cpu=not torch.cuda.is_available(), timeout=_TIMEOUT)
 
 
 def count() -> int:
@@ -34,13 +40,13 @@ def is_main() -> bool:
     return rank() == 0
 
 
-def own_gpu() -> int | None:
-    """None if this process is alone, and may spread a model over them all."""
+def local_gpu() -> int | None:
+    """The index of this process's GPU, or None if it is alone and may use every GPU."""
     return int(_state.local_process_index) if _state else None
 
 
 def from_main(value: T) -> T:
-    """The main process's value, where each might have rounded its own differently."""
+    """Return the main process's `value` in every process, so that they agree despite rounding."""
     if not _state:
         return value
     from accelerate.utils import broadcast_object_list

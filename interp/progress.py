@@ -1,4 +1,4 @@
-"""Progress on stderr, with an estimate of the time left."""
+"""Progress bars and status lines, written to stderr by the main process."""
 
 import sys
 import time
@@ -11,6 +11,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from interp import processes
 
 Advance = Callable[[float], None]
+"""A function that is called with the amount of work done since its last call."""
 
 _SECONDS_BETWEEN_LOG_LINES = 15
 
@@ -22,7 +23,7 @@ def announce(message: str) -> None:
 
 @contextmanager
 def track(description: str, total: float) -> Iterator[Advance]:
-    """Yield a function to call with each amount of work done."""
+    """Show the progress of some work, and yield the function that advances it towards `total`."""
     console = Console(stderr=True)
     if not processes.is_main():
         yield lambda _: None
@@ -44,7 +45,7 @@ def track(description: str, total: float) -> Iterator[Advance]:
 
 
 def _log_lines(description: str, total: float) -> Advance:
-    """A bar cannot redraw in a log file, so write a line now and then."""
+    """Report progress as an occasional line, because a bar cannot be redrawn in a log file."""
     started = last_line = time.monotonic()
     done = 0.0
 

@@ -1,4 +1,4 @@
-"""Capture and generation as cached jobs: only what the cache lacks is computed."""
+"""Capture and generation through the cache, so that only missing results are computed."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -31,14 +31,19 @@ from interp.errors import InterpError
 from interp.progress import Advance, track
 from interp.storage.shards import Cache, TensorStore, cache_key
 
-_TO_SHRINK = "use fewer items (--tools) or fewer sites (--sites)"
+_TO_SHRINK = (
+    "use fewer items (--tools, or tools= in load_items) or fewer sites (--sites, or sites=)"
+)
 _TOKENS_IN_A_TAG = 8
 _ROWS_COPIED = 512
 
 
 @dataclass(frozen=True, kw_only=True)
 class CachedRun:
-    """One call's work. With `sites`, it stores their activations at `position`."""
+    """The work of one call to a `Model`: looking results up in the cache and computing the rest.
+
+    If `sites` are given, their activations at `position` are stored too.
+    """
 
     label: str
     runtime: ModelRuntime
@@ -49,21 +54,23 @@ class CachedRun:
     sites: Sequence[Site] = ()
     position: Position = "last"
     layers: Sequence[int] | None = None
-    """For `read`: store these alone, numbered from 0, and compute nothing above them."""
+    """If given, `read` stores only these layers, renumbered from 0, and computes no later one."""
 
     def read(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> Activations:
-        """Activations of prompts followed by given replies."""
+        """Record the activations of each prompt followed by its given reply."""
         spans = [self.span(p, r) for p, r in zip(prompts, replies, strict=True)]
         # Nothing after the last wanted token can affect it.
-        cut = [[*p, *r][: s.stop] for p, r, s in zip(prompts, replies, spans, strict=True)]
-        return self.read_spans(cut, spans)
+        sequences = [[*p, *r][: s.stop] for p, r, s in zip(prompts, replies, spans, strict=True)]
+        return self.read_spans(sequences, spans)
 
-    def read_spans(self, cut: Sequence[list[int]], spans: Sequence[range]) -> Activations:
-        """Activations at each span, which ends where its tokens do."""
-        keys = [cache_key(tokens, span.start) for tokens, span in zip(cut, spans, strict=True)]
+    def read_spans(self, sequences: Sequence[list[int]], spans: Sequence[range]) -> Activations:
+        """Record each sequence's activations at its span, which must reach the sequence's end."""
+        keys = [
+            cache_key(tokens, span.start) for tokens, span in zip(sequences, spans, strict=True)
+        ]
         stores = self._site_stores(keys, self.layers, self.position)
         span_of = dict(zip(keys, spans, strict=True))
-        missing = {k: t for k, t in zip(keys, cut, strict=True) if _lacks(stores.values(), k)}
+        missing = {k: t for k, t in zip(keys, sequences, strict=True) if _lacks(stores.values(), k)}
         self._reserve([len(span_of[key]) for key in missing])
         todo = {key: tokens for key, tokens in missing.items() if span_of[key]}
         token_bytes = 3 * len(self.sites) * self._site_bytes
@@ -75,7 +82,7 @@ class CachedRun:
         )
         batches = schedule(todo, self.runtime.capabilities, limits)
         if without_position := [key for key in missing if key not in todo]:
-            # A batch like the others, so that one process alone stores it.
+            # Their empty rows are stored as a batch too, so that only one process writes them.
             batches.append(Batch(without_position, shares_prefixes=False, tokens_to_compute=0))
 
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
@@ -85,7 +92,7 @@ class CachedRun:
                 )
                 recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
             else:
-                recorded = [self._nothing()] * len(part)
+                recorded = [self._no_tokens()] * len(part)
             self._store(stores, dict(zip(part, recorded, strict=True)))
 
         self._share("reading", batches, work, stores.values(), {})
@@ -95,35 +102,35 @@ class CachedRun:
         self,
         prompts: Sequence[Tokens],
         samples: Sequence[int],
-        decoding: SamplingParams,
+        sampling: SamplingParams,
         positions: Sequence[Position] = (),
     ) -> tuple[list[list[int]], dict[Position, Activations]]:
-        """Generated tokens, end token included, and the activations recorded on the way."""
-        greedy = decoding.temperature == 0
+        """Return each reply's tokens, with any end token, and the activations at `positions`."""
+        greedy = sampling.temperature == 0
         keys = [
-            cache_key(list(prompt), None if greedy else (decoding.seed, sample))
+            cache_key(list(prompt), None if greedy else (sampling.seed, sample))
             for prompt, sample in zip(prompts, samples, strict=True)
         ]
-        settings = ({**asdict(decoding), "seed": None}, sorted(self.end_tokens))
-        replies = self.cache.store(cache_key(self._identity, "replies", settings), keys)
-        jobs = [replace(self, position=position) for position in positions]
-        stores = [(job, self._site_stores(keys, settings, job.position)) for job in jobs]
-        needed = [replies, *(store for _, stores in stores for store in stores.values())]
+        variant = ({**asdict(sampling), "seed": None}, sorted(self.end_tokens))
+        replies = self.cache.store(cache_key(self._identity, "replies", variant), keys)
+        runs = [replace(self, position=position) for position in positions]
+        stores = [(run, self._site_stores(keys, variant, run.position)) for run in runs]
+        needed = [replies, *(store for _, by_site in stores for store in by_site.values())]
         todo = {key: p for key, p in zip(keys, prompts, strict=True) if _lacks(needed, key)}
         # Every position within a reply is one token, or one mean.
-        (jobs[0] if jobs else self)._reserve([1] * len(todo) * len(jobs))
-        steps, context = decoding.max_new_tokens, self.runtime.capabilities.context
+        (runs[0] if runs else self)._reserve([1] * len(todo) * len(runs))
+        steps, context = sampling.max_new_tokens, self.runtime.capabilities.context
         room = {key: min(steps, context - len(prompt)) for key, prompt in todo.items()}
-        held = steps if "reply_mean" in positions else 2 * RECENT_STEPS + len(positions)
+        steps_held = steps if "reply_mean" in positions else 2 * RECENT_STEPS + len(positions)
 
-        def needs(row: SequenceState) -> list[int]:
-            return [step for job in jobs for step in job._steps(row)]
+        def needed_steps(row: SequenceState) -> list[int]:
+            return [step for run in runs for step in run._steps_at_position(row)]
 
         limits = BatchLimits(
             memory=self.runtime.batch_bytes,
             rows=128 if self.runtime.device.type == "cpu" else 512,
             tokens=32768,
-            row_bytes=lambda key: self._decoding_bytes(len(todo[key]), room[key], held),
+            row_bytes=lambda key: self._decoding_bytes(len(todo[key]), room[key], steps_held),
             new_tokens=steps,
         )
         batches = schedule(todo, self.runtime.capabilities, limits)
@@ -132,36 +139,43 @@ class CachedRun:
             old = [key for key in part if key in replies]
             known = {k: r.tolist() for k, r in zip(old, replies.read(old, "tokens"), strict=True)}
             rows = {
-                k: SequenceState(todo[k], room[k], _random(k), known.get(k, ()), needs=needs)
+                k: SequenceState(
+                    todo[k], room[k], _random(k), known.get(k, ()), needed_steps=needed_steps
+                )
                 for k in part
             }
             runner = self.runtime.runner(batch.shares_prefixes, self.sites, self.edits, advance)
-            decode(runner, list(rows.values()), decoding, self.end_tokens)
-            for job, site_stores in stores:
-                job._store(site_stores, {key: job._at_position(row) for key, row in rows.items()})
+            decode(runner, list(rows.values()), sampling, self.end_tokens)
+            for run, site_stores in stores:
+                run._store(site_stores, {key: run._at_position(row) for key, row in rows.items()})
             if new := [key for key in part if key not in known]:
                 replies.add({key: {"tokens": torch.tensor(rows[key].tokens)} for key in new})
 
         self._share("replying", batches, work, needed, room)
         tokens = [row.tolist() for row in replies.read(keys, "tokens")]
-        return tokens, {job.position: self._activations(own, keys) for job, own in stores}
+        return tokens, {run.position: self._activations(by_site, keys) for run, by_site in stores}
 
-    def adopt(self, prompts: Sequence[Tokens], seen: Activations) -> None:
-        """File last-token activations under the keys by which `read` would look for them."""
-        theirs = {
-            cache_key(list(p), len(p) - 1): key for p, key in zip(prompts, seen.keys, strict=True)
+    def copy_last_tokens(self, prompts: Sequence[Tokens], activations: Activations) -> None:
+        """Store last-token activations again, under the keys by which `read` looks for them."""
+        source_keys = {
+            cache_key(list(p), len(p) - 1): key
+            for p, key in zip(prompts, activations.keys, strict=True)
         }
-        columns = list(map(str, range(seen.layers)))
-        for site, store in self._site_stores(list(theirs), None, "last").items():
-            missing = [key for key in theirs if key not in store]
+        columns = list(map(str, range(activations.layers)))
+        for site, store in self._site_stores(list(source_keys), None, "last").items():
+            missing = [key for key in source_keys if key not in store]
             self.cache.reserve(len(missing) * self.runtime.site_bytes, to_shrink=_TO_SHRINK)
             for start in range(0, len(missing), _ROWS_COPIED):
                 keys = missing[start : start + _ROWS_COPIED]
-                read = [seen.stores[site].read([theirs[k] for k in keys], c) for c in columns]
+                read = [
+                    activations.stores[site].read([source_keys[k] for k in keys], c)
+                    for c in columns
+                ]
                 rows = (dict(zip(columns, row, strict=True)) for row in zip(*read, strict=True))
                 store.add(dict(zip(keys, rows, strict=True)))
 
     def span(self, prompt: Tokens, reply: Tokens) -> range:
+        """The indices of this run's position, within the prompt followed by its reply."""
         if self.position in PROMPT_POSITIONS:
             return find_span(self.position, len(prompt), [""] * len(reply), opened=False)
         pieces = [self.template.text_of([token]) for token in reply]
@@ -172,23 +186,28 @@ class CachedRun:
 
     def _share(
         self,
-        doing: str,
+        activity: str,
         batches: Sequence[Batch],
         work: Callable[[Batch, Advance, Sequence[str]], None],
         stores: Collection[TensorStore],
         new_tokens: Mapping[str, int],
     ) -> None:
-        """Processes take whole batches in turn, so they compute what one alone would."""
-        together = self.cache.folder is not None and processes.count() > 1
-        own = batches[processes.rank() :: processes.count()] if together else batches
-        total = sum(b.tokens_to_compute + sum(new_tokens.get(k, 0) for k in b.keys) for b in own)
-        if together:
-            # None may write until all have seen what is missing.
+        """Run the batches, shared out among the processes if there are several.
+
+        Each process takes whole batches, so the numbers equal those that a single process computes.
+        """
+        is_distributed = self.cache.folder is not None and processes.count() > 1
+        assigned = batches[processes.rank() :: processes.count()] if is_distributed else batches
+        total = sum(
+            b.tokens_to_compute + sum(new_tokens.get(k, 0) for k in b.keys) for b in assigned
+        )
+        if is_distributed:
+            # No process may write until all have seen what is missing.
             processes.wait_for_all()
-        with self.runtime.running(), track(f"{self.label}: {doing}", total) as advance:
-            for batch in own:
+        with self.runtime.running(), track(f"{self.label}: {activity}", total) as advance:
+            for batch in assigned:
                 retry_on_oom(partial(work, batch, advance), batch.keys)
-        if together:
+        if is_distributed:
             processes.wait_for_all()
             for store in stores:
                 store.refresh()
@@ -214,10 +233,11 @@ class CachedRun:
         return cache_key(self.runtime.identity(), [edit.to_json() for edit in self.edits] or None)
 
     def _site_stores(
-        self, keys: Sequence[str], settings: Any, position: Position
+        self, keys: Sequence[str], variant: Any, position: Position
     ) -> dict[Site, TensorStore]:
+        """Open a store for each site. `variant` is whatever else the activations depend on."""
         return {
-            site: self.cache.store(cache_key(self._identity, site, position, settings), keys)
+            site: self.cache.store(cache_key(self._identity, site, position, variant), keys)
             for site in self.sites
         }
 
@@ -228,28 +248,31 @@ class CachedRun:
     def _reserve(self, span_lengths: Sequence[int]) -> None:
         rows = sum(span_lengths)
         if self.position == "reply_mean":
-            # A mean is kept in fp32.
+            # A mean is stored in fp32.
             rows = sum(map(bool, span_lengths)) * 4 // self.runtime.dtype.itemsize
         self.cache.reserve(rows * len(self.sites) * self._site_bytes, to_shrink=_TO_SHRINK)
 
-    def _steps(self, row: SequenceState) -> list[int]:
+    def _steps_at_position(self, row: SequenceState) -> list[int]:
+        """The decoding steps at which the position's tokens were fed to the model."""
         span = self.span(row.prompt, [t for t in row.tokens if t not in self.end_tokens])
         return [index - len(row.prompt) + 1 for index in span]
 
     def _at_position(self, row: SequenceState) -> Recorded:
-        steps = [row.recorded[step] for step in self._steps(row)]
+        steps = [row.recorded[step] for step in self._steps_at_position(row)]
         if not steps:
-            return self._nothing()
+            return self._no_tokens()
         return {site: torch.stack([step[site] for step in steps]) for site in self.sites}
 
-    def _nothing(self) -> Recorded:
+    def _no_tokens(self) -> Recorded:
         shape = (0, self._depth, self.runtime.config.hidden_size)
         return {site: torch.empty(shape, dtype=self.runtime.dtype) for site in self.sites}
 
     def _store(self, stores: Mapping[Site, TensorStore], recorded: Mapping[str, Recorded]) -> None:
         for site, store in stores.items():
             rows = {
-                key: self._reduce(own[site]) for key, own in recorded.items() if key not in store
+                key: self._reduce(by_site[site])
+                for key, by_site in recorded.items()
+                if key not in store
             }
             if not all(values.isfinite().all() for values in rows.values()):
                 raise InterpError(NOT_FINITE)

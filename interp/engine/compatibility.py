@@ -1,4 +1,8 @@
-"""What a probe or a patch was fitted on, and whether another model can take it."""
+"""Checking that a probe or a steering intervention suits the model that it is applied to.
+
+Both store a description of the model that they were fitted on, which is called `fitted` here.
+`what` is the word by which messages name the probe or intervention.
+"""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -12,6 +16,7 @@ from interp.errors import InterpError, warn
 
 
 def describe_fit(model: Model) -> FittedModelInfo:
+    """Describe a model, with its shape, for the card of something that was fitted on it."""
     return {
         **model.describe(),
         "layers": model.n_layers,
@@ -39,7 +44,11 @@ def check_shape(fitted: FittedModelInfo, what: str, layers: int, width: int) -> 
 def same_weights(
     fitted: FittedModelInfo, name: str, revision: str | None, weights_hash: Callable[[], str]
 ) -> bool:
-    """A published revision is the same in any dtype. A folder's content may have changed."""
+    """Whether a model has the weights that `fitted` describes.
+
+    A Hub revision identifies the weights in any dtype. A local folder may have changed, so its
+    weights are compared by their hash.
+    """
     published = revision and not Path(name).expanduser().exists()
     same_name = name.partition("@")[0] == fitted["name"].partition("@")[0]
     if published and same_name and revision == fitted["revision"]:
@@ -48,17 +57,18 @@ def same_weights(
 
 
 def warn_of(differences: Mapping[str, bool], fitted: FittedModelInfo, what: str) -> None:
-    if found := [name for name, differs in differences.items() if differs]:
+    """Warn that the model differs from `fitted`, in each respect that is marked true."""
+    if differing := [name for name, differs in differences.items() if differs]:
         warn(
             f"This {what} was fitted on {fitted['name']}, and the model differs in its "
-            f"{' and '.join(found)}. Its scores may not hold: fit it again."
+            f"{' and '.join(differing)}. Its scores may not hold: fit it again."
         )
 
 
 def check_fit(fitted: FittedModelInfo, what: str, model: Model) -> None:
     """Refuse a model of another shape, and warn of any other difference."""
     runtime = model.runtime
-    check_shape(fitted, what, len(runtime.blocks), runtime.config.hidden_size)
+    check_shape(fitted, what, model.n_layers, model.d_model)
     # An adapter's revision is that of its base, and says nothing of the adapter.
     revision = model.revision if model.adapter_hash == fitted.get("adapter_hash") else None
     differences = {
@@ -70,7 +80,7 @@ def check_fit(fitted: FittedModelInfo, what: str, model: Model) -> None:
 
 
 def check_network(fitted: FittedModelInfo, what: str, network: Any, tokenizer: Any) -> None:
-    """The same for a plain `transformers` model, and for its tokenizer if that is known."""
+    """Do what `check_fit` does, for a plain `transformers` model. `tokenizer` may be None."""
     config = network.config.get_text_config()
     check_shape(fitted, what, config.num_hidden_layers, config.hidden_size)
     revision = getattr(network.config, "_commit_hash", None)
@@ -85,20 +95,28 @@ def check_network(fitted: FittedModelInfo, what: str, network: Any, tokenizer: A
 
 
 def check_parent(base: Model, tuned: FittedModelInfo, template: ChatTemplate) -> None:
-    """Activations can pass between two checkpoints only if shapes and token ids agree."""
+    """Refuse a base model whose shape or token ids differ from those of the tuned model.
+
+    Activations can be compared or patched between two checkpoints only if both agree.
+    """
     shape = base.n_layers, base.d_model
-    ours, theirs = template.tokenizer.get_vocab(), base.tokenizer.get_vocab()
-    if shape != (tuned["layers"], tuned["width"]) or not shares_ids(ours, theirs):
+    tuned_vocabulary, base_vocabulary = template.tokenizer.get_vocab(), base.tokenizer.get_vocab()
+    same_shape = shape == (tuned["layers"], tuned["width"])
+    if not (same_shape and shares_ids(tuned_vocabulary, base_vocabulary)):
         raise InterpError(
             f"{base.name} has another shape or tokenizer than {tuned['name']}. Name the "
             "checkpoint that it was trained from."
         )
 
 
-def moved_tokens(ours: Mapping[str, int], theirs: Mapping[str, int]) -> dict[int, str]:
-    return {index: token for token, index in ours.items() if theirs.get(token) != index}
+def moved_tokens(vocabulary: Mapping[str, int], other: Mapping[str, int]) -> dict[int, str]:
+    """The tokens of `vocabulary`, by id, that `other` lacks or gives another id."""
+    return {index: token for token, index in vocabulary.items() if other.get(token) != index}
 
 
-def shares_ids(ours: Mapping[str, int], theirs: Mapping[str, int]) -> bool:
-    """All but a few: fine-tuning often gives a name to spare rows of the embedding."""
-    return len(moved_tokens(ours, theirs)) < len(ours) / 100
+def shares_ids(vocabulary: Mapping[str, int], other: Mapping[str, int]) -> bool:
+    """Whether two vocabularies give the same id to over 99% of tokens.
+
+    A few may differ, because fine-tuning often assigns new tokens to spare rows of the embedding.
+    """
+    return len(moved_tokens(vocabulary, other)) < len(vocabulary) / 100

@@ -1,4 +1,4 @@
-"""`load_model`: from a name, or a model in memory, to a checked `Model`."""
+"""`load_model`, which turns a model's name or a network in memory into a `Model`."""
 
 import copy
 from pathlib import Path
@@ -19,6 +19,7 @@ from interp.storage import cache_folder
 from interp.storage.shards import Cache
 
 Source = Model | str | Path
+"""A loaded model, or a name that `load_model` accepts."""
 
 
 def load_model(
@@ -31,11 +32,36 @@ def load_model(
     think: bool | None = None,
     cache: str | Path | bool = True,
 ) -> Model:
-    """Load a model and check, by running it, that its sites and batches are exact.
+    """Load a causal language model.
 
-    `source` is a Hub id, `id@revision`, `ref:NAME`, a folder of full weights or a PEFT adapter, or
-    a `transformers` model in memory with its `tokenizer`. `think=None` keeps the chat template's
-    default. `cache` is a folder, True for the usual one, or False.
+    Loading ends with a self-check on a few short prompts. It finds out which hook sites and which
+    kinds of batch give the same numbers as a plain forward pass, and only those are used.
+
+    Args:
+        source: A Hub id, `id@revision`, `ref:NAME` for a checkpoint that ships with interp, a
+            folder of full weights or of a PEFT adapter, or a `transformers` model in memory.
+        tokenizer: The tokenizer. It is required for a model in memory.
+        backend: The library that hooks the model: "native" (plain torch), "transformer-lens" or
+            "nnsight".
+        device: Such as "cpu" or "cuda:1". The default is a GPU if there is one.
+        dtype: "fp32" or "bf16". The default is bf16 on a CUDA device that supports it, and
+            otherwise fp32.
+        think: Whether replies begin with reasoning. None keeps the chat template's default.
+        cache: The folder in which results are cached. True means the default folder, and False
+            turns the disk cache off.
+
+    Returns:
+        The loaded `Model`.
+
+    Raises:
+        InterpError: If the model cannot be found, its files are incomplete or pickled, it does not
+            fit in memory, or it fails the self-check.
+
+    Example:
+        ```python
+        model = interp.load_model("HuggingFaceTB/SmolLM2-135M-Instruct", device="cpu")
+        print(model.n_layers, model.d_model)
+        ```
     """
     check_choices("backend", [backend], get_args(BackendName))
     if think not in (None, True, False):
@@ -76,13 +102,17 @@ def load_model(
 
 
 def check_source(source: Any) -> None:
-    """Find a named model now, so that a wrong name does not surface after another's work."""
+    """Locate a named model early, so that a wrong name is reported before any long work."""
     if isinstance(source, str | Path):
         locate(str(source))
 
 
 def open_model(source: Source, loading: LoadOptions) -> Model:
-    """A loaded model as it is, or a named one once the last has been freed. Both follow `think`."""
+    """Return `source` as a `Model`, loading it if it is a name.
+
+    Memory left by earlier models is freed before loading. Of the options, only `think` applies to a
+    model that is already loaded.
+    """
     check_load_options(loading)
     if isinstance(source, Model):
         return source if loading.get("think") is None else source.with_think(loading["think"])
@@ -96,12 +126,13 @@ def open_model(source: Source, loading: LoadOptions) -> Model:
 
 
 def inner_network(model: Any) -> Any:
-    """What torch.compile or PEFT has wrapped."""
+    """The `transformers` model inside any torch.compile or PEFT wrapper."""
     network = getattr(model, "_orig_mod", model)
     return network.get_base_model() if hasattr(network, "get_base_model") else network
 
 
 def _unwrap(model: Any, tokenizer: Any, device: Any, dtype: Any) -> Any:
+    """Check a model in memory against the requested device and dtype, and return its network."""
     network = inner_network(model)
     if not hasattr(network, "generation_config") or tokenizer is None:
         raise InterpError(

@@ -1,9 +1,10 @@
-"""Reading what a gated MLP reads, through the cache and no further than the last layer needed."""
+"""Recording the inputs of gated MLPs, through the cache and without running any later layer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
 from interp.engine.activations import Activations
@@ -15,41 +16,47 @@ from interp.engine.model import Model
 
 @dataclass(frozen=True)
 class TokenInputs:
-    """One layer at every token of some sequences. A shared prefix is held once."""
+    """One layer's activations at every token of some sequences. A shared prefix is held once."""
 
-    mlp_in: Tensor
-    """[token, d_model]"""
-    block_out: Tensor
-    """[token, d_model]: resid_post."""
+    mlp_in: Float[Tensor, "token d_model"]
+    block_out: Float[Tensor, "token d_model"]
+    """The activations at the site resid_post."""
     paths: list[Tensor]
-    """The tokens of each sequence, as rows of those two."""
+    """For each sequence, the rows of `mlp_in` and `block_out` that hold its tokens."""
 
     @property
     def last(self) -> Tensor:
+        """The row that holds each sequence's last token."""
         return torch.stack([path[-1] for path in self.paths])
 
 
 def read_last_tokens(
     model: Model, sequences: Sequence[list[int]], layers: Sequence[int], *, label: str
 ) -> Activations:
-    """The sites mlp_in and resid_post. The result's layer `i` is the model's `layers[i]`."""
-    return _job(model, layers, label).read(sequences, [()] * len(sequences))
+    """Record the sites mlp_in and resid_post at the last token of each sequence.
+
+    Layer `i` of the result is layer `layers[i]` of the model.
+    """
+    return _cached_run(model, layers, label).read(sequences, [()] * len(sequences))
 
 
 def read_every_token(
     model: Model, sequences: Sequence[list[int]], layer: int, *, label: str
 ) -> TokenInputs:
+    """Record one layer's MLP input and block output at every token of the sequences."""
     # In this order, the tokens that each sequence adds are the nodes of the trie.
     ordered = sorted(map(list, set(map(tuple, sequences))))
     spans = [
         range(shared_length(previous, tokens), len(tokens))
         for previous, tokens in zip([[], *ordered], ordered, strict=False)
     ]
-    seen = _job(model, [layer], label).read_spans(ordered, spans)
-    return TokenInputs(seen.layer(MLP_IN, 0), seen.layer("resid_post", 0), Trie.of(sequences).paths)
+    activations = _cached_run(model, [layer], label).read_spans(ordered, spans)
+    return TokenInputs(
+        activations.layer(MLP_IN, 0), activations.layer("resid_post", 0), Trie.of(sequences).paths
+    )
 
 
-def _job(model: Model, layers: Sequence[int], label: str) -> CachedRun:
+def _cached_run(model: Model, layers: Sequence[int], label: str) -> CachedRun:
     return CachedRun(
         label=label,
         runtime=model.runtime,

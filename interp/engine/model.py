@@ -1,4 +1,4 @@
-"""A loaded model: encode, capture and generate."""
+"""`Model`, the object through which a loaded model encodes, generates and captures activations."""
 
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
@@ -23,6 +23,7 @@ from interp.storage.shards import Cache
 from interp.tasks import Item
 
 Prompts = Sequence[Item | Sequence[int]]
+"""Prompts, each of which is an item or a list of token ids."""
 Replies = Sequence[Reply | Sequence[int]]
 
 # Trainers often leave these out of the generation settings, and the model then never stops.
@@ -31,16 +32,29 @@ _END_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>")
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Model:
-    """Made by `load_model`. Prompts are items, or lists of token ids."""
+    """A language model with its tokenizer and chat template, as returned by `load_model`.
+
+    Its methods take a list of prompts, each of which is an `Item` or a list of token ids. Results
+    are cached, so a repeated call computes only what is new.
+
+    Example:
+        ```python
+        model = interp.load_model("HuggingFaceTB/SmolLM2-135M-Instruct")
+        items = interp.load_items("simpletoolhallu", tools=4)
+        replies = model.generate(items)
+        ```
+    """
 
     name: str
     revision: str | None
+    """The Hub commit of the full weights, or None if they did not come from the Hub."""
     runtime: ModelRuntime
     template: ChatTemplate
     cache: Cache
     weights: Weights
+    """For each parameter's name, a function that reads it in fp32 with any adapter added."""
     adapter_hash: str | None
-    """None if it has no adapter."""
+    """A hash of the PEFT adapter's weights, or None if the model has no adapter."""
 
     def __repr__(self) -> str:
         runtime = self.runtime
@@ -71,7 +85,11 @@ class Model:
 
     @property
     def network(self) -> Any:
-        """The `transformers` model. Once it is taken, each later call hashes its weights again."""
+        """The underlying `transformers` model.
+
+        A caller may change it, so once this has been read, every later call hashes the weights
+        again before it uses the cache.
+        """
         return self.runtime.network
 
     @property
@@ -89,11 +107,32 @@ class Model:
         return self.template.think
 
     def with_think(self, think: bool | None) -> Self:
-        """The same weights, with thinking on, off, or at the template's default."""
+        """Switch thinking on or off, without loading the weights again.
+
+        Args:
+            think: Whether replies begin with reasoning. None keeps the chat template's default.
+
+        Returns:
+            A new `Model` that shares this one's weights.
+
+        Example:
+            ```python
+            replies = model.with_think(True).generate(items, 512)
+            ```
+        """
         return replace(self, template=self.template.with_think(think))
 
     def describe(self) -> ModelInfo:
-        """What a result must record to be reproduced."""
+        """Describe the model, in the form in which results store it.
+
+        Returns:
+            The name, revision, hash of the weights, backend, device, dtype and chat template.
+
+        Example:
+            ```python
+            print(model.describe()["revision"])
+            ```
+        """
         return {
             "name": self.name,
             "revision": self.revision,
@@ -106,7 +145,22 @@ class Model:
         }
 
     def encode(self, items: Sequence[Item]) -> list[list[int]]:
-        """The token ids of each item's prompt, tools included."""
+        """Apply the chat template to items, with their tools, and tokenize the result.
+
+        Args:
+            items: The items to encode.
+
+        Returns:
+            The token ids of each item's prompt.
+
+        Raises:
+            InterpError: If the template refuses an item, or a prompt does not fit the context.
+
+        Example:
+            ```python
+            print(model.tokenizer.decode(model.encode(items)[0]))
+            ```
+        """
         return self._tokens(items)
 
     def generate(
@@ -120,11 +174,35 @@ class Model:
         sample: int | Sequence[int] = 0,
         edit: Edits = None,
     ) -> list[Reply]:
-        """Replies, greedy by default. `sample` numbers independent draws, for all or per prompt."""
-        decoding = SamplingParams(
+        """Generate one reply to each prompt.
+
+        Args:
+            prompts: Items, or lists of token ids.
+            max_new_tokens: The most tokens that a reply may have.
+            temperature: The sampling temperature. 0 decodes greedily.
+            top_p: Sample only from the likeliest tokens that together have this probability.
+            seed: The random seed for sampling.
+            sample: The number of the draw, for all prompts or for each. Draws with different
+                numbers are independent, and the same number gives the same reply again.
+            edit: One or more `Edit`s to apply to the activations.
+
+        Returns:
+            The replies, in the order of the prompts.
+
+        Raises:
+            InterpError: If a prompt does not fit the context, a sampling setting is out of range,
+                or an edit does not fit the model.
+
+        Example:
+            ```python
+            for reply in model.generate(items, max_new_tokens=64):
+                print(reply.text)
+            ```
+        """
+        sampling = SamplingParams(
             max_new_tokens=max_new_tokens, temperature=temperature, top_p=top_p, seed=seed
         )
-        return self.observe(prompts, decoding, sample=sample, edit=edit)[0]
+        return self.observe(prompts, sampling, sample=sample, edit=edit)[0]
 
     def observe(
         self,
@@ -136,19 +214,43 @@ class Model:
         sample: int | Sequence[int] = 0,
         edit: Edits = None,
     ) -> tuple[list[Reply], dict[Position, Activations]]:
-        """Replies, and from the same pass their activations at several positions."""
+        """Generate replies, and record activations at several positions in the same pass.
+
+        Args:
+            prompts: Items, or lists of token ids.
+            decoding: The token limit and the sampling settings.
+            sites: The sites to record, as in `capture`.
+            positions: The positions to record, as in `capture`.
+            sample: The number of the draw, as in `generate`.
+            edit: One or more `Edit`s to apply to the activations.
+
+        Returns:
+            The replies, and the `Activations` at each position.
+
+        Raises:
+            InterpError: For the reasons that `generate` gives, or if a site is not available.
+
+        Example:
+            ```python
+            from interp.engine.inference import SamplingParams
+
+            sampling = SamplingParams(max_new_tokens=64)
+            replies, activations = model.observe(items, sampling, ["resid_post"], ["decision"])
+            ```
+        """
         tokens = self._tokens(prompts, room=1)
-        job = replace(self._job(edit), sites=self._usable(sites) if positions else ())
+        run = replace(self._cached_run(edit), sites=self._checked_sites(sites) if positions else ())
         samples = [sample] * len(tokens) if isinstance(sample, int) else list(map(int, sample))
         if len(samples) != len(tokens):
             raise InterpError("Give one sample number for all the prompts, or one for each.")
-        generated, activations = job.generate(tokens, samples, decoding, positions)
+        generated, activations = run.generate(tokens, samples, decoding, positions)
         replies = []
         for prompt, ids in zip(tokens, generated, strict=True):
-            ended = ids[-1] in job.end_tokens
-            kept = ids[:-1] if ended else ids
-            opening = THINK_OPEN if job.opens_reasoning(prompt) else ""
-            replies.append(Reply(opening + self.template.text_of(kept), kept, truncated=not ended))
+            ended = ids[-1] in run.end_tokens
+            token_ids = ids[:-1] if ended else ids
+            opening = THINK_OPEN if run.opens_reasoning(prompt) else ""
+            text = opening + self.template.text_of(token_ids)
+            replies.append(Reply(text, token_ids, truncated=not ended))
         return replies, activations
 
     def capture(
@@ -161,12 +263,36 @@ class Model:
         max_new_tokens: int = 256,
         edit: Edits = None,
     ) -> dict[Site, Any]:
-        """Activations by site, [item, layer, d_model] in fp32 on the CPU.
+        """Return the activations of every layer at one position of each prompt or reply.
 
-        For `position="all"`, each site has a list of [token, layer, d_model] instead. Positions
-        within the reply are read from `replies`, or else while generating them greedily.
+        Args:
+            prompts: Items, or lists of token ids.
+            sites: Where to read within each block. The sites are "resid_pre", "attn_out",
+                "resid_mid", "mlp_out" and "resid_post".
+            position: Which token to read. "last" is the last token of the prompt, "reasoning_end"
+                is the last token of the reasoning, "first_answer" is the first token of the answer,
+                and "decision" is the token before that one. "reply_mean" is the mean over the
+                reply, and "all" is every token of the prompt and of any given reply.
+            replies: A reply to each prompt. If the position lies in the reply and none are given,
+                they are generated greedily.
+            max_new_tokens: The most tokens that a generated reply may have.
+            edit: One or more `Edit`s to apply to the activations.
+
+        Returns:
+            For each site, a `Float[Tensor, "item layer d_model"]` in fp32 on the CPU. For the
+            position "all", each site has a list of `Float[Tensor, "token layer d_model"]` instead.
+
+        Raises:
+            InterpError: If a site or position is not available, a reply lacks the position, or the
+                activations would not fit in memory.
+
+        Example:
+            ```python
+            residuals = model.capture(items, ["resid_post"])["resid_post"]
+            final_layer = residuals[:, -1]
+            ```
         """
-        self._check_fits(prompts, self._usable(sites), position, replies)
+        self._check_memory(prompts, self._checked_sites(sites), position, replies)
         activations = self.record(
             prompts, sites, position=position, replies=replies, max_new_tokens=max_new_tokens,
             edit=edit,
@@ -193,38 +319,76 @@ class Model:
         max_new_tokens: int = 256,
         edit: Edits = None,
     ) -> Activations:
-        """Like `capture`, but the activations stay in the cache until a layer is asked for."""
-        sites = self._usable(sites)
+        """Store activations in the cache, from which they can be read one layer at a time.
+
+        Use this in place of `capture` when the activations would not fit in memory together.
+
+        Args:
+            prompts: Items, or lists of token ids.
+            sites: The sites to record, as in `capture`.
+            position: The position to record, as in `capture`.
+            replies: A reply to each prompt, as in `capture`.
+            max_new_tokens: The most tokens that a generated reply may have.
+            edit: One or more `Edit`s to apply to the activations.
+
+        Returns:
+            The `Activations`. A prompt whose reply lacks the position has no row in them.
+
+        Raises:
+            InterpError: If a site or position is not available, or the cache has too little room.
+
+        Example:
+            ```python
+            final_layer = model.record(items).layer("resid_post", -1)
+            ```
+        """
+        sites = self._checked_sites(sites)
         check_choices("position", [position], POSITIONS)
         tokens = self._tokens(prompts)
         if not tokens or (replies is not None and len(replies) != len(prompts)):
             raise InterpError("Give at least one prompt, and either no replies or one for each.")
-        job = replace(self._job(edit), sites=sites, position=position)
-        has_window = any(own.window for own in job.edits)
+        run = replace(self._cached_run(edit), sites=sites, position=position)
+        has_window = any(applied.window for applied in run.edits)
         if has_window and (replies is not None or position == "all"):
             raise InterpError(
                 "An edit with a window applies while the model replies. Leave out `replies`, and "
                 'use another position than "all".'
             )
         if replies is None and (has_window or position not in PROMPT_POSITIONS):
-            decoding = SamplingParams(max_new_tokens=1 if position == "last" else max_new_tokens)
-            return self.observe(prompts, decoding, sites, [position], edit=edit)[1][position]
+            sampling = SamplingParams(max_new_tokens=1 if position == "last" else max_new_tokens)
+            return self.observe(prompts, sampling, sites, [position], edit=edit)[1][position]
         if replies is None:
-            return job.read(tokens, [()] * len(tokens))
+            return run.read(tokens, [()] * len(tokens))
         given = list(map(_reply_tokens, replies))
         self._check_tokens(prompts, [p + r for p, r in zip(tokens, given, strict=True)])
-        return job.read(tokens, given)
+        return run.read(tokens, given)
 
     def remember(self, prompts: Prompts, last: Activations) -> None:
-        """Let `record` reuse what `observe` saw, with no edit, at these prompts' last token."""
-        replace(self._job(None), sites=list(last.stores)).adopt(self._tokens(prompts), last)
+        """Copy activations from `observe` to where `record` looks, so they are not computed twice.
+
+        Args:
+            prompts: The prompts that were given to `observe`.
+            last: Their activations at the position "last", recorded without an edit.
+        """
+        replace(self._cached_run(None), sites=list(last.stores)).copy_last_tokens(
+            self._tokens(prompts), last
+        )
 
     def up_to(self, position: Position, prompt: Sequence[int], reply: Sequence[int]) -> list[int]:
-        """The tokens as far as a position, which is the last of them. Empty if it never comes."""
-        span = replace(self._job(None), position=position).span(prompt, reply)
+        """Cut a prompt and its reply after the token at a position.
+
+        Args:
+            position: The position to cut at, as in `capture`.
+            prompt: The token ids of the prompt.
+            reply: The token ids of the reply.
+
+        Returns:
+            The token ids up to and including that token, or none if the reply lacks the position.
+        """
+        span = replace(self._cached_run(None), position=position).span(prompt, reply)
         return [*prompt, *reply][: span.stop]
 
-    def _check_fits(
+    def _check_memory(
         self, prompts: Prompts, sites: Sequence[Site], position: Position, replies: Replies | None
     ) -> None:
         rows = len(prompts) if isinstance(prompts, Sized) else 0
@@ -248,10 +412,10 @@ class Model:
         ]
         return frozenset(token for token in tokens if token is not None)
 
-    def _job(self, edit: Edits) -> CachedRun:
+    def _cached_run(self, edit: Edits) -> CachedRun:
         edits = checked_edits(edit, self.n_layers, self.d_model)
-        for own in edits:
-            self._usable([own.site])
+        for applied in edits:
+            self._checked_sites([applied.site])
         return CachedRun(
             label=self.name,
             runtime=self.runtime,
@@ -261,7 +425,7 @@ class Model:
             edits=edits,
         )
 
-    def _usable(self, sites: Sequence[Site]) -> list[Site]:
+    def _checked_sites(self, sites: Sequence[Site]) -> list[Site]:
         wanted: list[Any] = [sites] if isinstance(sites, str) else list(dict.fromkeys(sites))
         usable = self.runtime.capabilities.sites
         for site in wanted or [None]:
@@ -272,7 +436,7 @@ class Model:
         return wanted
 
     def _tokens(self, prompts: Prompts, room: int = 0) -> list[list[int]]:
-        """Token ids, checked to fit the vocabulary and to leave `room` in the context."""
+        """The token ids of the prompts, checked to leave `room` tokens free in the context."""
         if not isinstance(prompts, Sized) or any(isinstance(p, str | Integral) for p in prompts):
             raise InterpError(
                 "Prompts are a list of items or of lists of token ids. For raw text, pass "

@@ -1,4 +1,4 @@
-"""A checked network, with what is needed to run it and to size its work."""
+"""`ModelRuntime`, which runs a `transformers` network and estimates the memory that this takes."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,7 +18,12 @@ from interp.engine.hooks.edits import Edit, LowRank
 from interp.engine.hooks.forward import HookedForward
 from interp.engine.inference.padded_runner import PaddedRunner
 from interp.engine.inference.prefix_cache import PrefixKVCache
-from interp.engine.inference.self_check import Capabilities, check_prompts, plain_logits, self_check
+from interp.engine.inference.self_check import (
+    Capabilities,
+    plain_logits,
+    self_check,
+    self_check_prompts,
+)
 from interp.engine.inference.tree_runner import TreeRunner
 from interp.engine.options import BackendName
 from interp.engine.types import Tokens
@@ -29,44 +34,48 @@ from interp.storage.shards import cache_key
 ENGINE_VERSION = 1
 """Part of every cache key. Raise it when the same inputs would give another result."""
 
-_MOST_MEMORY_KEPT = 1 / 5
+_PREFIX_CACHE_MEMORY_SHARE = 1 / 5
 
 
 class ModelRuntime:
-    """`borrowed` marks a network that its owner may change between our calls."""
+    """A `transformers` network, the backend that hooks it, and the outcome of its self-check.
+
+    `borrowed` says that the network belongs to the caller, who may change it between calls. Its
+    weights are then hashed again for each call, so that the cache never serves a stale result.
+    """
 
     def __init__(self, network: Any, tokenizer: Any, backend: BackendName, borrowed: bool) -> None:
         self._network, self.backend_name = network, backend
         self.config = network.config.get_text_config()
         self.blocks = find_blocks(network)
         self.device, self.dtype = network.device, network.dtype
-        self._prompts = check_prompts(tokenizer)
+        self._check_prompts = self_check_prompts(tokenizer)
         if any(parameter.is_meta for parameter in network.parameters()):
             raise InterpError(
-                "Some of the model's weights are offloaded or not loaded. Use --dtype bf16, or "
-                "more devices, so that it fits whole."
+                "Some of the model's weights are offloaded or not loaded. Use more devices, or "
+                '--dtype bf16 (in Python, dtype="bf16"), so that it fits whole.'
             )
-        self._sealed_hash = None if borrowed else hash_network(network)
+        self._fixed_hash = None if borrowed else hash_network(network)
         self._low_rank: list[Any] = []
-        self._kept: PrefixKVCache | None = None
+        self._prefix_cache: PrefixKVCache | None = None
         self._behaviour_as_loaded: list[float] | None = None
         with self._inference(), fast_linears(network):
-            expected = plain_logits(network, self._prompts)
+            expected = plain_logits(network, self._check_prompts)
         unembed = find_unembed(network)
-        # The bridge renames modules, so its readout can be found only now.
+        # TransformerLens renames the modules, so the unembedding must be found before it does.
         self._lens_unembed = unembed if backend == "transformer-lens" else None
         self._backend = self._connect(tokenizer)
-        self._pass = HookedForward(self._backend, self._backend.blocks, self.device, self.dtype)
+        self._forward = HookedForward(self._backend, self._backend.blocks, self.device, self.dtype)
         with self.running():
             self.capabilities = self_check(
-                self._pass, self.config, unembed, self._prompts, expected
+                self._forward, self.config, unembed, self._check_prompts, expected
             )
 
     @property
     def network(self) -> Any:
-        """The `transformers` model. Its taker may change it, so each job then rehashes it."""
-        if self._sealed_hash:
-            self._sealed_hash, self._behaviour_as_loaded = None, self._behaviour()
+        """The `transformers` model. A caller may change it, so later calls hash it again."""
+        if self._fixed_hash:
+            self._fixed_hash, self._behaviour_as_loaded = None, self._behaviour()
         return self._network
 
     @property
@@ -76,43 +85,48 @@ class ModelRuntime:
 
     @property
     def stated_end_tokens(self) -> list[int | None]:
+        """The end tokens that the network's generation config lists."""
         stated = self._network.generation_config.eos_token_id
         return list(stated) if isinstance(stated, list | tuple) else [stated]
 
     def unembed(self) -> Unembed | None:
+        """The final norm and unembedding, or None if they do not reproduce the model's logits."""
         if not self.capabilities.has_lens:
             return None
         return self._lens_unembed or find_unembed(self._network)
 
     def weights_hash(self) -> str:
-        return self._sealed_hash or hash_network(self._network)
+        return self._fixed_hash or hash_network(self._network)
 
     def identity(self) -> str:
-        """Everything about the network that a cached result depends on."""
-        behaviour = None if self._sealed_hash else self._behaviour()
+        """A hash of everything about the network that a cached result depends on."""
+        behaviour = None if self._fixed_hash else self._behaviour()
         if behaviour == self._behaviour_as_loaded:
             behaviour = None
         where = (self.backend_name, self.device.type)
         return cache_key(ENGINE_VERSION, self.weights_hash(), where, behaviour, *self._low_rank)
 
     def module(self, path: str) -> Any:
-        """One of the network's modules, to read and not to change."""
+        """The network's module at this path. The caller must not change it."""
         return self._network.get_submodule(path)
 
     def with_prefix_cache(self, prompts: Sequence[Tokens]) -> Self:
-        """A view that reads these prompts once, the earliest first, as far as memory allows.
+        """A copy of this runtime that computes the keys and values of these prompts only once.
 
-        The network must not change while the view is in use.
+        If memory cannot hold them all, the earliest prompts are the ones held. The network must not
+        change while the copy is in use.
         """
         view = copy(self)
         if len({parameter.device for parameter in self._network.parameters()}) == 1:
-            room = _MOST_MEMORY_KEPT * total_memory(torch.device("cpu")) / processes.count()
-            view._kept = PrefixKVCache(prompts, int(room // self.key_value_bytes))
+            room = (
+                _PREFIX_CACHE_MEMORY_SHARE * total_memory(torch.device("cpu")) / processes.count()
+            )
+            view._prefix_cache = PrefixKVCache(prompts, int(room // self.key_value_bytes))
         return view
 
     @contextmanager
     def with_lora(self, parts: Sequence[LowRank]) -> Iterator[None]:
-        """Run, and cache, as an engine would with this LoRA."""
+        """Apply a LoRA during the block, as a serving engine would. Cache keys include it."""
         with ExitStack() as stack:
             stack.callback(setattr, self, "_low_rank", self._low_rank)
             self._low_rank = [(p.module, p.down.tolist(), p.up.tolist()) for p in parts]
@@ -122,6 +136,7 @@ class ModelRuntime:
 
     @contextmanager
     def running(self) -> Iterator[None]:
+        """Prepare the network and its backend for a series of forward passes without gradients."""
         if (self._network.device, self._network.dtype) != (self.device, self.dtype):
             raise InterpError(
                 "The model has changed its device or dtype since it was checked. "
@@ -132,7 +147,10 @@ class ModelRuntime:
 
     @contextmanager
     def native_hooks(self, *, gradients: bool = False) -> Iterator[NativeBackend]:
-        """The network under plain torch hooks. Gradients reach activations, and no weight."""
+        """Yield a backend that hooks the network with plain torch.
+
+        With `gradients`, they are computed for activations but not for any weight.
+        """
         if self.backend_name == "transformer-lens":
             raise InterpError(
                 "TransformerLens rewires the modules that patching and steering hook. "
@@ -157,37 +175,42 @@ class ModelRuntime:
         advance: Advance = lambda _: None,
         layers: Sequence[int] | None = None,
     ) -> TreeRunner | PaddedRunner:
-        """`advance` hears of each prompt token computed."""
-        run = replace(self._pass, sites=sites, edits=edits, advance=advance, layers=layers)
+        """Make the runner for one batch. `advance` is told how many tokens have been computed."""
+        forward = replace(self._forward, sites=sites, edits=edits, advance=advance, layers=layers)
         if shares_prefixes:
             edits_prompts = self._low_rank or not all(edit.window for edit in edits)
-            kept = None if edits_prompts or layers else self._kept
-            return TreeRunner(run, self._chunk_size(kept), kept)
-        return PaddedRunner(run, rope_limit=self.capabilities.rope_limit)
+            prefix_cache = None if edits_prompts or layers else self._prefix_cache
+            return TreeRunner(forward, self._chunk_size(prefix_cache), prefix_cache)
+        return PaddedRunner(forward, rope_limit=self.capabilities.rope_limit)
 
     @property
     def batch_bytes(self) -> int:
+        """The memory that one batch may take."""
         on_device = sum(p.nbytes for p in self._network.parameters() if p.device == self.device)
         return batch_memory(self.device, on_device)
 
     @property
     def site_bytes(self) -> int:
-        """One token's activations at one site of every layer."""
+        """The size of one token's activations at one site, over all layers."""
         return int(len(self.blocks) * self.config.hidden_size * self.dtype.itemsize)
 
     @property
     def key_value_bytes(self) -> int:
-        """One token's keys and values."""
+        """The size of one token's keys and values, over all layers."""
         heads = getattr(self.config, "num_attention_heads", 1)
         groups = getattr(self.config, "num_key_value_heads", None) or heads
         width = getattr(self.config, "head_dim", None) or self.config.hidden_size // heads
         return int(2 * len(self.blocks) * groups * width * self.dtype.itemsize)
 
-    def _chunk_size(self, kept: PrefixKVCache | None) -> int:
-        """On a CPU, large chunks pay only with banded attention, and are seldom kept whole."""
+    def _chunk_size(self, prefix_cache: PrefixKVCache | None) -> int:
+        """The number of trie nodes to compute in one forward pass.
+
+        On a CPU, large chunks are faster only with banded attention. They also defeat the prefix
+        cache, which can skip a chunk only if it holds all of it.
+        """
         uses_sdpa = self.config._attn_implementation == "sdpa"
         is_banded = uses_sdpa and self.backend_name != "transformer-lens"
-        return 256 if self.device.type == "cpu" and (kept or not is_banded) else 2048
+        return 256 if self.device.type == "cpu" and (prefix_cache or not is_banded) else 2048
 
     def _connect(self, tokenizer: Any) -> Backend:
         if self.backend_name == "transformer-lens":
@@ -197,9 +220,9 @@ class ModelRuntime:
         return NativeBackend(self._network, self.blocks)
 
     def _behaviour(self) -> list[float]:
-        """The owner's hooks and adapter switches change results without changing a weight."""
+        """The logits of a fixed prompt. They reveal a caller's hooks, which change no weight."""
         with self._inference():
-            return plain_logits(self._network, self._prompts[:1]).tolist()
+            return plain_logits(self._network, self._check_prompts[:1]).tolist()
 
     @contextmanager
     def _inference(self) -> Iterator[None]:

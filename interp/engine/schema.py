@@ -6,12 +6,15 @@ from typing_extensions import TypedDict
 
 
 class TemplateInfo(TypedDict):
-    """The chat template, and what interp adds to a prompt where the template falls short."""
+    """A model's chat template, and the text that interp adds where the template falls short."""
 
     chat_template: str
     tool_instructions: str | None
+    """The text that introduces the tools, if the template cannot list them itself."""
     default_system: str | None
+    """The system prompt for items without one, if thinking would change the template's."""
     date: str
+    """The fixed date that the template is given in place of today's."""
 
 
 class ModelInfo(TypedDict):
@@ -19,7 +22,9 @@ class ModelInfo(TypedDict):
 
     name: str
     revision: str | None
+    """The Hub commit of the full weights, or None if they did not come from the Hub."""
     weights_hash: str
+    """A hash of the configuration and the weights as loaded, so it depends on the dtype."""
     backend: str
     device: str
     dtype: str
@@ -32,5 +37,8 @@ class FittedModelInfo(ModelInfo):
 
     layers: int
     width: int
+    """The width of the residual stream, d_model."""
     architecture: NotRequired[str]
+    """The `model_type` of the `transformers` configuration, such as "llama"."""
     adapter_hash: NotRequired[str | None]
+    """A hash of the PEFT adapter's weights, or None if the model has no adapter."""

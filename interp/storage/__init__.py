@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all: run folders and the cache."""
+"""Writing run folders, single files and the cache, so that each appears whole or not at all."""
 
 from interp.storage.files import staged_file
 from interp.storage.folders import check_folder, staged_folder

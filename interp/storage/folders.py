@@ -1,4 +1,8 @@
-"""Run folders that appear whole, and never cost the user a file."""
+"""Writing a run folder so that it appears whole, and never replaces a file of the user's.
+
+A run folder holds the output of one command. A hidden manifest in it records a hash of the
+command's inputs, and lists the files that belong to the run.
+"""
 
 import errno
 import json
@@ -8,6 +12,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from interp.errors import InterpError
 from interp.storage.staging import remove_abandoned, staging_path
 from interp.storage.strict_json import fingerprint
@@ -16,8 +22,30 @@ MANIFEST = ".interp-run.json"
 _FORMAT_VERSION = 1
 
 
+class _Manifest(TypedDict):
+    """The fingerprint of a run's inputs, and the names of its files."""
+
+    inputs: str
+    files: list[str]
+
+
 def check_folder(folder: str | Path, inputs: Any, *, overwrite: bool = False) -> None:
-    """Raise unless a run with these inputs may be published there. Call it before the work."""
+    """Check that a run may be saved in a folder. Call this before starting long work.
+
+    Args:
+        folder: The run folder, which need not exist yet.
+        inputs: JSON-like data that identifies the run.
+        overwrite: Whether a run with other inputs may be replaced.
+
+    Raises:
+        InterpError: If the folder cannot be written, holds files but no run, or holds a run with
+            other inputs and `overwrite` is false.
+
+    Example:
+        ```python
+        check_folder("runs/first", {"model": "ref:base"})
+        ```
+    """
     folder = Path(folder).expanduser()
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir():
@@ -42,10 +70,27 @@ def check_folder(folder: str | Path, inputs: Any, *, overwrite: bool = False) ->
 
 @contextmanager
 def staged_folder(folder: str | Path, inputs: Any, *, overwrite: bool = False) -> Iterator[Path]:
-    """Yield an empty folder to fill, and move its contents to `folder` if the block succeeds.
+    """Fill a temporary folder, and move its contents into place if the `with` block succeeds.
 
-    `inputs` is plain data that identifies the run. Files that the user added to an earlier run
-    in `folder` stay where they are.
+    An earlier run in the folder is replaced. Files that the user added to it stay where they are.
+
+    Args:
+        folder: The run folder, which need not exist yet.
+        inputs: JSON-like data that identifies the run.
+        overwrite: Whether a run with other inputs may be replaced.
+
+    Yields:
+        The empty temporary folder to write to.
+
+    Raises:
+        InterpError: If `check_folder` refuses the folder, a new file has the name of one of the
+            user's, or the disk is full.
+
+    Example:
+        ```python
+        with staged_folder("runs/first", {"model": "ref:base"}) as stage:
+            (stage / "notes.txt").write_text("done")
+        ```
     """
     check_folder(folder, inputs, overwrite=overwrite)
     target = Path(folder).expanduser().resolve()
@@ -71,7 +116,7 @@ def staged_folder(folder: str | Path, inputs: Any, *, overwrite: bool = False) -
         ) from error
 
 
-def _read_manifest(folder: Path) -> dict[str, Any] | None:
+def _read_manifest(folder: Path) -> _Manifest | None:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format_version"] == _FORMAT_VERSION:
@@ -82,7 +127,7 @@ def _read_manifest(folder: Path) -> dict[str, Any] | None:
 
 
 def _seal(stage: Path, inputs: Any) -> None:
-    """List the run's files, and flush them: some file systems report a full disk only then."""
+    """Write the manifest, and flush every file. Some file systems report a full disk only then."""
     manifest = {
         "format_version": _FORMAT_VERSION,
         "inputs": fingerprint(inputs),

@@ -1,4 +1,11 @@
-"""The disk cache: keyed rows of tensors in safetensors shards that are written whole."""
+"""The disk cache of replies and activations.
+
+A cached result is a row of named tensors (its columns) under a key. The rows of one batch are
+written together as a shard, which is a safetensors file named after its own checksum.
+
+A general cache such as diskcache is not used, because it would load a whole entry where a caller
+needs one layer of it, and because these files are a stored format that must stay readable.
+"""
 
 import json
 import os
@@ -29,23 +36,23 @@ _SECONDS_UNTIL_ABANDONED = 3600
 _OTHER_WAYS = "set INTERP_CACHE to a folder on another disk, or run `interp cache prune`"
 
 Row = Mapping[str, torch.Tensor]
-"""One entry's columns. Each has the same length along its first dimension, which may be 0."""
+"""One cached result, as tensors by column name. All have the same length, which may be 0."""
 
 
 def cache_key(*parts: Any) -> str:
-    """A key for JSON-like values."""
+    """Hash JSON-like values into a key for the cache."""
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True, default=str).encode())
 
 
 @dataclass(frozen=True)
-class _Place:
+class _RowLocation:
     shard: Path
     start: int
     stop: int
 
 
 class MemoryStore:
-    """Rows that last as long as the object does."""
+    """A store that holds its rows in memory. It is used when the disk cache is turned off."""
 
     def __init__(self) -> None:
         self._rows: dict[str, Row] = {}
@@ -54,7 +61,7 @@ class MemoryStore:
         return key in self._rows
 
     def refresh(self) -> None:
-        """No other process can add to it."""
+        """Do nothing, because no other process can add to this store."""
 
     def add(self, rows: Mapping[str, Row]) -> None:
         self._rows.update(rows)
@@ -64,14 +71,18 @@ class MemoryStore:
 
 
 class DiskStore:
-    """The wanted rows of one kind of result. A damaged shard is dropped, so its rows are redone."""
+    """A folder of shards that hold one kind of result.
+
+    Only the keys in `wanted` are looked up. A damaged shard is deleted, so that its rows are
+    computed again.
+    """
 
     def __init__(self, folder: Path, wanted: Iterable[str]) -> None:
         self._folder = folder
-        self._places: dict[str, _Place] = {}
+        self._locations: dict[str, _RowLocation] = {}
         self._wanted = set(wanted)
         self.refresh()
-        _SHELVES_IN_USE.add(self)
+        _STORES_IN_USE.add(self)
 
     def refresh(self) -> None:
         """Find the rows that other processes have added."""
@@ -79,13 +90,14 @@ class DiskStore:
             self._index(shard, self._wanted)
 
     def __contains__(self, key: str) -> bool:
-        return key in self._places
+        return key in self._locations
 
     @property
     def shards(self) -> set[Path]:
-        return {place.shard for place in self._places.values()}
+        return {location.shard for location in self._locations.values()}
 
     def add(self, rows: Mapping[str, Row]) -> None:
+        """Write these rows as one new shard."""
         columns = list(next(iter(rows.values())))
         lengths = {key: len(row[columns[0]]) for key, row in rows.items()}
         content = _serialise(
@@ -106,12 +118,13 @@ class DiskStore:
                 f"Cannot write to the cache in {self._folder}: {error.strerror}. "
                 f"Finished work is kept. Free some space, {_OTHER_WAYS}."
             ) from error
-        self._places.update(_places(shard, lengths))
+        self._locations.update(_row_locations(shard, lengths))
 
     def read(self, keys: Sequence[str], column: str) -> list[torch.Tensor]:
-        places = [self._places[key] for key in keys]
+        """Return one column of each row, in the order of `keys`."""
+        locations = [self._locations[key] for key in keys]
         tensors = {}
-        for shard in {place.shard for place in places}:
+        for shard in {location.shard for location in locations}:
             try:
                 with safe_open(shard, "pt") as file:
                     tensors[shard] = file.get_tensor(column).clone()
@@ -120,40 +133,46 @@ class DiskStore:
                     f"The cache shard {shard} was removed or changed during the run. "
                     "Run the same command again to recompute it."
                 ) from error
-        return [tensors[place.shard][place.start : place.stop] for place in places]
+        return [tensors[location.shard][location.start : location.stop] for location in locations]
 
     def _index(self, shard: Path, wanted: set[str]) -> None:
+        """Note which wanted rows a shard holds, after verifying its checksum."""
         try:
             with safe_open(shard, "pt") as file:
-                places = _places(shard, json.loads(file.metadata()["rows"]))
-            found = {key: places[key] for key in wanted & places.keys() if key not in self}
-            if found and xxhash.xxh3_128_hexdigest(shard.read_bytes()) != shard.stem:
+                locations = _row_locations(shard, json.loads(file.metadata()["rows"]))
+            new_rows = {key: locations[key] for key in wanted & locations.keys() if key not in self}
+            if new_rows and xxhash.xxh3_128_hexdigest(shard.read_bytes()) != shard.stem:
                 raise ValueError("wrong checksum")
         except OSError:
-            # Unreadable now is not damaged.
+            # A shard that cannot be read at this moment may still be intact.
             return
         except (SafetensorError, ValueError, KeyError, TypeError, AttributeError):
             with suppress(OSError):
                 shard.unlink()
             return
-        self._places.update(found)
-        if found:
+        self._locations.update(new_rows)
+        if new_rows:
             with suppress(OSError):
                 shard.touch()
 
 
 TensorStore = MemoryStore | DiskStore
 
-_SHELVES_IN_USE: WeakSet[DiskStore] = WeakSet()
+_STORES_IN_USE: WeakSet[DiskStore] = WeakSet()
 
 
 @dataclass(frozen=True)
 class Cache:
-    """Shelves under one folder, or in memory if it is None. The least recently used go first."""
+    """The whole cache: one store for each kind of result, under `folder`.
+
+    If `folder` is None, results are held in memory. When the cache exceeds its cap, the shards that
+    were used least recently are removed first.
+    """
 
     folder: Path | None
 
     def store(self, kind: str, wanted: Iterable[str]) -> TensorStore:
+        """Open the store for one kind of result, in order to read or add the `wanted` keys."""
         if self.folder is None:
             return MemoryStore()
         return DiskStore(self.folder / f"v{FORMAT_VERSION}" / kind, wanted)
@@ -162,7 +181,10 @@ class Cache:
         return sum(stat.st_size for stat in self._stats().values())
 
     def reserve(self, size: int, *, to_shrink: str) -> None:
-        """Make room for `size` more bytes, or refuse the job before it starts."""
+        """Make room for `size` more bytes, or refuse the work before it starts.
+
+        `to_shrink` is the advice that the error gives on how to ask for less.
+        """
         if self.folder is None or size == 0:
             return
         cap = cap_in_bytes()
@@ -181,9 +203,9 @@ class Cache:
             )
 
     def prune(self, keep: int) -> int:
-        """Remove old shards until at most `keep` bytes remain. Returns the bytes freed."""
+        """Remove old shards until at most `keep` bytes remain, and return the bytes freed."""
         stats = self._stats()
-        in_use = set().union(*(store.shards for store in _SHELVES_IN_USE))
+        in_use = set().union(*(store.shards for store in _STORES_IN_USE))
         size = before = sum(stat.st_size for stat in stats.values())
         for path, stat in sorted(stats.items(), key=lambda entry: entry[1].st_mtime):
             if path.suffix == ".partial":
@@ -205,6 +227,7 @@ class Cache:
 
 
 def cap_in_bytes() -> int:
+    """The largest size that the cache may reach, as set by `INTERP_CACHE_GB`."""
     setting = os.environ.get("INTERP_CACHE_GB") or DEFAULT_CAP_GB
     with suppress(ValueError, OverflowError):
         if (cap := int(float(setting) * 1e9)) >= 0:
@@ -228,9 +251,9 @@ def _is_shard(path: Path) -> bool:
     return _SHARD_NAME.fullmatch(path.name) is not None
 
 
-def _places(shard: Path, lengths: Mapping[str, int]) -> dict[str, _Place]:
+def _row_locations(shard: Path, lengths: Mapping[str, int]) -> dict[str, _RowLocation]:
     stops = accumulate(lengths.values())
     return {
-        key: _Place(shard, stop - length, stop)
+        key: _RowLocation(shard, stop - length, stop)
         for (key, length), stop in zip(lengths.items(), stops, strict=True)
     }

@@ -10,10 +10,8 @@ import socket
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-
-from filelock import BaseFileLock, FileLock
 
 _NAME = re.compile(r"\.staging-[0-9a-f]{12}")
 _LOCK, _HOST, _CONTENT = "lock", "host", "content"
@@ -61,7 +59,10 @@ def _is_abandoned(path: Path) -> bool:
     return time.time() - last_write > _SECONDS_UNTIL_ABANDONED
 
 
-def _lock(folder: Path) -> BaseFileLock:
+def _lock(folder: Path) -> AbstractContextManager[object]:
+    # Imported here, because it would slow down `interp --help`.
+    from filelock import FileLock
+
     return FileLock(folder / _LOCK, timeout=0, thread_local=False)
 
 

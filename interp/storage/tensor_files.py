@@ -1,4 +1,8 @@
-"""Single safetensors files with a kind, a version and a card in their header."""
+"""Reading and writing the safetensors files that hold probes, directions and interventions.
+
+The header of such a file states its kind and format version, and holds its card, which is the
+metadata that describes the tensors.
+"""
 
 import json
 from collections.abc import Callable, Mapping
@@ -26,7 +30,8 @@ def write_tensor_file(
     overwrite: bool,
     version: int = 1,
 ) -> Path:
-    # One key, because safetensors writes several in no fixed order.
+    """Write tensors and their card to one file, and return its path."""
+    # Everything goes under one key, because safetensors writes several in no fixed order.
     header = to_json_text({"format_version": version, "kind": kind, "card": card})
     copies = {name: tensor.detach().cpu().clone().contiguous() for name, tensor in tensors.items()}
     with staged_file(path, overwrite=overwrite) as stage:
@@ -42,7 +47,11 @@ def read_tensor_file(
     schema: type = dict,
     newest: int = 1,
 ) -> T:
-    """What `build` makes of the card, once that is checked against `schema`, and the tensors."""
+    """Read a file of the given kind, and return `build(card, tensors)`.
+
+    The card is first checked against `schema`. `newest` is the highest format version that the
+    caller understands.
+    """
     if not (path := Path(path).expanduser()).is_file():
         raise InterpError(f"{path} is not a file. Name the .safetensors file of a {kind}.")
     try:

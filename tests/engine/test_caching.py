@@ -88,10 +88,10 @@ def test_changes_to_a_model_in_memory_are_seen(from_folder, tmp_path):
 
 @pytest.mark.parametrize("position", ["all", "reply_mean"])
 def test_a_run_resumes_to_the_same_bits_wherever_it_stopped(position, tmp_path, small_batches):
-    tails = {0: (1, 2, 9, 3), 1: (6, 5, 4), 2: (8, 1, 1, 2)}
+    suffix_lengths = {0: (1, 2, 9, 3), 1: (6, 5, 4), 2: (8, 1, 1, 2)}
     prompts = [
         random_tokens(12, stem) + random_tokens(length, 10 + index)
-        for stem, lengths in tails.items()
+        for stem, lengths in suffix_lengths.items()
         for index, length in enumerate(lengths)
     ]
 
@@ -121,7 +121,7 @@ def test_activations_added_later_belong_to_the_cached_reply(monkeypatch):
     replies = model.generate(family(), 4)
     # In another batch a near tie may fall the other way.
     monkeypatch.setattr(
-        "interp.engine.inference.decoding._choose", lambda _, rows, __: [7] * len(rows)
+        "interp.engine.inference.decoding._choose_tokens", lambda _, rows, __: [7] * len(rows)
     )
     later = model.capture(family(), position="reply_mean", max_new_tokens=4)
     forced = model.capture(family(), position="reply_mean", replies=replies)

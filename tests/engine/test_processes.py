@@ -65,6 +65,6 @@ def test_two_processes_give_the_result_of_one(commands, name, tmp_path, capsys, 
 
 def test_two_runs_can_write_one_cache_at_once(commands, tmp_path, capsys):
     command = ["interp", *commands["evaluate"], "--json", "--out"]
-    runs = [launched(*command, str(tmp_path / own), cache=tmp_path / "cache") for own in "ab"]
+    runs = [launched(*command, str(tmp_path / name), cache=tmp_path / "cache") for name in "ab"]
     first, second = map(result_of, runs)
     assert first == second == alone(commands["evaluate"], tmp_path, capsys)

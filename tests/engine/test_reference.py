@@ -26,7 +26,7 @@ def test_shipped_weights_never_change_and_stay_small():
 
 
 def test_they_make_a_series_by_step_of_rl():
-    assert [found.step for found in expand_checkpoints(list(WEIGHTS))] == [0, 10, 20, 40]
+    assert [checkpoint.step for checkpoint in expand_checkpoints(list(WEIGHTS))] == [0, 10, 20, 40]
     with pytest.raises(InterpError, match="Use ref:base, ref:rl, "):
         locate("ref:best")
 

@@ -10,7 +10,7 @@ VECTORS = torch.randn(3, WIDTH, generator=torch.Generator().manual_seed(0))
 
 
 def plainly(model, prompt, vector, length):
-    """The last block's output, with `vector` added to the tail after block 0."""
+    """The last block's output, with `vector` added to the suffix after block 0."""
     blocks = [model.runtime.network.get_submodule(block.path) for block in model.runtime.blocks]
     seen = []
 
@@ -26,25 +26,25 @@ def plainly(model, prompt, vector, length):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
-def test_variants_of_a_tail_equal_whole_passes_and_so_do_their_gradients(architecture):
+def test_variants_of_a_suffix_equal_whole_passes_and_so_do_their_gradients(architecture):
     model = load_model(*tiny_model(architecture), cache=False)
-    for tails in prefill_prefixes(model.runtime, PROMPTS, 2, label=""):
+    for batch in prefill_prefixes(model.runtime, PROMPTS, 2, label=""):
         ours, theirs = VECTORS.clone().requires_grad_(), VECTORS.clone().requires_grad_()
         hooks = {(0, "resid_post"): lambda x, ours=ours: x + ours[:, None]}
-        found = tails.run(hooks, 3, gradients=True)
+        outputs = batch.run(hooks, 3, gradients=True)
         expected = torch.stack(
-            [torch.stack([plainly(model, PROMPTS[r], v, 2) for v in theirs]) for r in tails.rows]
+            [torch.stack([plainly(model, PROMPTS[r], v, 2) for v in theirs]) for r in batch.rows]
         )
-        torch.testing.assert_close(found, expected, atol=1e-3, rtol=1e-3)
-        torch.testing.assert_close(tails.run(hooks, 3), expected, atol=1e-3, rtol=1e-3)
-        gradients = torch.autograd.grad([found.sum(), expected.sum()], [ours, theirs])
+        torch.testing.assert_close(outputs, expected, atol=1e-3, rtol=1e-3)
+        torch.testing.assert_close(batch.run(hooks, 3), expected, atol=1e-3, rtol=1e-3)
+        gradients = torch.autograd.grad([outputs.sum(), expected.sum()], [ours, theirs])
         torch.testing.assert_close(*gradients, atol=1e-2, rtol=1e-3)
     assert all(parameter.requires_grad for parameter in model.runtime.network.parameters())
 
 
 def test_silencing_every_head_silences_attention():
     model = load_model(*tiny_model(), cache=False)
-    (tails,) = prefill_prefixes(model.runtime, PROMPTS, label="")
-    by_site = [tails.run({(LAYERS - 1, site): torch.zeros_like}) for site in ("heads", "attn_out")]
+    (batch,) = prefill_prefixes(model.runtime, PROMPTS, label="")
+    by_site = [batch.run({(LAYERS - 1, site): torch.zeros_like}) for site in ("heads", "attn_out")]
     torch.testing.assert_close(*by_site)
-    assert not torch.allclose(by_site[0], tails.run({}))
+    assert not torch.allclose(by_site[0], batch.run({}))

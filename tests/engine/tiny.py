@@ -102,7 +102,7 @@ def tiny_tokenizer(template="smollm2", corpus=_CORPUS):
 
 
 def tiny_model(architecture="llama", seed=0, **overrides):
-    template, own = (ARCHITECTURES | _OTHER_MLPS)[architecture]
+    template, extra = (ARCHITECTURES | _OTHER_MLPS)[architecture]
     common = {
         "vocab_size": 384,
         "hidden_size": WIDTH,
@@ -121,7 +121,7 @@ def tiny_model(architecture="llama", seed=0, **overrides):
     if architecture in ("gpt2", "gpt_neox"):
         # They have no such setting, and TransformerLens would believe it.
         del common["num_key_value_heads"]
-    config = AutoConfig.for_model(architecture, **common | own | overrides)
+    config = AutoConfig.for_model(architecture, **common | extra | overrides)
     return AutoModelForCausalLM.from_config(config).eval(), tiny_tokenizer(template)
 
 

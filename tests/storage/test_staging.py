@@ -92,7 +92,7 @@ def test_a_file_system_without_locks_is_still_saved_to(tmp_path, monkeypatch):
     def refuse(*_, **__):
         raise OSError(errno.ENOLCK, "No locks available")
 
-    monkeypatch.setattr("interp.storage.staging.FileLock", refuse)
+    monkeypatch.setattr("filelock.FileLock", refuse)
     with staged_folder(tmp_path / "outer", 1) as stage:
         save("folder", tmp_path / "inner")
         (stage / "a").write_text("kept")

@@ -31,16 +31,19 @@ def is_whole(folder: Path) -> bool:
     def has(names: Iterable[str]) -> bool:
         return any((folder / name).exists() for name in names)
 
-    settings = folder / "tokenizer_config.json"
+    tokenizer_config = folder / "tokenizer_config.json"
     has_template = has(["chat_template.jinja"]) or (
-        settings.exists() and "chat_template" in read_json(settings)
+        tokenizer_config.exists() and "chat_template" in read_json(tokenizer_config)
     )
     has_shards = all(has([shard]) for shard in _shards(folder))
     return has_template and has_shards and all(map(has, (_CONFIGS, _WEIGHTS, TOKENIZER_FILES)))
 
 
 def fetch_by_name(repository: str, revision: str | None) -> Path | None:
-    """The snapshot, with the files that `from_pretrained` asks for. None if it has no config."""
+    """Download the files that `from_pretrained` asks for, and return the folder that holds them.
+
+    The result is None if the repository has no configuration file.
+    """
 
     def fetch(name: str) -> Path | None:
         with suppress(EntryNotFoundError, HfHubHTTPError):

@@ -20,9 +20,12 @@ def is_model(folder: Path) -> bool:
 
 
 def model_in(folder: Path) -> Path | None:
-    """Where a checkpoint's model is. Shards are refused, with the command that merges them."""
-    models = [own for inner in _INSIDE_A_STEP if is_model(own := folder / inner)]
-    if whole := next((own for own in models if any(own.glob("*.safetensors"))), None):
+    """The folder within a checkpoint that holds its model, or None if there is none.
+
+    A checkpoint that is still in a trainer's shards is refused, with the command that merges them.
+    """
+    models = [path for inner in _INSIDE_A_STEP if is_model(path := folder / inner)]
+    if whole := next((path for path in models if any(path.glob("*.safetensors"))), None):
         return whole
     if merge := _merge_command(folder.parent if folder.name == "huggingface" else folder):
         raise InterpError(
@@ -33,17 +36,17 @@ def model_in(folder: Path) -> Path | None:
 
 
 def steps_in(run: Path) -> dict[int, Path]:
-    """A run's step folders, in numeric order."""
+    """A training run's checkpoint folders by step, in numeric order."""
     numbered = [(step_number(folder), folder) for folder in run.iterdir() if folder.is_dir()]
     return dict(sorted((step, folder) for step, folder in numbered if step is not None))
 
 
 def _merge_command(folder: Path) -> str | None:
-    for home in (folder / "actor", folder):
+    for parent in (folder / "actor", folder):
         for pattern, backend in (("model_world_size_*.pt", "fsdp"), ("dist_ckpt", "megatron")):
-            if any(home.glob(pattern)):
+            if any(parent.glob(pattern)):
                 merge = ["python", "-m", "verl.model_merger", "merge", "--backend", backend]
-                places = ["--local_dir", str(home), "--target_dir", str(home / "huggingface")]
+                places = ["--local_dir", str(parent), "--target_dir", str(parent / "huggingface")]
                 return shlex.join(merge + places)
     if any(folder.glob("global_step*/*_optim_states.pt")):
         script = [str(folder / "zero_to_fp32.py"), str(folder), str(folder), "--safe_serialization"]

@@ -21,21 +21,24 @@ _BAD_FILES = (OSError, ValueError, KeyError, TypeError, RuntimeError, Safetensor
 
 
 def read_tokenizer(location: Location) -> Any:
-    """The adapter's own tokenizer or chat template where it has one, else the base model's."""
+    """Load the tokenizer. An adapter's tokenizer or chat template replaces the base model's."""
     folders = [folder for folder in (location.adapter, location.weights) if folder]
-    home = next((f for f in folders if any((f / n).exists() for n in TOKENIZER_FILES)), None)
-    if home is None:
+    tokenizer_folder = next(
+        (f for f in folders if any((f / n).exists() for n in TOKENIZER_FILES)), None
+    )
+    if tokenizer_folder is None:
         raise InterpError(
             f"{folders[0]} has no tokenizer. Save one there with `tokenizer.save_pretrained`."
         )
-    with _reading(home):
-        tokenizer = AutoTokenizer.from_pretrained(home, trust_remote_code=False)
+    with _reading(tokenizer_folder):
+        tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder, trust_remote_code=False)
     if (template := folders[0] / "chat_template.jinja").exists():
         tokenizer.chat_template = template.read_text(encoding="utf-8")
     return tokenizer
 
 
 def read_network(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
+    """Load full weights as a `transformers` model, and refuse them if any are missing."""
     with _reading(folder):
         _refuse_if_too_large(folder, device, dtype)
         network, report = AutoModelForCausalLM.from_pretrained(
@@ -53,6 +56,7 @@ def read_network(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
 
 
 def read_adapter(network: Any, folder: Path, *, trainable: bool = False) -> Any:
+    """Attach a PEFT adapter to the network, and return the wrapped model."""
     from peft import PeftModel, get_peft_model_state_dict
 
     with _reading(folder), warnings.catch_warnings(action="ignore"):
@@ -90,7 +94,9 @@ def _refuse_if_too_large(folder: Path, device: torch.device, dtype: torch.dtype)
             count += sum(prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
     needed, present = count * dtype.itemsize, total_memory(device)
     if needed > 0.9 * present:
-        fix = "--dtype bf16" if dtype == torch.float32 else "a larger device or a smaller model"
+        fix = "a larger device or a smaller model"
+        if dtype == torch.float32:
+            fix = '--dtype bf16 (in Python, dtype="bf16")'
         raise InterpError(
             f"The weights in {folder} need {needed / 1e9:.1f} GB, and {device} has "
             f"{present / 1e9:.1f} GB. Use {fix}."
@@ -99,7 +105,7 @@ def _refuse_if_too_large(folder: Path, device: torch.device, dtype: torch.dtype)
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Without the progress bars and notes of `transformers`."""
+    """Hide the progress bars and log messages of `transformers` during the block."""
     verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
@@ -113,7 +119,7 @@ def quiet() -> Iterator[None]:
 
 @contextmanager
 def _reading(folder: Path) -> Iterator[None]:
-    """Silence the loading report, which we act on instead, and explain failures."""
+    """Hide the loading report, which is checked separately, and explain any failure to load."""
     try:
         with quiet():
             yield

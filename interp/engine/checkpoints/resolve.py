@@ -1,4 +1,4 @@
-"""From a model's name to folders on disk."""
+"""Resolving a model's name to folders on disk, which may mean downloading it."""
 
 import errno
 from collections.abc import Sequence
@@ -23,13 +23,15 @@ _UNWANTED_FILES = ["*/*", "consolidated*"]
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A name that `load_model` accepts, with its training step if that is known."""
+
     source: str
     step: int | None
 
 
 @dataclass(frozen=True)
 class Location:
-    """Full weights, and perhaps an adapter to put on them."""
+    """The folder of a model's full weights, and that of any adapter to put on them."""
 
     weights: Path
     revision: str | None
@@ -37,19 +39,38 @@ class Location:
 
 
 def expand_checkpoints(sources: Sequence[str | Path]) -> list[Checkpoint]:
-    """The models named, with each training run's folder replaced by its steps in order."""
+    """List the checkpoints that some model names and training folders stand for.
+
+    Args:
+        sources: Names that `load_model` accepts, or the output folders of training runs by TRL, the
+            `transformers` trainer or verl.
+
+    Returns:
+        One `Checkpoint`, with a `source` and a `step`, for each model. The folder of a training run
+        gives one for each saved step, in order.
+
+    Raises:
+        InterpError: If a path is not a folder, a `ref:` name is unknown, or a step is still in a
+            trainer's shards.
+
+    Example:
+        ```python
+        for checkpoint in expand_checkpoints(["runs/grpo"]):
+            model = interp.load_model(checkpoint.source)
+        ```
+    """
     checkpoints = []
     for source in map(str, sources):
         folder = _local_folder(source)
         steps = _steps_of_run(folder) if folder else {}
         for step in steps.values():
-            # Shards are found now, and not after the steps before them have been run.
+            # This refuses unmerged shards before any time is spent on the earlier steps.
             model_in(step)
-        found = [Checkpoint(str(own), step) for step, own in steps.items()]
+        expanded = [Checkpoint(str(path), step) for step, path in steps.items()]
         # A trainer may save the final model beside its steps.
-        if not found or (folder and any(folder.glob("*.safetensors"))):
-            found.append(Checkpoint(source, _step_of(folder) if folder else None))
-        checkpoints += found
+        if not expanded or (folder and any(folder.glob("*.safetensors"))):
+            expanded.append(Checkpoint(source, _step_of(folder) if folder else None))
+        checkpoints += expanded
     return checkpoints
 
 
@@ -81,8 +102,10 @@ def locate(source: str, *, adapter_allowed: bool = True) -> Location:
             "base_model_name_or_path in adapter_config.json."
         )
     pinned = config.get("revision") and not Path(base).is_dir()
-    under = locate(f"{base}@{config['revision']}" if pinned else base, adapter_allowed=False)
-    return Location(under.weights, under.revision, folder)
+    base_location = locate(
+        f"{base}@{config['revision']}" if pinned else base, adapter_allowed=False
+    )
+    return Location(base_location.weights, base_location.revision, folder)
 
 
 def _local_folder(source: str) -> Path | None:
@@ -102,7 +125,7 @@ def _local_folder(source: str) -> Path | None:
 
 
 def _steps_of_run(folder: Path) -> dict[int, Path]:
-    return {step: own for step, own in steps_in(folder).items() if any(own.iterdir())}
+    return {step: path for step, path in steps_in(folder).items() if any(path.iterdir())}
 
 
 def _step_of(folder: Path) -> int | None:
@@ -121,7 +144,11 @@ def _download(source: str) -> Path:
 
 
 def _snapshot(repository: str, revision: str | None) -> Path:
-    """A mirror that cannot list files makes `snapshot_download` fail, or return only some."""
+    """Download a repository's model files, and return their folder.
+
+    A mirror that cannot list files makes `snapshot_download` fail or return only some of them. They
+    are then fetched by name.
+    """
     try:
         with download_bar(f"Downloading {repository}") as bar:
             snapshot = snapshot_download(

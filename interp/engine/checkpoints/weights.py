@@ -1,4 +1,4 @@
-"""A checkpoint's weights, one tensor at a time, and a hash of their content."""
+"""Reading a checkpoint's weights one tensor at a time, and hashing their content."""
 
 from collections.abc import Callable
 from functools import partial
@@ -11,14 +11,14 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 Weights = dict[str, Callable[[], Tensor]]
-"""Readers of fp32 tensors by name, so that two large checkpoints compare in little memory."""
+"""For each parameter's name, a function that reads it in fp32, so that few are held at once."""
 
 _NOT_BEHAVIOUR = {"_name_or_path", "transformers_version", "use_cache", "dtype", "architectures"}
 _LORA_LAYER = ("base_layer", "lora_A", "lora_B")
 
 
 def hash_network(network: Any) -> str:
-    """Covers the configuration and every tensor as loaded, but no path."""
+    """Hash a network's configuration and every tensor as loaded. Its path has no effect."""
     hasher = xxhash.xxh3_128()
     config = {k: v for k, v in network.config.to_dict().items() if k not in _NOT_BEHAVIOUR}
     hasher.update(repr(sorted(config.items())).encode())
@@ -33,22 +33,27 @@ def adapter_hash(folder: Path) -> str:
 
 
 def list_weights(network: Any, folder: Path | None) -> Weights:
-    """Weights with any LoRA added in; from `folder` where possible, so the network can be freed."""
+    """List a network's weights, with any LoRA added in.
+
+    They are read from `folder` where possible, so that the network itself can be freed.
+    """
     live = {
         # Detached, it keeps its value when an adapter is merged afterwards.
-        _plain(name): parameter.detach() if folder else parameter
+        _unwrapped_name(name): parameter.detach() if folder else parameter
         for name, parameter in network.named_parameters()
         if ".lora_" not in name and ".original_module." not in name
     }
     stored = _stored_weights(folder) if folder else {}
-    retrained = {_plain(n) for n, _ in network.named_parameters() if ".modules_to_save." in n}
+    retrained = {
+        _unwrapped_name(n) for n, _ in network.named_parameters() if ".modules_to_save." in n
+    }
     weights: Weights = {
         name: stored[name] if name in stored and name not in retrained else partial(_fp32, tensor)
         for name, tensor in live.items()
     }
     for name, module in network.named_modules():
         if all(hasattr(module, part) for part in _LORA_LAYER) and not module.merged:
-            key = _plain(f"{name}.weight")
+            key = _unwrapped_name(f"{name}.weight")
             for adapter in [] if module.disable_adapters else module.active_adapters:
                 if adapter in module.lora_A or adapter in module.lora_embedding_A:
                     weights[key] = _with_lora(weights[key], module, adapter)
@@ -78,7 +83,7 @@ def _stored_weights(folder: Path) -> Weights:
     weights: Weights = {}
     for path in folder.glob("model*.safetensors"):
         with safe_open(path, "pt") as file:
-            weights |= {_plain(name): partial(_read, path, name) for name in file.keys()}  # noqa: SIM118
+            weights |= {_unwrapped_name(name): partial(_read, path, name) for name in file.keys()}  # noqa: SIM118
     return weights
 
 
@@ -91,7 +96,8 @@ def _fp32(tensor: Tensor) -> Tensor:
     return tensor.detach().cpu().float()
 
 
-def _plain(name: str) -> str:
+def _unwrapped_name(name: str) -> str:
+    """A parameter's name without the parts that PEFT or the model class adds."""
     for wrapper in (".base_layer", ".modules_to_save.default"):
         name = name.replace(wrapper, "")
     return name.removeprefix("model.").removeprefix("transformer.")

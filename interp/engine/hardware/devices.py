@@ -23,6 +23,7 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def choose_device(name: str | torch.device | None) -> torch.device:
+    """The named device, or for None or "auto" the best one available."""
     available = {
         "cuda": torch.cuda.device_count(),
         "mps": int(torch.backends.mps.is_available()),
@@ -35,12 +36,13 @@ def choose_device(name: str | torch.device | None) -> torch.device:
         device = None
     if device is None or (device.index or 0) >= available.get(device.type, 0):
         raise InterpError(f"There is no device {str(name)!r} here. Use {' or '.join(usable)}.")
-    if device == torch.device("cuda") and (index := processes.own_gpu()) is not None:
+    if device == torch.device("cuda") and (index := processes.local_gpu()) is not None:
         return torch.device("cuda", index)
     return device
 
 
 def choose_dtype(name: str | torch.dtype | None, device: torch.device) -> torch.dtype:
+    """The named dtype, or for None or "auto" the default for the device."""
     if name in (None, "auto"):
         use_bf16 = device.type == "cuda" and torch.cuda.is_bf16_supported()
         return torch.bfloat16 if use_bf16 else torch.float32
@@ -51,7 +53,7 @@ def choose_dtype(name: str | torch.dtype | None, device: torch.device) -> torch.
 
 
 def total_memory(device: torch.device) -> int:
-    """Bytes on the device; on every GPU together for a bare `cuda`."""
+    """The memory of a device in bytes. For "cuda" without an index, it is that of all GPUs."""
     if device.type == "cuda":
         indices = range(torch.cuda.device_count()) if device.index is None else [device.index]
         return sum(torch.cuda.get_device_properties(index).total_memory for index in indices)
@@ -65,9 +67,10 @@ def free_host_memory() -> int:
 
 
 def batch_memory(device: torch.device, weight_bytes: int) -> int:
-    """Bytes that one batch may take.
+    """The memory that one batch may take, in bytes.
 
-    It follows the total memory, not what is free now, so a resumed run forms the same batches.
+    It depends on the total memory and not on what is free, so that a resumed run forms the same
+    batches.
     """
     spare = max(total_memory(device) - weight_bytes, total_memory(device) // 10)
     if device.type == "cuda":
@@ -84,8 +87,8 @@ def retry_on_oom(work: Callable[[Sequence[T]], None], batch: Sequence[T]) -> Non
             raise
         if len(batch) == 1:
             raise InterpError(
-                "Out of memory on a single prompt. Use --dtype bf16, a shorter prompt or a lower "
-                "token limit."
+                "Out of memory on a single prompt. Use a shorter prompt, a lower token limit, or "
+                '--dtype bf16 (in Python, dtype="bf16").'
             ) from error
     release_memory()
     retry_on_oom(work, batch[: len(batch) // 2])

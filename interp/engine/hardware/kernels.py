@@ -1,8 +1,8 @@
 """Faster matrix products on x86 processors.
 
-Torch sends those in fp32 to MKL, which leaves the wide vector units of AMD processors idle. Its own
-copy of oneDNN uses them on any x86 processor, and is faster again with weights in its own layout.
-Without AVX-512 it leads only in products of a few rows.
+Torch sends fp32 products to MKL, which leaves the wide vector units of AMD processors idle. The
+oneDNN library that ships with torch uses them on any x86 processor, and is faster still when the
+weights are repacked into its layout. Without AVX-512, it beats MKL only on products of a few rows.
 """
 
 import platform
@@ -28,17 +28,18 @@ _TYPICAL_ROWS = 64
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`torch.nn.functional.linear`, for inference."""
-    if suits_kernels(weight) and _gains(inputs, weight):
+    """Compute `torch.nn.functional.linear` for inference, with oneDNN where that is faster."""
+    if suits_kernels(weight) and _onednn_is_faster(inputs, weight):
         return torch.ops.mkldnn._linear_pointwise(inputs.contiguous(), weight, bias, "none", [], "")
     return nn.functional.linear(inputs, weight, bias)
 
 
 @contextmanager
 def fast_linears(network: nn.Module, *, repack: bool = False) -> Iterator[None]:
-    """Route the network's linear layers through oneDNN for a while.
+    """Route the network's linear layers through oneDNN during the block.
 
-    `repack` pays over many passes. It copies the weights, and so is skipped if they are large.
+    `repack` copies the weights into oneDNN's layout, which is worth the time over many forward
+    passes. It is skipped if the copies would take too much memory.
     """
     layers = [
         module
@@ -60,19 +61,22 @@ def fast_linears(network: nn.Module, *, repack: bool = False) -> Iterator[None]:
 
 
 def suits_kernels(tensor: Tensor) -> bool:
+    """Whether oneDNN is available for this tensor's device and dtype."""
     if not (_HAS_ONEDNN and tensor.is_cpu):
         return False
     is_bf16 = tensor.dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return tensor.dtype == torch.float32 or bool(is_bf16)
 
 
-def _gains(inputs: Tensor, weight: Tensor) -> bool:
+def _onednn_is_faster(inputs: Tensor, weight: Tensor) -> bool:
     rows = inputs.shape[:-1].numel()
     most = _MOST_ROWS_IN_FP32 if weight.dtype == torch.float32 else inf
     return inputs.dtype == weight.dtype and 0 < rows <= most
 
 
 class _Repacked:
+    """A linear layer's `forward` that repacks the weights for oneDNN on first use."""
+
     def __init__(self, layer: nn.Linear) -> None:
         self._weight, self._bias = layer.weight, layer.bias
 
@@ -81,6 +85,6 @@ class _Repacked:
         return torch.ops.mkldnn._reorder_linear_weight(self._weight.detach(), _TYPICAL_ROWS)
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        if not _gains(inputs, self._weight):
+        if not _onednn_is_faster(inputs, self._weight):
             return nn.functional.linear(inputs, self._weight, self._bias)
         return linear(inputs, self._packed, self._bias)

@@ -1,4 +1,4 @@
-"""Where a network is read and changed."""
+"""Finding a network's hook sites, and reading and editing the activations there."""
 
 from interp.engine.hooks.architecture import MLP_IN, Site, Unembed, find_blocks
 from interp.engine.hooks.backends import CACHE, NativeBackend, on_output

@@ -1,10 +1,15 @@
-"""Which modules of a network hold the hook sites. The self-check verifies what is found here."""
+"""Finding the modules of a network that hold the hook sites.
+
+Modules are recognised by name, so a new model family is supported by adding its names to the tables
+here. The self-check then verifies what was found.
+"""
 
 import copy
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 import torch
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from interp.engine.hardware.kernels import linear
@@ -15,7 +20,7 @@ Site = Literal["resid_pre", "attn_out", "resid_mid", "mlp_out", "resid_post"]
 SITES: tuple[Site, ...] = get_args(Site)
 
 MLP_IN: Any = "mlp_in"
-"""What a gated MLP reads, after any norm. Steering records it, and it is not a public site."""
+"""The input of a gated MLP, after any norm. Steering records it, but it is not a public site."""
 
 _ATTENTION = ("self_attn", "attn", "attention", "self_attention", "linear_attn", "conv", "mamba")
 _MLP = ("mlp", "feed_forward", "block_sparse_moe", "ffn", "shared_mlp")
@@ -31,12 +36,13 @@ _POST_NORMS = (
 
 @dataclass(frozen=True)
 class Block:
-    """Module paths of one block, and of the modules whose outputs it adds to the stream."""
+    """The module paths of one transformer block and of the sublayers that write to the stream."""
 
     path: str
     attention: str | None
     mlp: str | None
     multiplier: float
+    """The factor by which sublayer outputs are scaled before they are added, as in Granite."""
     heads: str | None = None
     """The projection whose input is the attention heads' outputs, side by side."""
     gated_mlp: GatedMlp | None = None
@@ -44,7 +50,7 @@ class Block:
 
 @dataclass(frozen=True)
 class Unembed:
-    """The final norm and the unembedding, in fp32: what the logit lens applies."""
+    """The final norm and the unembedding, in fp32. The logit lens applies them to any layer."""
 
     norm: nn.Module
     weight: Tensor
@@ -53,13 +59,17 @@ class Unembed:
     soft_cap: float | None
 
     @torch.no_grad()
-    def __call__(self, residual: Tensor) -> Tensor:
+    def __call__(
+        self, residual: Float[Tensor, "*batch d_model"]
+    ) -> Float[Tensor, "*batch vocabulary"]:
         normed = self.norm(residual.to(self.weight))
         logits = linear(normed, self.weight, self.bias).mul_(self.scale)
         return self._capped(logits)
 
-    def of_tokens(self, residual: Tensor, tokens: Tensor | slice) -> Tensor:
-        """The logits of some tokens alone. Gradients flow through it."""
+    def of_tokens(
+        self, residual: Float[Tensor, "*batch d_model"], tokens: Tensor | slice
+    ) -> Float[Tensor, "*batch token"]:
+        """The logits of the given tokens only. Unlike a plain call, this passes gradients."""
         bias = None if self.bias is None else self.bias[tokens]
         normed = self.norm(residual.to(self.weight))
         return self._capped(nn.functional.linear(normed, self.weight[tokens], bias) * self.scale)
@@ -69,6 +79,7 @@ class Unembed:
 
 
 def find_blocks(network: Any) -> list[Block]:
+    """Describe each transformer block of the network, in order."""
     stack_path = _stack_path(network)
     blocks = []
     for index, block in enumerate(network.get_submodule(stack_path)):
@@ -87,6 +98,7 @@ def find_blocks(network: Any) -> list[Block]:
 
 
 def find_unembed(network: Any) -> Unembed | None:
+    """Find the network's final norm and unembedding. Return None if either is missing."""
     trunk = network.get_submodule(_stack_path(network).rpartition(".")[0])
     norm = next((getattr(trunk, name) for name in _FINAL_NORM if hasattr(trunk, name)), None)
     head = network.get_output_embeddings()
@@ -104,6 +116,7 @@ def find_unembed(network: Any) -> Unembed | None:
 
 
 def _stack_path(network: Any) -> str:
+    """The path of the list of transformer blocks, leaving aside any vision encoder."""
     depth = network.config.get_text_config().num_hidden_layers
     for path, module in network.named_modules():
         is_stack = isinstance(module, nn.ModuleList) and len(module) == depth

@@ -15,24 +15,28 @@ from interp.engine.hooks.architecture import MLP_IN, Block
 from interp.errors import InterpError, import_extra
 
 CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
-"""What the installed `transformers` calls the keys and values, going in and coming out."""
+"""The name of the key-value cache in the inputs and outputs of the installed `transformers`."""
 
 Hooks = Mapping[tuple[int, str], Callable[[Tensor], Tensor]]
-"""By layer and site, in forward order. Each returns its argument, or a replacement for it."""
+"""Hooks by layer and site, in forward order. Each returns its argument or a replacement."""
 
 
 class Backend(Protocol):
+    """A way to run a network with hooks attached."""
+
     blocks: Sequence[Block]
-    """As this backend's hooks see them."""
+    """The network's blocks, as this backend's hooks see them."""
 
     def session(self) -> AbstractContextManager[None]:
-        """Set-up that many passes can share."""
+        """Do the set-up that a series of forward passes can share."""
 
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
-        """The network's output for the keyword arguments `inputs`."""
+        """Call the network with the keyword arguments `inputs`, and return its output."""
 
 
 class NativeBackend:
+    """The backend that uses torch's forward hooks."""
+
     def __init__(self, network: Any, blocks: Sequence[Block]) -> None:
         self._network, self.blocks = network, blocks
 
@@ -54,7 +58,7 @@ class NativeBackend:
 
 
 class LensBackend:
-    """The bridge rewires the network that it is given, for good."""
+    """The TransformerLens backend. Its bridge permanently rewires the network that it is given."""
 
     def __init__(self, network: Any, blocks: Sequence[Block], tokenizer: Any) -> None:
         sources = import_extra("transformer_lens.model_bridge.sources", "lens")
@@ -94,7 +98,10 @@ class LensBackend:
 
 
 class NnsightBackend:
-    """nnsight replaces every module's `forward`, so the network is wrapped for a session only."""
+    """The nnsight backend.
+
+    nnsight replaces every module's `forward`, so the network is wrapped only during a session.
+    """
 
     def __init__(self, network: Any, blocks: Sequence[Block]) -> None:
         self._wrap = import_extra("nnsight", "lens").NNsight
@@ -143,8 +150,9 @@ def _on_input(hook: Callable[[Tensor], Tensor], _module: nn.Module, arguments: A
 
 
 def on_output(hook: Callable[[Tensor], Tensor], _module: nn.Module, _in: Any, output: Any) -> Any:
+    """A torch forward hook that passes the module's output through `hook`."""
     return _apply(hook, output)
 
 
-def _on_hook_point(ours: Callable[[Tensor], Tensor], activation: Tensor, hook: Any) -> Tensor:
-    return ours(activation)
+def _on_hook_point(function: Callable[[Tensor], Tensor], activation: Tensor, hook: Any) -> Tensor:
+    return function(activation)

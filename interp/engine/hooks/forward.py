@@ -22,8 +22,8 @@ _PARTS: dict[Site, tuple[Site, ...]] = {"resid_mid": ("resid_pre", "attn_out")}
 _FORWARD_ORDER = (*SITES[:3], MLP_IN, *SITES[3:])
 
 
-class _FarEnoughError(Exception):
-    """Ends a forward pass above the last layer that is read."""
+class _StopForwardError(Exception):
+    """Raised to end a forward pass once the last layer that is recorded has run."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class HookedForward:
     sites: Sequence[Site] = ()
     edits: Sequence[Edit] = ()
     advance: Advance = lambda _: None
-    """Runners tell it how many prompt tokens they have computed."""
+    """The progress callback, which runners call with the number of tokens they have computed."""
     layers: Sequence[int] | None = None
-    """Record these alone, in rising order. The pass may then stop early, with no output."""
+    """If given, only these layers are recorded, in rising order. The output may then be None."""
 
     def __call__(
         self,
@@ -49,19 +49,20 @@ class HookedForward:
         logits: bool = False,
         editor: Editor | None = None,
     ) -> tuple[Any, Recorded]:
-        """Run `inputs`, recording the tokens at the flat indices `record`.
+        """Run the network on `inputs`, and return its output and the recorded activations.
 
-        The head runs on the last position if `logits` is set, and otherwise not at all. Edits with
+        `record` holds the indices of the tokens to record, counted through the flattened batch.
+        Logits are computed only if `logits` is set, and then only for the last position. Edits with
         a window need the `editor` that has followed these rows.
         """
         sites = self.sites if record is not None and len(record) else ()
         read = {part for site in sites for part in _PARTS.get(site, (site,))}
-        seen: dict[Site, list[Tensor]] = {part: [] for part in read}
+        captured: dict[Site, list[Tensor]] = {part: [] for part in read}
         width = inputs["input_ids"].shape[1] if editor else 0
         changes: Hooks = (editor or Editor(self.edits, self.blocks)).hooks(width)
         hooks: dict[tuple[int, str], Callable[[Tensor], Tensor]] = {}
         for layer, block in enumerate(self.blocks):
-            wanted = seen if self.layers is None or layer in self.layers else {}
+            wanted = captured if self.layers is None or layer in self.layers else {}
             for site in _FORWARD_ORDER:
                 change = changes.get((layer, site))
                 if site in wanted or change:
@@ -72,7 +73,7 @@ class HookedForward:
         output = self._forward(inputs, hooks)
         parts = {
             site: torch.stack([value.to(self.device) for value in values], dim=1).cpu()
-            for site, values in seen.items()
+            for site, values in captured.items()
         }
         if "resid_mid" in sites:
             parts["resid_mid"] = parts["resid_pre"] + parts["attn_out"]
@@ -82,25 +83,26 @@ class HookedForward:
         last = self.layers[-1] + 1 if self.layers else len(self.blocks)
         if last == len(self.blocks) or not isinstance(self.backend, NativeBackend):
             return self.backend.forward(inputs, hooks)
-        with suppress(_FarEnoughError):
+        with suppress(_StopForwardError):
             self.backend.forward(inputs, {**hooks, (last, "resid_pre"): _stop})
         return None
 
 
 def _stop(_: Tensor) -> Tensor:
-    raise _FarEnoughError
+    raise _StopForwardError
 
 
 def _tap(
-    seen: list[Tensor] | None,
+    captured: list[Tensor] | None,
     record: Tensor | None,
     change: Callable[[Tensor], Tensor] | None,
     scale: float,
     activation: Tensor,
 ) -> Tensor:
+    """The hook at one site. It applies any edit, and then captures the wanted tokens."""
     if change:
         activation = change(activation)
-    if seen is not None and record is not None:
+    if captured is not None and record is not None:
         rows = activation.reshape(-1, activation.shape[-1])[record.to(activation.device)]
-        seen.append(rows if scale == 1 else rows * scale)
+        captured.append(rows if scale == 1 else rows * scale)
     return activation

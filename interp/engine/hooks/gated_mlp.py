@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import nn
 
 # Every token passes through a shared expert, so it serves as well as a dense MLP.
-_HOMES = (
+_MLP_PATHS = (
     "mlp",
     "shared_mlp",
     "feed_forward",
@@ -33,17 +33,17 @@ class GatedMlp:
 
     @property
     def up_offset(self) -> int:
-        """Where the up rows begin. A fused matrix has the gate rows first."""
+        """The first row of the up projection. In a fused matrix it follows the gate's rows."""
         return self.neurons if self.gate == self.up else 0
 
 
 def find_gated_mlp(block: nn.Module, block_path: str) -> GatedMlp | None:
     modules = dict(block.named_modules())
-    for home in _HOMES:
+    for mlp_path in _MLP_PATHS:
         for names in _PROJECTIONS:
-            parts = [modules.get(f"{home}.{name}") for name in names]
+            parts = [modules.get(f"{mlp_path}.{name}") for name in names]
             if all(hasattr(part, "in_features") for part in parts):
-                path = f"{block_path}.{home}"
+                path = f"{block_path}.{mlp_path}"
                 gate, up, down = (f"{path}.{name}" for name in names)
                 return GatedMlp(path, gate, up, down, getattr(parts[2], "in_features"))  # noqa: B009
     return None

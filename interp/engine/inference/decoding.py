@@ -1,4 +1,8 @@
-"""Choosing tokens, until every row of a batch has finished."""
+"""The decoding loop, which chooses tokens until every row of a batch has finished.
+
+It is used in place of `generate` from `transformers`, which cannot share prefixes between prompts,
+and whose samples for a prompt depend on the other prompts in the batch.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
@@ -16,26 +20,35 @@ from interp.engine.types import Tokens
 from interp.errors import InterpError
 
 RECENT_STEPS = 16
-"""More than a closing think tag takes."""
+"""The number of latest steps whose activations are always held. A closing think tag is shorter."""
 
 NOT_FINITE = (
     "The model produced a value that is not finite, and nothing was cached for it. "
-    "Check the checkpoint and the strength of any edit, or use --dtype fp32."
+    "Check the checkpoint and the strength of any edit, or use --dtype fp32 "
+    '(in Python, dtype="fp32").'
 )
 
 
 @dataclass(frozen=True)
 class Reply:
+    """What a model generated for one prompt.
+
+    Attributes:
+        text: The decoded reply, with any special tokens. It begins with the think tag if the prompt
+            opened one.
+        token_ids: The generated tokens, without the end token.
+        truncated: Whether the token limit or the end of the context cut the reply off.
+    """
+
     text: str
-    """Special tokens are kept. It begins with the think tag if the prompt opened one."""
     token_ids: list[int]
-    """Without the end token."""
     truncated: bool
-    """Whether the token limit or the end of the context cut the reply off."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class SamplingParams:
+    """The settings that choose a reply's tokens. A temperature of 0 decodes greedily."""
+
     max_new_tokens: int
     temperature: float = 0.0
     top_p: float = 1.0
@@ -53,47 +66,50 @@ class SamplingParams:
 
 @dataclass
 class SequenceState:
-    """One reply in progress. Its random numbers are its own, so its batch does not matter."""
+    """One reply in progress. It has its own random generator, so its batch cannot affect it."""
 
     prompt: Tokens
     limit: int
     random: np.random.Generator
     known: Tokens = ()
-    """A cached reply, which is followed so that new activations belong to it."""
+    """A cached reply. Decoding repeats it, so that newly recorded activations match it."""
     tokens: list[int] = field(default_factory=list)
     """What was generated, the end token included."""
     recorded: dict[int, Recorded] = field(default_factory=dict)
     """Activations by step: 0 is the last prompt token, and 1 the reply's first."""
-    needs: Callable[["SequenceState"], Collection[int]] = lambda _: ()
-    """The steps wanted so far. The others are forgotten once they are no longer recent."""
+    needed_steps: Callable[["SequenceState"], Collection[int]] = lambda _: ()
+    """Returns the steps whose activations are needed. Others are dropped unless recent."""
 
     def record(self, activations: Recorded) -> None:
         step = len(self.tokens)
         # A view would keep the whole batch's step alive.
         self.recorded[step] = {site: values.clone() for site, values in activations.items()}
         if step and step % RECENT_STEPS == 0:
-            kept = {0, *self.needs(self), *range(step - RECENT_STEPS, step + 1)}
-            self.recorded = {at: own for at, own in self.recorded.items() if at in kept}
+            wanted = {0, *self.needed_steps(self), *range(step - RECENT_STEPS, step + 1)}
+            self.recorded = {at: values for at, values in self.recorded.items() if at in wanted}
 
 
 def decode(
     runner: TreeRunner | PaddedRunner,
     rows: Sequence[SequenceState],
-    decoding: SamplingParams,
+    sampling: SamplingParams,
     end_tokens: Collection[int],
 ) -> None:
-    """Fill in the rows. Each counts as `limit` tokens of progress, however early it ends."""
-    records = bool(runner.run.sites)
+    """Generate the tokens of every row, in place.
+
+    For the progress bar, each row counts as `limit` tokens however early it ends.
+    """
+    records = bool(runner.forward.sites)
     # Recording feeds the last token too, although nothing is chosen after it.
     batch = runner.prefill([row.prompt[:-1] for row in rows], max(r.limit for r in rows) + records)
     active, unfinished = list(rows), sum(row.limit for row in rows)
-    editor = Editor(runner.run.edits, runner.run.blocks)
+    editor = Editor(runner.forward.edits, runner.forward.blocks)
     editor.begin([row.prompt for row in rows])
     while active:
         newest = torch.tensor([(row.tokens or row.prompt)[-1] for row in active])
         logits, recorded = batch.step(newest, editor)
-        going = []
-        for index, token in enumerate(_choose(logits, active, decoding)):
+        continuing = []
+        for index, token in enumerate(_choose_tokens(logits, active, sampling)):
             row = active[index]
             if records:
                 row.record({site: values[index] for site, values in recorded.items()})
@@ -102,38 +118,40 @@ def decode(
                 token = row.known[len(row.tokens)] if row.known else token
                 row.tokens.append(token)
             if not (was_full or token in end_tokens) and (records or len(row.tokens) < row.limit):
-                going.append(index)
-        remaining = sum(active[index].limit - len(active[index].tokens) for index in going)
-        runner.run.advance(unfinished - remaining)
+                continuing.append(index)
+        remaining = sum(active[index].limit - len(active[index].tokens) for index in continuing)
+        runner.forward.advance(unfinished - remaining)
         unfinished = remaining
         editor.extend([row.tokens[-1] for row in active])
-        if len(going) < len(active):
-            order = _fill_gaps(going)
+        if len(continuing) < len(active):
+            order = _fill_gaps(continuing)
             active = [active[index] for index in order]
             if active:
                 batch.keep(torch.tensor(order))
                 editor.keep(order)
 
 
-def _choose(logits: Tensor, rows: Sequence[SequenceState], decoding: SamplingParams) -> list[int]:
+def _choose_tokens(
+    logits: Tensor, rows: Sequence[SequenceState], sampling: SamplingParams
+) -> list[int]:
     best, tokens = logits.max(dim=-1)
     if not best.isfinite().all():
         raise InterpError(NOT_FINITE)
-    if decoding.temperature == 0:
+    if sampling.temperature == 0:
         return tokens.tolist()
     # A temperature near 0 would overflow.
-    probabilities = (logits.float() / max(decoding.temperature, 1e-20)).softmax(dim=-1)
-    if decoding.top_p < 1:
+    probabilities = (logits.float() / max(sampling.temperature, 1e-20)).softmax(dim=-1)
+    if sampling.top_p < 1:
         ranked, order = probabilities.sort(dim=-1, descending=True, stable=True)
-        ranked[ranked.cumsum(dim=-1) - ranked >= decoding.top_p] = 0
+        ranked[ranked.cumsum(dim=-1) - ranked >= sampling.top_p] = 0
         probabilities = probabilities.scatter(-1, order, ranked)
     cumulative = probabilities.cumsum(dim=-1)
     draws = torch.tensor([[1 - row.random.random()] for row in rows]).to(cumulative)
     return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0].tolist()
 
 
-def _fill_gaps(going: list[int]) -> list[int]:
+def _fill_gaps(continuing: list[int]) -> list[int]:
     """Order the surviving rows so that as few as possible move."""
-    staying = set(going)
-    movers = [index for index in going if index >= len(going)]
-    return [index if index in staying else movers.pop() for index in range(len(going))]
+    staying = set(continuing)
+    movers = [index for index in continuing if index >= len(continuing)]
+    return [index if index in staying else movers.pop() for index in range(len(continuing))]

@@ -13,16 +13,20 @@ _GROWTH = 32
 
 
 class BatchKVCache(DynamicCache):
-    """Right-aligned keys and values, with spare slots so that a step copies only its own token."""
+    """The key-value cache of a `TreeBatch`.
+
+    Rows are aligned on the right in buffers with spare slots, so that a decoding step writes only
+    its new token and copies nothing else.
+    """
 
     def __init__(self, rows: int, width: int, steps: int) -> None:
         super().__init__()
         self.filled = width
-        self._rows, self._most = rows, width + steps
+        self._rows, self._max_slots = rows, width + steps
         self._buffers: dict[tuple[int, str], Tensor] = {}
 
     def fill(self, packed: Any, sources: dict[int, Tensor]) -> None:
-        """Copy each row's prompt from its places in a packed chunk."""
+        """Copy prompts from a trie chunk's cache. `sources` has each row's indices in it."""
         rows = torch.cat([torch.full_like(places, row) for row, places in sources.items()])
         slots = torch.cat([torch.arange(-len(p), 0) + self.filled for p in sources.values()])
         places = torch.cat(list(sources.values()))
@@ -64,10 +68,10 @@ class BatchKVCache(DynamicCache):
             heads, width = like.shape[1], like.shape[3]
             if kind == "keys" and suits_kernels(like):
                 # Every slot of these is read at each step, so few are spare.
-                slots = min(self.filled + _GROWTH, self._most)
+                slots = min(self.filled + _GROWTH, self._max_slots)
                 buffer = like.new_zeros(self._rows, heads, width, slots).mT
             else:
-                buffer = like.new_empty(self._rows, heads, self._most, width)
+                buffer = like.new_empty(self._rows, heads, self._max_slots, width)
                 # Masked slots still enter the attention product, so they must be finite.
                 buffer[:, :, : self.filled] = 0
             self._buffers[layer, kind] = buffer
@@ -75,7 +79,11 @@ class BatchKVCache(DynamicCache):
 
 
 class _Keys(Tensor):
-    """Keys stored by dimension. They redirect torch's attention, and are plain to all else."""
+    """A tensor of keys whose memory is laid out one head dimension after another.
+
+    Passing it to `scaled_dot_product_attention` runs `_attend` instead. Every other function treats
+    it as a plain tensor.
+    """
 
     @classmethod
     def __torch_function__(
@@ -106,14 +114,14 @@ def _is_plain_step(args: Any, kwargs: dict[str, Any]) -> bool:
 def _attend(
     query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float | None
 ) -> Tensor:
-    """Torch's own kernel is built for many queries, and is several times slower with one."""
+    """Attention for one decoding step. Torch's kernel is several times slower with one query."""
     scores = _weighted_rows(query, keys.mT)[..., : keys.shape[2]].float()
-    chances = torch.add(mask, scores, alpha=scale or query.shape[-1] ** -0.5).softmax(-1)
-    return _weighted_rows(chances.to(values.dtype), values)
+    probabilities = torch.add(mask, scores, alpha=scale or query.shape[-1] ** -0.5).softmax(-1)
+    return _weighted_rows(probabilities.to(values.dtype), values)
 
 
 def _weighted_rows(weights: Tensor, matrices: Tensor) -> Tensor:
-    """`weights @ matrices`, with the spare columns of their buffer, in one pass over the memory."""
+    """Compute `weights @ matrices` in one pass. The result includes the buffer's spare columns."""
     rows, heads, queries, terms = weights.shape
     width = matrices.stride(2)
     height = matrices.stride(1) // width

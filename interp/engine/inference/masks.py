@@ -14,22 +14,24 @@ _KEYS_FOR_EACH_QUERY = 4
 
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
+    """Turn a boolean mask into one that is added to attention scores."""
     return torch.zeros(visible.shape, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
 
 
 class BandedMask(Tensor):
-    """An additive mask under which torch's attention runs in bands of queries.
+    """An additive mask that makes torch compute attention in bands of consecutive queries.
 
-    Most of a trie's mask is hidden, and the CPU kernel computes it all. A band takes only the keys
-    that one of its queries sees. To every other function this is a plain tensor.
+    A trie's mask hides most keys from each query, but the CPU kernel scores them all anyway. Each
+    band is given only the keys that at least one of its queries sees. Every function other than
+    `scaled_dot_product_attention` treats this as a plain tensor.
     """
 
     bands: list[tuple[slice, slice | Tensor, Tensor]]
-    """The queries, the keys that they see, and the mask between them."""
+    """For each band, its queries, the keys that they see, and the mask between the two."""
 
     @classmethod
     def of(cls, visible: Tensor, dtype: torch.dtype) -> Self:
-        """`visible` is [query, key]."""
+        """Build the mask from a boolean tensor of shape [query, key]."""
         whole = additive_mask(visible, dtype)
         mask = whole[None, None].as_subclass(cls)
         mask.bands = []
@@ -50,7 +52,7 @@ class BandedMask(Tensor):
             return func(*args, **kwargs)
 
     def _fits(self, args: Any) -> bool:
-        """Not where it is broadcast, as when one token's heads are passed as several queries."""
+        """Whether the mask has one row for each query, and so is not being broadcast."""
         return len(args) == 3 and self.shape[2:] == (args[0].shape[2], args[1].shape[2])
 
     def _attend(self, query: Tensor, keys: Tensor, values: Tensor, **options: Any) -> Tensor:
@@ -66,7 +68,7 @@ class BandedMask(Tensor):
 
 
 def _bands(visible: Tensor) -> Iterator[slice]:
-    """A long branch has bands of its own, and short ones share theirs."""
+    """Cut the queries into bands. Long branches get their own, and short branches share."""
     # Each band copies its keys, so long prompts need wide bands.
     size = max(_BAND_QUERIES, int(visible.sum(1).max()) // _KEYS_FOR_EACH_QUERY)
     forks = ((visible[:-1] & ~visible[1:]).any(1).nonzero()[:, 0] + 1).tolist()

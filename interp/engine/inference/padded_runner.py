@@ -15,12 +15,16 @@ from interp.engine.types import Tokens
 
 @dataclass(frozen=True)
 class PaddedRunner:
-    """Leaves the masks and the key-value cache to the network. The interface is `TreeRunner`'s."""
+    """A runner that pads prompts on the left, and lets the network build its masks and cache.
 
-    run: HookedForward
+    It has the same methods as `TreeRunner`.
+    """
+
+    forward: HookedForward
     rope_limit: int | None = None
     """The length past which RoPE depends on the longest row."""
     padding: int = 0
+    """The id of the token to pad with."""
 
     def record(self, prompts: Sequence[Tokens], spans: Sequence[range]) -> list[Recorded]:
         inputs = self._inputs(prompts)
@@ -30,8 +34,8 @@ class PaddedRunner:
             for row, (prompt, span) in enumerate(zip(prompts, spans, strict=True))
             for position in span
         ]
-        _, recorded = self.run({**inputs, "use_cache": False}, record=torch.tensor(places))
-        self.run.advance(sum(map(len, prompts)))
+        _, recorded = self.forward({**inputs, "use_cache": False}, record=torch.tensor(places))
+        self.forward.advance(sum(map(len, prompts)))
         rows = {site: values.split(list(map(len, spans))) for site, values in recorded.items()}
         return [{site: rows[site][row] for site in rows} for row in range(len(prompts))]
 
@@ -40,18 +44,19 @@ class PaddedRunner:
         cache = None
         # Past the limit, the whole prompt is read in the first step, under one set of frequencies.
         if any(prompts) and not (self.rope_limit and len(prompts[0]) >= self.rope_limit):
-            cache = self.run({**inputs, "use_cache": True})[0][CACHE]
-        self.run.advance(sum(map(len, prompts)))
+            cache = self.forward({**inputs, "use_cache": True})[0][CACHE]
+        self.forward.advance(sum(map(len, prompts)))
         return PaddedBatch(self, cache, inputs["input_ids"], inputs["attention_mask"])
 
     def _inputs(self, prompts: Sequence[Tokens]) -> dict[str, Tensor]:
         if self.rope_limit:
             # Dynamic RoPE remembers the longest input so far, until it sees a short one.
-            self.run({"input_ids": torch.zeros(1, 1, dtype=torch.long), "use_cache": False})
+            self.forward({"input_ids": torch.zeros(1, 1, dtype=torch.long), "use_cache": False})
         return left_padded(prompts, self.padding)
 
 
 def left_padded(prompts: Sequence[Tokens], padding: int = 0) -> dict[str, Tensor]:
+    """The network's inputs for a batch of prompts padded on the left."""
     width = max(map(len, prompts))
     rows = [[padding] * (width - len(prompt)) + list(prompt) for prompt in prompts]
     ids = torch.tensor(rows, dtype=torch.long)
@@ -60,6 +65,8 @@ def left_padded(prompts: Sequence[Tokens], padding: int = 0) -> dict[str, Tensor
 
 
 class PaddedBatch:
+    """Left-padded rows that decode together. It steps in the same way as `TreeBatch`."""
+
     def __init__(self, runner: PaddedRunner, cache: Any, ids: Tensor, mask: Tensor) -> None:
         self._runner, self._cache, self._ids, self._mask = runner, cache, ids, mask
 
@@ -78,13 +85,13 @@ class PaddedBatch:
             "use_cache": True,
         }
         newest = torch.arange(1, len(tokens) + 1) * unread - 1
-        output, recorded = self._runner.run(inputs, record=newest, logits=True, editor=editor)
+        output, recorded = self._runner.forward(inputs, record=newest, logits=True, editor=editor)
         self._cache = output[CACHE]
         return output.logits[:, -1], recorded
 
     def keep(self, rows: Tensor) -> None:
         self._ids, self._mask = self._ids[rows], self._mask[rows]
-        self._cache.reorder_cache(rows.to(self._runner.run.device))
+        self._cache.reorder_cache(rows.to(self._runner.forward.device))
 
 
 def _positions(mask: Tensor) -> Tensor:

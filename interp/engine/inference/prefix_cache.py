@@ -1,4 +1,4 @@
-"""Keys and values of prompts that will be read again, held so that they are computed once."""
+"""A cache of the keys and values of prompts that will be run many times."""
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
@@ -12,44 +12,56 @@ from interp.engine.types import Tokens
 
 
 class PrefixKVCache:
-    """Holds the first `room` distinct tokens of `prompts`, on the CPU, as they come to be read."""
+    """The keys and values of some prompts, stored on the CPU when they are first computed.
 
-    def __init__(self, prompts: Sequence[Tokens], room: int) -> None:
-        distinct = dict.fromkeys(name for prompt in prompts for name in _names(prompt))
-        self._wanted = set(islice(distinct, room))
+    A token is identified by a hash of itself and all the tokens before it. Only the first
+    `capacity` distinct tokens of `prompts` are stored.
+    """
+
+    def __init__(self, prompts: Sequence[Tokens], capacity: int) -> None:
+        distinct = dict.fromkeys(
+            prefix_hash for prompt in prompts for prefix_hash in _prefix_hashes(prompt)
+        )
+        self._wanted = set(islice(distinct, capacity))
         self._places: dict[int, tuple[list[tuple[Tensor, Tensor]], int]] = {}
 
-    def store(self, names: Sequence[int], cache: Any) -> None:
-        """`names` are those of the cache's newest tokens."""
+    def store(self, hashes: Sequence[int], cache: Any) -> None:
+        """Copy the newest tokens of a network's key-value `cache`, which have these hashes."""
         new = [
             at
-            for at in range(-len(names), 0)
-            if names[at] in self._wanted and names[at] not in self._places
+            for at in range(-len(hashes), 0)
+            if hashes[at] in self._wanted and hashes[at] not in self._places
         ]
-        layers = [(own.keys[0, :, new].cpu(), own.values[0, :, new].cpu()) for own in cache.layers]
-        self._places |= {names[at]: (layers, place) for place, at in enumerate(new)}
+        layers = [(kv.keys[0, :, new].cpu(), kv.values[0, :, new].cpu()) for kv in cache.layers]
+        self._places |= {hashes[at]: (layers, place) for place, at in enumerate(new)}
 
-    def restore(self, names: Sequence[int], cache: Any, device: torch.device) -> bool:
-        """Append these tokens to the cache, if every one is held."""
-        if not all(name in self._places for name in names):
+    def restore(self, hashes: Sequence[int], cache: Any, device: torch.device) -> bool:
+        """Append these tokens to `cache` if all of them are stored, and say whether they were."""
+        if not all(prefix_hash in self._places for prefix_hash in hashes):
             return False
-        places = [self._places[name] for name in names]
+        places = [self._places[prefix_hash] for prefix_hash in hashes]
         for layer in range(len(places[0][0])):
             keys, values = (
-                torch.stack([own[layer][kind][:, at] for own, at in places], dim=1)[None].to(device)
+                torch.stack([layers[layer][kind][:, at] for layers, at in places], dim=1)[None].to(
+                    device
+                )
                 for kind in (0, 1)
             )
             cache.update(keys, values, layer)
         return True
 
 
-def name_nodes(trie: Trie) -> list[int]:
+def hash_nodes(trie: Trie) -> list[int]:
     """For each node, a hash of its token and all before it."""
-    names = torch.empty_like(trie.tokens)
+    hashes = torch.empty_like(trie.tokens)
     for path in trie.paths:
-        names[path] = torch.tensor(list(_names(trie.tokens[path].tolist())), dtype=torch.long)
-    return names.tolist()
+        hashes[path] = torch.tensor(
+            list(_prefix_hashes(trie.tokens[path].tolist())), dtype=torch.long
+        )
+    return hashes.tolist()
 
 
-def _names(prompt: Tokens) -> Iterator[int]:
-    return islice(accumulate(prompt, lambda name, token: hash((name, token)), initial=0), 1, None)
+def _prefix_hashes(prompt: Tokens) -> Iterator[int]:
+    return islice(
+        accumulate(prompt, lambda before, token: hash((before, token)), initial=0), 1, None
+    )

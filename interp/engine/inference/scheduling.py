@@ -1,7 +1,8 @@
-"""Cutting a job into batches that fit in memory.
+"""Cutting a list of prompts into batches that fit in memory.
 
-Batches are cut greedily from a sorted list, so those left after an interruption are the same ones
-that an uninterrupted run would have formed, and give the same numbers to the last bit.
+Batches are cut greedily from a sorted list. A run that resumes after an interruption therefore
+forms the same remaining batches as an uninterrupted one, and gives the same numbers to the last
+bit.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,6 +15,8 @@ from interp.engine.types import Tokens
 
 @dataclass(frozen=True)
 class Batch:
+    """The cache keys of prompts that run together."""
+
     keys: list[str]
     shares_prefixes: bool
     tokens_to_compute: int
@@ -21,18 +24,21 @@ class Batch:
 
 @dataclass(frozen=True, kw_only=True)
 class BatchLimits:
+    """The bounds on one batch's memory in bytes, its rows and its tokens."""
+
     memory: int
     rows: int
     tokens: int
-    """Computed in one batch: the most work that an interruption loses."""
+    """The most tokens that one batch computes, which bounds the work that an interruption loses."""
     row_bytes: Callable[[str], int]
-    """Every row takes as much as the batch's largest."""
+    """The memory that a key's row needs. In a batch, every row takes as much as the largest."""
     new_tokens: int = 0
 
 
 def schedule(
     prompts: Mapping[str, Tokens], capabilities: Capabilities, limits: BatchLimits
 ) -> list[Batch]:
+    """Cut prompts, given by cache key, into batches. Those that can share prefixes come first."""
     longest_shared = capabilities.shares_up_to - limits.new_tokens
     if capabilities.shares_up_to == capabilities.context:
         longest_shared = capabilities.context
@@ -49,7 +55,10 @@ def schedule(
 
 
 def _by_family_length(keys: Sequence[str], prompts: Mapping[str, Tokens]) -> list[str]:
-    """Decoding pads rows to the longest, so order by length without parting close relatives."""
+    """Order prompts by length, keeping together each family that shares over half its tokens.
+
+    Decoding pads every row to the longest one, so a batch should hold rows of similar length.
+    """
     families: list[list[str]] = []
     previous: Tokens = ()
     for key in keys:

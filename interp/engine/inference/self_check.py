@@ -1,4 +1,8 @@
-"""Finding out, by running it, what is exact for a network."""
+"""The self-check that runs when a model is loaded.
+
+Prefix sharing, padding and hook sites all rest on assumptions about a network's architecture. Each
+is tried on a few short prompts, and is used only if it agrees with a plain forward pass.
+"""
 
 import sys
 from collections.abc import Sequence
@@ -25,59 +29,63 @@ _WORST_BF16_ROUNDING = 0.2
 
 @dataclass(frozen=True)
 class Capabilities:
+    """What the self-check found to work for one network."""
+
     sites: tuple[Site, ...]
-    """The sites whose values add up as they should."""
+    """The usable sites. Those inside a block are listed only if they add up to its output."""
     has_lens: bool
+    """Whether the final norm and unembedding reproduce the logits, as the logit lens needs."""
     shares_up_to: int
-    """The most tokens, reply included, for which prefixes are shared. 0 if they never are."""
+    """The longest sequence, reply included, whose prefix can be shared. It is 0 if none can."""
     pads: bool
     """Whether rows of different lengths may share a plain batch."""
     rope_limit: int | None
     """The length past which RoPE depends on the batch's longest row."""
     context: int
+    """The most tokens that a prompt and its reply may have together."""
 
 
-def check_prompts(tokenizer: Any) -> list[list[int]]:
-    """Prompts that share a prefix, part, and differ in length."""
+def self_check_prompts(tokenizer: Any) -> list[list[int]]:
+    """Three short prompts of different lengths, two of which share a prefix."""
     texts = ("The tide at the harbour is low", "The tide turns", "A calculator adds 2 and 3")
     return [tokenizer.encode(text)[:length] for text, length in zip(texts, (8, 5, 7), strict=True)]
 
 
 def plain_logits(network: Any, prompts: Sequence[Tokens]) -> Tensor:
-    """Next-token logits of each prompt alone, with nothing of ours involved."""
+    """The next-token logits of each prompt, run alone and without any hooks from interp."""
     ids = [torch.tensor([prompt], device=network.device) for prompt in prompts]
     return torch.stack([network(row, use_cache=False).logits[0, -1].float().cpu() for row in ids])
 
 
 def self_check(
-    run: HookedForward,
+    forward: HookedForward,
     config: Any,
     unembed: Unembed | None,
     prompts: Sequence[Tokens],
     expected: Tensor,
 ) -> Capabilities:
-    """Hold each way of running the network against its `expected` plain logits."""
+    """Try each way of running the network, and compare its logits with the `expected` ones."""
     if not expected.isfinite().all():
         raise InterpError("The model's logits are not finite. Check its weights, or use fp32.")
-    exact = run.dtype == torch.float32
+    exact = forward.dtype == torch.float32
     tolerance = _FP32_TOLERANCE if exact else _BF16_TOLERANCE
-    rounding = _batch_error(PaddedRunner(run), prompts[:1], expected[:1])
+    rounding = _batch_error(PaddedRunner(forward), prompts[:1], expected[:1])
     if not rounding < (tolerance if exact else _WORST_BF16_ROUNDING):
         raise InterpError(
             f"This {config.model_type} model gives other logits token by token than in one pass, "
             "so it cannot be run reliably. Try the native backend and fp32."
         )
-    # Experts round differently when their other tokens change. Nothing else does.
+    # Only in a mixture of experts does a token's rounding depend on the other tokens in the batch.
     leak_limit = tolerance if getattr(config, "num_experts_per_tok", None) else _FP32_TOLERANCE
 
     def works(runner: TreeRunner | PaddedRunner) -> bool:
         close = _batch_error(runner, prompts, expected) < max(tolerance, 3 * rounding)
         return close and (exact or _leak(runner, prompts[0]) < leak_limit)
 
-    pads = works(PaddedRunner(run))
+    pads = works(PaddedRunner(forward))
     attention_only = set(getattr(config, "layer_types", None) or ()) <= _STATELESS_LAYERS
-    shares = attention_only and works(TreeRunner(run, chunk_size=8))
-    sites, has_lens = _check_sites(run, unembed, prompts[0], expected[0], tolerance)
+    shares = attention_only and works(TreeRunner(forward, chunk_size=8))
+    sites, has_lens = _check_sites(forward, unembed, prompts[0], expected[0], tolerance)
     rope_limit, context = _rope_limits(config)
     windows = [getattr(config, name, None) for name in ("sliding_window", "attention_chunk_size")]
     limit = min(size for size in (*windows, rope_limit, context) if size)
@@ -109,26 +117,31 @@ def _batch_error(
 
 
 def _leak(runner: TreeRunner | PaddedRunner, prompt: Tokens) -> float:
-    """How far a prompt's logits move when only tokens hidden from it change.
+    """How far a prompt's logits move when only tokens that are masked from it change.
 
-    In bf16 an ignored mask can pass for rounding. Here both runs have one shape and round alike.
+    In bf16, the error from an ignored mask can be mistaken for rounding. The two runs here have the
+    same shape and round alike, so any difference between them comes from the mask.
     """
 
     def beside(hidden: int) -> Tensor:
-        stranger = [0, 0, *[hidden] * len(prompt)]
+        neighbour = [0, 0, *[hidden] * len(prompt)]
         if isinstance(runner, TreeRunner):
-            return _next_logits(replace(runner, chunk_size=32), [stranger, prompt])[1:]
-        return _next_logits(replace(runner, padding=hidden), [stranger, prompt])[1:]
+            return _next_logits(replace(runner, chunk_size=32), [neighbour, prompt])[1:]
+        return _next_logits(replace(runner, padding=hidden), [neighbour, prompt])[1:]
 
     return _error(beside(prompt[1]), beside(prompt[-1]))
 
 
 def _check_sites(
-    run: HookedForward, unembed: Unembed | None, prompt: Tokens, expected: Tensor, tolerance: float
+    forward: HookedForward,
+    unembed: Unembed | None,
+    prompt: Tokens,
+    expected: Tensor,
+    tolerance: float,
 ) -> tuple[tuple[Site, ...], bool]:
-    named = all(block.attention and block.mlp for block in run.blocks)
+    named = all(block.attention and block.mlp for block in forward.blocks)
     stream: tuple[Site, ...] = ("resid_pre", "resid_post")
-    runner = PaddedRunner(replace(run, sites=SITES if named else stream))
+    runner = PaddedRunner(replace(forward, sites=SITES if named else stream))
     (recorded,) = runner.record([prompt], [range(len(prompt) - 1, len(prompt))])
     values = {site: tensor[0].float() for site, tensor in recorded.items()}
     after = values["resid_post"]

@@ -13,22 +13,23 @@ from interp.engine.hooks.edits import Editor
 from interp.engine.hooks.forward import HookedForward, Recorded
 from interp.engine.inference.kv_cache import BatchKVCache
 from interp.engine.inference.masks import BandedMask, additive_mask
-from interp.engine.inference.prefix_cache import PrefixKVCache, name_nodes
+from interp.engine.inference.prefix_cache import PrefixKVCache, hash_nodes
 from interp.engine.inference.trie import Trie
 from interp.engine.types import Tokens
 
 
 @dataclass(frozen=True)
 class TreeRunner:
-    """Runs a trie in packed chunks, under a mask that shows each token its ancestors alone.
+    """A runner that packs a batch of prompts into a trie, so shared prefixes are computed once.
 
-    The nodes are in depth-first order, so all that a chunk needs from earlier ones is the keys and
-    values along one path.
+    The nodes run in chunks, under a mask that lets each token attend only to its ancestors. They
+    are in depth-first order, so a chunk needs only the keys and values along one path of the chunks
+    before it.
     """
 
-    run: HookedForward
+    forward: HookedForward
     chunk_size: int
-    kept: PrefixKVCache | None = None
+    prefix_cache: PrefixKVCache | None = None
 
     def record(self, prompts: Sequence[Tokens], spans: Sequence[range]) -> list[Recorded]:
         """Each prompt's activations at the positions in its span."""
@@ -36,12 +37,14 @@ class TreeRunner:
         nodes = [path[span.start : span.stop] for path, span in zip(trie.paths, spans, strict=True)]
         wanted = torch.cat(nodes).unique()
         chunks = [recorded for *_, recorded in self._chunks(trie, wanted) if recorded]
-        joined = {site: torch.cat([chunk.pop(site) for chunk in chunks]) for site in self.run.sites}
-        rows = [torch.searchsorted(wanted, own) for own in nodes]
-        return [{site: values[own] for site, values in joined.items()} for own in rows]
+        joined = {
+            site: torch.cat([chunk.pop(site) for chunk in chunks]) for site in self.forward.sites
+        }
+        rows = [torch.searchsorted(wanted, span_nodes) for span_nodes in nodes]
+        return [{site: values[row] for site, values in joined.items()} for row in rows]
 
     def prefill(self, prompts: Sequence[Tokens], steps: int) -> "TreeBatch":
-        """A batch that has read the prompts, with room for `steps` more tokens in each row."""
+        """Compute the prompts, and return a batch with room for `steps` more tokens a row."""
         trie = Trie.of(prompts)
         rows = BatchKVCache(len(prompts), max(map(len, prompts)), steps)
         for chunk, keys, cache, _ in self._chunks(trie, torch.empty(0, dtype=torch.long)):
@@ -52,22 +55,35 @@ class TreeRunner:
             }
             if complete:
                 rows.fill(cache, complete)
-        return TreeBatch(self.run, rows, torch.tensor([len(prompt) for prompt in prompts]))
+        return TreeBatch(self.forward, rows, torch.tensor([len(prompt) for prompt in prompts]))
 
     def _chunks(self, trie: Trie, wanted: Tensor) -> Iterator[tuple[range, Tensor, Any, Recorded]]:
+        """Run the trie a chunk at a time, recording the `wanted` nodes.
+
+        For each chunk it yields the chunk's nodes, the nodes in the key-value cache, that cache,
+        and the recorded activations.
+        """
         cache, keys = DynamicCache(), torch.empty(0, dtype=torch.long)
-        names = name_nodes(trie) if self.kept else []
+        hashes = hash_nodes(trie) if self.prefix_cache else []
         count = -(-len(trie) // self.chunk_size)
         for nodes in torch.arange(len(trie)).tensor_split(count) if count else ():
             chunk = range(int(nodes[0]), int(nodes[-1]) + 1)
             on_path = (trie.ends[keys] > chunk.start).nonzero()[:, 0]
             for layer in cache.layers:
-                kept = on_path.to(layer.keys.device)
-                layer.keys, layer.values = layer.keys[:, :, kept], layer.values[:, :, kept]
+                ancestors = on_path.to(layer.keys.device)
+                layer.keys, layer.values = (
+                    layer.keys[:, :, ancestors],
+                    layer.values[:, :, ancestors],
+                )
             keys = torch.cat([keys[on_path], nodes])
-            here = wanted[(wanted >= chunk.start) & (wanted < chunk.stop)] - chunk.start
-            own, recorded = names[chunk.start : chunk.stop], Recorded()
-            if len(here) or not (self.kept and self.kept.restore(own, cache, self.run.device)):
+            to_record = wanted[(wanted >= chunk.start) & (wanted < chunk.stop)] - chunk.start
+            chunk_hashes, recorded = hashes[chunk.start : chunk.stop], Recorded()
+            restored = (
+                not len(to_record)
+                and self.prefix_cache
+                and self.prefix_cache.restore(chunk_hashes, cache, self.forward.device)
+            )
+            if not restored:
                 inputs = {
                     "input_ids": trie.tokens[nodes][None],
                     "position_ids": trie.positions[nodes][None],
@@ -75,37 +91,37 @@ class TreeRunner:
                     CACHE: cache,
                     "use_cache": True,
                 }
-                _, recorded = self.run(inputs, record=here)
-                if self.kept:
-                    self.kept.store(own, cache)
-            self.run.advance(len(chunk))
+                _, recorded = self.forward(inputs, record=to_record)
+                if self.prefix_cache:
+                    self.prefix_cache.store(chunk_hashes, cache)
+            self.forward.advance(len(chunk))
             yield chunk, keys, cache, recorded
 
     def _mask(self, visible: Tensor) -> Tensor:
-        if self.run.device.type == "cpu":
-            return BandedMask.of(visible, self.run.dtype)
-        return additive_mask(visible[None, None], self.run.dtype)
+        if self.forward.device.type == "cpu":
+            return BandedMask.of(visible, self.forward.dtype)
+        return additive_mask(visible[None, None], self.forward.dtype)
 
 
 class TreeBatch:
     """Rows that decode together, each from its own copy of its prompt's keys and values."""
 
-    def __init__(self, run: HookedForward, cache: BatchKVCache, lengths: Tensor) -> None:
-        self._run, self._cache, self.lengths = run, cache, lengths
+    def __init__(self, forward: HookedForward, cache: BatchKVCache, lengths: Tensor) -> None:
+        self._forward, self._cache, self.lengths = forward, cache, lengths
 
     def step(self, tokens: Tensor, editor: Editor | None = None) -> tuple[Tensor, Recorded]:
-        """Feed one token to each row. Returns the next logits, and the token's activations."""
+        """Feed one token to each row, and return the next logits and the activations."""
         filled = self._cache.filled
         visible = torch.arange(filled + 1) >= (filled - self.lengths)[:, None]
         inputs = {
             "input_ids": tokens[:, None],
             "position_ids": self.lengths[:, None],
-            "attention_mask": additive_mask(visible[:, None, None], self._run.dtype),
+            "attention_mask": additive_mask(visible[:, None, None], self._forward.dtype),
             CACHE: self._cache,
             "use_cache": True,
         }
         newest = torch.arange(len(tokens))
-        output, recorded = self._run(inputs, record=newest, logits=True, editor=editor)
+        output, recorded = self._forward(inputs, record=newest, logits=True, editor=editor)
         self._cache.filled += 1
         self.lengths = self.lengths + 1
         return output.logits[:, -1], recorded
@@ -115,5 +131,6 @@ class TreeBatch:
         return self._cache.so_far(layer, "keys"), self._cache.so_far(layer, "values")
 
     def keep(self, rows: Tensor) -> None:
+        """Keep only these rows, in this order."""
         self.lengths = self.lengths[rows]
         self._cache.keep(rows)

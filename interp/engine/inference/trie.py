@@ -1,4 +1,4 @@
-"""Prompts as a trie, so that each shared prefix is one run of nodes."""
+"""A trie of prompts, in which a prefix that several prompts share is stored once."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,14 @@ from typing import Self
 
 import numpy as np
 import torch
+from jaxtyping import Bool
 from torch import Tensor
 
 from interp.engine.types import Tokens
 
 
 def shared_length(first: Tokens, second: Tokens) -> int:
+    """The length of the longest prefix that two sequences share."""
     length = min(len(first), len(second))
     differing = np.flatnonzero(np.not_equal(first[:length], second[:length]))
     return int(differing[0]) if len(differing) else length
@@ -19,11 +21,16 @@ def shared_length(first: Tokens, second: Tokens) -> int:
 
 @dataclass(frozen=True)
 class Trie:
-    """Nodes in depth-first order: node j is an ancestor of i, or i itself, if j <= i < ends[j]."""
+    """A trie whose nodes are tokens, numbered in depth-first order.
+
+    Node `j` is node `i` or one of its ancestors exactly when `j <= i < ends[j]`.
+    """
 
     tokens: Tensor
     positions: Tensor
+    """The index of each node's token within its prompts."""
     ends: Tensor
+    """For each node, the number that follows that of its last descendant."""
     paths: list[Tensor]
     """The nodes of each prompt."""
 
@@ -53,6 +60,6 @@ class Trie:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def sees(self, queries: Tensor, keys: Tensor) -> Tensor:
-        """[query, key]: whether the key node lies on the query node's path."""
+    def sees(self, queries: Tensor, keys: Tensor) -> Bool[Tensor, "query key"]:
+        """The attention mask between nodes, in which a node sees itself and its ancestors."""
         return (keys <= queries[:, None]) & (queries[:, None] < self.ends[keys])

@@ -1,4 +1,4 @@
-"""From a conversation to the prompt's text, making up for what a chat template leaves out."""
+"""Rendering a conversation as a prompt, and supplying what the model's chat template lacks."""
 
 import json
 import re
@@ -26,11 +26,12 @@ PLAIN_TEMPLATE = (
     "{{ message['role'] | capitalize }}: {{ message['content'] }}\n\n{% endfor %}Assistant:"
 )
 
-_REFUSALS = (TemplateError, TypeError, ValueError)
-_MARK = "xqzmark"
-_ASK: Message = {"role": "user", "content": "Hello"}
+_TEMPLATE_ERRORS = (TemplateError, TypeError, ValueError)
+_MARKER = "xqzmark"
+_USER_TURN: Message = {"role": "user", "content": "Hello"}
 
-# Templates are handed plain data only, so what they must be told is written in Jinja before them.
+# Some templates print today's date. They can be passed only plain data, so the function that they
+# call for it is redefined in Jinja, ahead of the template.
 _PIN_DATE = (
     "{% macro strftime_now(format) %}{{ format"
     + "".join(f"|replace('%{c}', '{PINNED_DATE:%{c}}')" for c in "aAbBdHIjmMpSyY")
@@ -44,13 +45,19 @@ _ASKS_FOR_TOOLS = re.compile(
 
 @dataclass(frozen=True)
 class ChatTemplate:
-    """A tokenizer's chat template. What it supports is found by rendering marked conversations."""
+    """A tokenizer's chat template, which turns items into prompts.
+
+    Templates differ in whether they show tools, earlier calls and system messages. Each ability is
+    tested by rendering a conversation that holds a marker and looking for the marker in the result.
+    What a template would drop is written into the messages instead (see `fallbacks`).
+    """
 
     tokenizer: Any
     requested_think: bool | None = None
 
     @cached_property
     def text(self) -> str:
+        """The template's Jinja source, or that of a plain one if the tokenizer has none."""
         if not self.tokenizer.chat_template:
             return PLAIN_TEMPLATE
         return str(self.tokenizer.get_chat_template(tools=[]))
@@ -60,18 +67,19 @@ class ChatTemplate:
         """Whether replies will begin with reasoning."""
         if self.requested_think is not None:
             return self.requested_think
-        default = self._attempt([_ASK])
+        default = self._attempt([_USER_TURN])
         if self.has_switch:
-            return default == self._attempt([_ASK], think=True)
+            return default == self._attempt([_USER_TURN], think=True)
         return opens_reasoning(default) or self._reasons_in_a_channel
 
     @cached_property
     def has_switch(self) -> bool:
-        return self._attempt([_ASK], think=True) != self._attempt([_ASK], think=False)
+        """Whether the template has an option that turns thinking on and off."""
+        return self._attempt([_USER_TURN], think=True) != self._attempt([_USER_TURN], think=False)
 
     @property
     def _reasons_in_a_channel(self) -> bool:
-        """Harmony, whose models open their own reasoning."""
+        """Whether this is the Harmony format, in which the model opens its reasoning itself."""
         return "<|channel|>analysis" in self.text
 
     def with_think(self, think: bool | None) -> "ChatTemplate":
@@ -83,6 +91,7 @@ class ChatTemplate:
         return replace(self, requested_think=think)
 
     def render(self, item: Item) -> str:
+        """The text of an item's prompt, up to where the model's reply begins."""
         if not self._shows_text:
             raise InterpError(
                 "The model's chat template fails on a plain text message, or leaves it out. "
@@ -101,7 +110,7 @@ class ChatTemplate:
             messages = fallbacks.fold_system(messages)
         try:
             prompt = self._apply(messages, tools, self.requested_think)
-        except _REFUSALS as error:
+        except _TEMPLATE_ERRORS as error:
             raise InterpError(
                 f"The model's chat template refuses item {item.id}: {error}. "
                 "Change the item's messages to fit it."
@@ -133,47 +142,52 @@ class ChatTemplate:
 
     @cached_property
     def _shows_text(self) -> bool:
-        return _MARK in self._attempt([{"role": "user", "content": _MARK}])
+        return _MARKER in self._attempt([{"role": "user", "content": _MARKER}])
 
     @cached_property
     def _lists_tools(self) -> bool:
-        return _MARK in self._attempt([_ASK], [Tool(_MARK, "A tool.")])
+        return _MARKER in self._attempt([_USER_TURN], [Tool(_MARKER, "A tool.")])
 
     @cached_property
     def _text_for_no_tools(self) -> str | None:
-        """The template made to give its tool instructions with nothing listed, if it can be."""
+        """A variant of the template that prints its tool instructions for an empty list of tools.
+
+        It is None if the template cannot be made to do so.
+        """
         forced = _CONDITION.sub(lambda tag: _ASKS_FOR_TOOLS.sub(r"\1true", tag[0]), self.text)
         text = "{% set tools = [] +%}" + forced
-        with suppress(*_REFUSALS):
-            if self._lists_tools and self._run(text, [_ASK]) != self._attempt([_ASK]):
+        with suppress(*_TEMPLATE_ERRORS):
+            if self._lists_tools and self._run(text, [_USER_TURN]) != self._attempt([_USER_TURN]):
                 return text
         return None
 
     @cached_property
     def _shows_system(self) -> bool:
-        history = [_ASK, {"role": "assistant", "content": "Hi"}, _ASK]
-        return _MARK in self._attempt([{"role": "system", "content": _MARK}, *history])
+        history = [_USER_TURN, {"role": "assistant", "content": "Hi"}, _USER_TURN]
+        return _MARKER in self._attempt([{"role": "system", "content": _MARKER}, *history])
 
     @cached_property
     def _shows_calls(self) -> bool:
-        call = {"function": {"name": "look_up", "arguments": {"key": f"{_MARK}1"}}}
+        call = {"function": {"name": "look_up", "arguments": {"key": f"{_MARKER}1"}}}
         history: list[Message] = [
-            _ASK,
+            _USER_TURN,
             {"role": "assistant", "content": "", "tool_calls": [call]},
-            {"role": "tool", "content": json.dumps(f"{_MARK}2")},
+            {"role": "tool", "content": json.dumps(f"{_MARKER}2")},
         ]
         prompt = self._attempt(fallbacks.number_calls(history))
-        return f"{_MARK}1" in prompt and f"{_MARK}2" in prompt
+        return f"{_MARKER}1" in prompt and f"{_MARKER}2" in prompt
 
     @cached_property
     def _switch_changes_system(self) -> bool:
-        """Whether the think switch also swaps the default system text, a confound."""
+        """Whether thinking also changes the default system prompt, which would be a confound."""
 
         def change(messages: list[Message]) -> int:
             on, off = (self._attempt(messages, think=think) for think in (True, False))
             return len(on) - len(off)
 
-        return change([_ASK]) != change([{"role": "system", "content": NEUTRAL_SYSTEM}, _ASK])
+        return change([_USER_TURN]) != change(
+            [{"role": "system", "content": NEUTRAL_SYSTEM}, _USER_TURN]
+        )
 
     def _attempt(
         self,
@@ -181,9 +195,10 @@ class ChatTemplate:
         tools: Sequence[Tool] | None = None,
         think: bool | None = None,
     ) -> str:
+        """Render a conversation, or return an empty string if the template refuses it."""
         try:
             return self._apply(messages, tools, think)
-        except _REFUSALS:
+        except _TEMPLATE_ERRORS:
             return ""
 
     def _apply(
@@ -213,4 +228,5 @@ class ChatTemplate:
 
 
 def opens_reasoning(prompt: str) -> bool:
+    """Whether the prompt ends with an opening think tag."""
     return prompt.rstrip().endswith(THINK_OPEN.strip())

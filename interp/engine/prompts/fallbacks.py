@@ -6,7 +6,7 @@ from typing import Any
 
 from interp.tasks import Message, Tool
 
-# It says nothing of what to do when no tool fits: such a sentence is a remedy, measured apart.
+# This does not say what to do when no tool fits. Such advice is a remedy, which is measured apart.
 TOOL_INSTRUCTIONS = (
     "You are a helpful assistant that can call tools. To call one, reply with "
     '<tool_call>{"name": "<tool name>", "arguments": {<parameters>}}</tool_call>'
@@ -66,7 +66,7 @@ def inline_calls(messages: Sequence[Message]) -> list[Message]:
 
 
 def fold_system(messages: Sequence[Message]) -> list[Message]:
-    """Let the user say what the system would have."""
+    """Turn system messages into user messages, for a template that has no system role."""
     return _merge_user_turns(
         [{**m, "role": "user"} if m["role"] == "system" else m for m in messages]
     )

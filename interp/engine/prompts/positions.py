@@ -1,4 +1,4 @@
-"""Which tokens a named position means."""
+"""Finding the tokens that a named position, such as "last" or "decision", refers to."""
 
 import re
 from bisect import bisect_right
@@ -9,7 +9,7 @@ from typing import Literal, get_args
 Position = Literal["last", "reasoning_end", "decision", "first_answer", "reply_mean", "all"]
 POSITIONS: tuple[Position, ...] = get_args(Position)
 PROMPT_POSITIONS = ("last", "all")
-"""These need no reply."""
+"""The positions that can be read without a reply."""
 
 _OPENING = re.compile(r"\s*(<think>|\[THINK\]|<\|channel\|>analysis|<\|channel>thought)")
 _CLOSING = re.compile(
@@ -19,10 +19,11 @@ _CLOSING = re.compile(
 
 
 def find_span(position: Position, prompt_length: int, pieces: Sequence[str], opened: bool) -> range:
-    """Indices into the prompt followed by its reply; empty if the reply has no such position.
+    """The indices of a position within the prompt followed by its reply.
 
-    `pieces` is the text of each reply token, and `opened` says that the prompt opened the
-    reasoning. A reply without reasoning ends it at the last prompt token.
+    The range is empty if the reply has no such position. `pieces` is the text of each token of the
+    reply, and `opened` says that the prompt ends with an opening think tag. For a reply without
+    reasoning, "reasoning_end" is the last token of the prompt.
     """
     if position == "last":
         return range(prompt_length - 1, prompt_length)

@@ -19,10 +19,11 @@ def test_a_run_expands_to_its_steps_in_numeric_order(tiny, tmp_path, layout):
     for step in (100, 9, 20):
         shutil.copytree(tiny, tmp_path / layout.format(step))
     (tmp_path / "runs").mkdir()
-    found = expand_checkpoints([tmp_path])
-    assert [own.step for own in found] == [9, 20, 100]
+    checkpoints = expand_checkpoints([tmp_path])
+    assert [checkpoint.step for checkpoint in checkpoints] == [9, 20, 100]
     hashes = {
-        load_model(own).describe()["weights_hash"] for own in (found[0].source, tmp_path, tiny)
+        load_model(source).describe()["weights_hash"]
+        for source in (checkpoints[0].source, tmp_path, tiny)
     }
     assert len(hashes) == 1
     shutil.copytree(tiny, tmp_path, dirs_exist_ok=True)

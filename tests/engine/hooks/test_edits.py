@@ -96,7 +96,7 @@ def test_positions_are_kept_when_the_other_steps_of_a_long_reply_are_forgotten(
     model, positions = tiny(), ["last", "reasoning_end", "decision", "first_answer"]
     (script,) = model.template.tokenize([f"<think>{'x' * thought}</think>\n\n{'y' * 40}"])
     monkeypatch.setattr(
-        decoding, "_choose", lambda _, rows, __: [[*script, 1][len(rows[0].tokens)]]
+        decoding, "_choose_tokens", lambda _, rows, __: [[*script, 1][len(rows[0].tokens)]]
     )
     _, seen = model.observe(PROMPTS[:1], SamplingParams(max_new_tokens=200), ["mlp_out"], positions)
     for position in positions:

@@ -19,7 +19,9 @@ def visible_in(prompts, first=0.0):
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(st.lists(RUNS, min_size=1, max_size=5), st.floats(0, 0.9))
 def test_bands_give_the_attention_of_the_whole_mask(runs, first):
-    prompts = [[token for token, length in own for _ in range(length)] for own in runs]
+    prompts = [
+        [token for token, length in prompt_runs for _ in range(length)] for prompt_runs in runs
+    ]
     visible = visible_in(prompts, first)
     torch.manual_seed(0)
     query, keys, values = (torch.randn(1, 2, visible.shape[axis], 8) for axis in (0, 1, 1))

@@ -9,11 +9,11 @@ from tests.engine.tiny import WIDTH, tiny_model
 
 RANDOM = torch.Generator().manual_seed(0)
 SHARED = torch.randint(5, 60, (20,), generator=RANDOM).tolist()
-PROMPTS = [SHARED + own for own in torch.randint(5, 60, (24, 25), generator=RANDOM).tolist()]
+PROMPTS = [SHARED + suffix for suffix in torch.randint(5, 60, (24, 25), generator=RANDOM).tolist()]
 VECTOR = 30 * torch.randn(WIDTH, generator=RANDOM)
 
 
-def keeping(prompts, architecture="llama"):
+def with_prefix_cache(prompts, architecture="llama"):
     """The plain model, a view that has read all prompts, and the count of tokens read since."""
     network, tokenizer = tiny_model(architecture)
     plain = load_model(network, tokenizer, cache=False)
@@ -28,30 +28,30 @@ def tokens(model, prompts=PROMPTS, edit=None):
 
 
 @pytest.mark.parametrize("architecture", ["llama", "gpt2"])
-def test_kept_prompts_are_not_read_again_and_give_the_same_replies(architecture):
-    plain, view, read = keeping(PROMPTS, architecture)
+def test_cached_prompts_are_not_read_again_and_give_the_same_replies(architecture):
+    plain, view, read = with_prefix_cache(PROMPTS, architecture)
     edit = Edit(layer=0, vector=VECTOR, window=Window(3))
-    found = tokens(view, PROMPTS[::2], edit)
-    assert sum(read) <= 4 * len(found)
-    assert found == tokens(plain, PROMPTS[::2], edit) != tokens(plain, PROMPTS[::2])
+    replies = tokens(view, PROMPTS[::2], edit)
+    assert sum(read) <= 4 * len(replies)
+    assert replies == tokens(plain, PROMPTS[::2], edit) != tokens(plain, PROMPTS[::2])
 
 
-def test_kept_and_new_prompts_mix_in_one_batch():
-    plain, view, read = keeping(sorted(PROMPTS)[:14])
-    found, fewer = tokens(view), sum(read)
-    assert found == tokens(plain)
+def test_cached_and_new_prompts_mix_in_one_batch():
+    plain, view, read = with_prefix_cache(sorted(PROMPTS)[:14])
+    replies, fewer = tokens(view), sum(read)
+    assert replies == tokens(plain)
     assert fewer < sum(read) - fewer
 
 
 def test_what_changes_the_prompts_own_tokens_reads_them_anew():
-    plain, view, _ = keeping(PROMPTS)
+    plain, view, _ = with_prefix_cache(PROMPTS)
     edit = Edit(layer=0, vector=VECTOR)
     assert tokens(view, edit=edit) == tokens(plain, edit=edit)
     path = "model.layers.0.mlp.down_proj"
     down = torch.randn(1, plain.runtime.module(path).in_features, generator=RANDOM)
     parts = [LowRank(module=path, down=down, up=VECTOR[:, None])]
     with view.runtime.with_lora(parts):
-        found = tokens(view)
+        replies = tokens(view)
     with plain.runtime.with_lora(parts):
-        assert found == tokens(plain)
-    assert tokens(view) == tokens(plain) != found
+        assert replies == tokens(plain)
+    assert tokens(view) == tokens(plain) != replies
