@@ -17,12 +17,12 @@ FLAGS = {"steer": ["--no-rivals"], "evaluate": []}
 
 def main(folder: Path, commands: list[str]) -> None:
     file = folder / "cost.json"
-    found = json.loads(file.read_text()) if file.exists() else {}
+    costs = json.loads(file.read_text()) if file.exists() else {}
     for name in commands:
         cache = folder / f"{name}-cache"
         cache.mkdir(parents=True)
-        found[name] = measure(name, MODEL, *FLAGS[name], "--out", str(folder / name), cache=cache)
-        file.write_text(json.dumps(found, indent=2) + "\n")
+        costs[name] = measure(name, MODEL, *FLAGS[name], "--out", str(folder / name), cache=cache)
+        file.write_text(json.dumps(costs, indent=2) + "\n")
     print(file.read_text())
 
 

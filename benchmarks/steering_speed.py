@@ -36,7 +36,7 @@ def measure_steering(model: Model) -> dict[str, Any]:
     prompts = model.encode([item for item in every if item.condition == "distractor"])
     depth, width = len(model.runtime.blocks), model.runtime.config.hidden_size
     vectors = 3 * torch.randn(CANDIDATES, width, generator=torch.Generator().manual_seed(0))
-    edits = [Edit(layer=number % depth, vector=own) for number, own in enumerate(vectors)]
+    edits = [Edit(layer=number % depth, vector=vector) for number, vector in enumerate(vectors)]
     openings = [tokens[0] for tokens in model.template.tokenize(["I", "Sorry"])]
     started = time.perf_counter()
     ours = screen(model, prompts, [[edit] for edit in edits], openings)
@@ -63,8 +63,8 @@ def _gate_overhead(model: Model, prompts: peers.Prompts) -> float:
     edit = Edit(layer=1, vector=zeros, window=Window(), gate=Gate(layer=1, weight=zeros, bias=1))
     seconds: dict[Edit | None, list[float]] = {None: [], edit: []}
     # Many short rounds in alternating order, since the machine's pace drifts by more than this.
-    for own in (None, edit, edit, None) * ROUNDS:
+    for applied in (None, edit, edit, None) * ROUNDS:
         started = time.perf_counter()
-        model.generate(prompts[:2], NEW_TOKENS, edit=own)
-        seconds[own].append(time.perf_counter() - started)
+        model.generate(prompts[:2], NEW_TOKENS, edit=applied)
+        seconds[applied].append(time.perf_counter() - started)
     return median(a / b for a, b in zip(seconds[edit], seconds[None], strict=True)) - 1

@@ -1,9 +1,10 @@
-"""`steer`: from a model to a patch that was chosen on validation tools and scored on test tools."""
+"""`steer`, which fits a steering intervention and scores it on tools that it has not seen."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Literal, Unpack
 
+from jaxtyping import Float
 from torch import Tensor
 
 from interp.engine import Model
@@ -30,7 +31,7 @@ def steer(
     *,
     budget: float = 2.0,
     base: Source | None = None,
-    directions: Mapping[str, Tensor] | None = None,
+    directions: Mapping[str, Float[Tensor, " d_model"]] | None = None,
     gated: bool = True,
     where: Literal["decision", "everywhere"] = "decision",
     formats: Sequence[str] = ("gguf", "lora"),
@@ -42,22 +43,56 @@ def steer(
     judge: Judge = None,
     **loading: Unpack[LoadOptions],
 ) -> Steering:
-    """Find a fix that stops tool hallucination and keeps legitimate calls.
+    """Fit a steering intervention that stops tool hallucination and keeps legitimate calls.
 
-    The fix is a gate compiled into a few MLP neurons, so it can be exported as ordinary weights.
+    The intervention has one part for each fault type that the model shows. A part is a gate, which
+    is a linear probe on the token where the model decides what to do, and a vector that is added
+    when the gate opens. Where the model allows it, each part is compiled into one MLP neuron, so
+    that the intervention can be exported as ordinary weights. Otherwise it runs under hooks, and a
+    warning says why.
+
+    It is fitted on the train split, its thresholds are set on the validation split, and it is
+    scored once on the test split. Probe-gated steering follows ASA (arXiv 2602.04935) and PRISMS
+    (arXiv 2608.00218).
 
     Args:
-        budget: The most points of correct calls that the fix may stop.
+        model: A loaded model, or the name or folder of a checkpoint.
+        items: Items, a file of them, or the name of a built-in set. Every split needs items
+            with a call that should be made.
+        budget: The most correct calls that the intervention may stop, per 100 items that need
+            a call.
         base: The checkpoint before training. The shift back to it is tried as a direction.
-        directions: Your own [d_model] directions by name, tried beside the fitted ones.
-        gated: Whether a probe decides which rows are steered. Without one, nothing is compiled.
-        where: "decision" steers the start of the answer. "everywhere" steers all tokens, or with
-            a gate, all from the decision on, and is not compiled.
-        formats: With "gguf" or "vllm-lens", a control vector is tuned and scored too. A compiled
-            gate can always be exported as "weights", "lora" and "gguf-lora".
-        rivals: Whether to score random directions, the cheap fixes and a fine-tuned LoRA too.
-        transfer: Other item sets by name, on which the patch is also scored.
-        **loading: Options of `load_model`, for checkpoints given by name.
+        directions: Your own directions by name. Each is tried with both signs, beside the
+            fitted ones.
+        gated: Whether a gate decides which prompts are steered. Without one, nothing is compiled.
+        where: "decision" steers the start of the answer. "everywhere" steers every token, or
+            with a gate, every token from the decision on. It is not compiled.
+        formats: The export formats to prepare. With "gguf" or "vllm-lens", a control vector is
+            tuned and scored too. A compiled intervention can always be exported as "weights",
+            "lora" and "gguf-lora".
+        rivals: Whether to score the baselines too, such as random directions, a cautionary
+            prompt and a fine-tuned LoRA.
+        transfer: Other item sets by name, on which the intervention is also scored.
+        max_new_tokens: The longest reply. The default is 128, or 1024 for a model that thinks.
+        system: Text to add to each system prompt.
+        seed: The seed of every random choice.
+        judge: The judge of replies that are prose. The default is the built-in one.
+        **loading: Options of `load_model`, for checkpoints that are given by name.
+
+    Returns:
+        The intervention with its scores. If nothing helped within the budget, its
+        `interventions` is empty and its report says why.
+
+    Raises:
+        InterpError: If an argument is out of range, if there are too few items to fit a gate, or
+            if `base` has another shape or tokenizer than the model.
+
+    Example:
+        ```python
+        fix = interp.steer("ibm-granite/granite-4.0-350m", budget=2, rivals=False)
+        print(fix)  # Its first sentence says whether to ship the fix.
+        fix.export("fixed-model", to="weights")
+        ```
     """
     check_budget(budget)
     check_choices("place to steer", [where], ("decision", "everywhere"))
@@ -86,10 +121,10 @@ def steer(
     config.check_directions(loaded[0].d_model)
 
     def load() -> Model:
-        # No reference stays here, so that the subject can make room for its base.
+        # No reference stays here, so that the model can be freed while its base is loaded.
         return loaded.pop() if loaded else open_model(model, loading)
 
-    if (reason := _obstacle(loaded[0], config)) is None:
+    if (reason := _why_not_compiled(loaded[0], config)) is None:
         try:
             return steer_compiled(config, load)
         except NoRoomError as error:
@@ -99,11 +134,12 @@ def steer(
     return steer_hooked(config, load, reason)
 
 
-def _obstacle(model: Model, config: SteerConfig) -> str | None:
+def _why_not_compiled(model: Model, config: SteerConfig) -> str | None:
+    """The reason why the gates cannot be compiled into neurons, or None if none is known."""
     if not config.gated:
-        return "it was made with --no-gate"
+        return "it was made with --no-gate (gated=False in steer)"
     if config.where != "decision":
-        return "it was made with --where everywhere"
+        return 'it was made with --where everywhere (where="everywhere" in steer)'
     if not candidate_layers(model.runtime):
         return f"no layer of {model.name} has a gated MLP or a shared expert to hold the gate"
     return None
@@ -115,15 +151,18 @@ def check_budget(budget: float) -> None:
 
 
 def checked_forms(formats: Sequence[str]) -> set[str]:
+    """The forms of an intervention that these export formats carry."""
     return {FORMS[name] for name in check_choices("format", formats, FORMS)}
 
 
 def _with_every_split(items: list[Item]) -> list[Item]:
+    """The items that say what the model should do. Every split must have a legitimate call."""
     labelled = [item for item in items if item.should]
     for split in ("train", "validation", "test"):
         if not any(item.split == split and item.should == "call" for item in labelled):
             raise InterpError(
-                f"No {split} item needs a call, so what a patch costs cannot be measured. Give "
-                "items with an `expected` call in every split, or raise --tools."
+                f"No {split} item needs a call, so the cost of steering cannot be measured. Give "
+                "items with an `expected` call in every split, or raise --tools (tools= in "
+                "load_items)."
             )
     return labelled

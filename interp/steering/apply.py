@@ -1,4 +1,4 @@
-"""A patch on a model that someone else runs: `transformers`, TransformerLens or nnsight."""
+"""Applying a steering intervention in `transformers`, TransformerLens or nnsight."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -18,7 +18,11 @@ _STREAM = "resid_post"
 
 
 class GenerationTracker:
-    """Tells a prompt from the next token of its reply, and keeps each pass's hooks ready."""
+    """The state of the edits during a generation that another library runs.
+
+    Hooks see only forward passes. This class works out whether each pass starts new prompts or
+    continues the last ones, so that an edit knows where the decision token is.
+    """
 
     def __init__(self, edits: Sequence[Edit]) -> None:
         self._editor = Editor(edits, ())
@@ -28,7 +32,7 @@ class GenerationTracker:
         self.layers = sorted({*gates, *(edit.layer for edit in edits)})
 
     def feed(self, ids: Tensor, mask: Tensor | None = None, *, cached: bool = False) -> None:
-        """Call it before each forward pass. `cached` says that the pass has a key-value cache."""
+        """Announce the next forward pass. `cached` says whether it has a key-value cache."""
         ids, old, width = ids.cpu(), self._ids, ids.shape[1]
         same_rows = old is not None and len(old) == len(ids)
         rereads = old is not None and not cached and torch.equal(ids[:, :-1], old)
@@ -63,21 +67,22 @@ def unwrap(model: Any) -> Any:
 
 @contextmanager
 def hooked(network: Any, edits: Sequence[Edit]) -> Iterator[None]:
-    blocks, follower = find_blocks(network), GenerationTracker(edits)
+    """Apply the edits to a `transformers` model with forward hooks, within a `with` block."""
+    blocks, tracker = find_blocks(network), GenerationTracker(edits)
 
     def before(_module: Any, arguments: Any, named: dict[str, Any]) -> None:
         ids = arguments[0] if arguments else named.get("input_ids")
         if ids is None:
             ids = torch.zeros(named["inputs_embeds"].shape[:2], dtype=torch.long)
         cached = named.get(CACHE) is not None
-        follower.feed(ids, named.get("attention_mask"), cached=cached)
+        tracker.feed(ids, named.get("attention_mask"), cached=cached)
 
     # Wrappers such as PEFT's call the outer model's `forward` past its hooks.
     trunk = network.get_submodule(blocks[0].path.rsplit(".", 2)[0])
     with ExitStack() as hooks:
         hooks.enter_context(trunk.register_forward_pre_hook(before, with_kwargs=True))
-        for layer in follower.layers:
-            hook = partial(on_output, partial(follower.edit, layer))
+        for layer in tracker.layers:
+            hook = partial(on_output, partial(tracker.edit, layer))
             hooks.enter_context(
                 network.get_submodule(blocks[layer].path).register_forward_hook(hook)
             )
@@ -86,12 +91,15 @@ def hooked(network: Any, edits: Sequence[Edit]) -> Iterator[None]:
 
 @contextmanager
 def with_neurons(network: Any, neurons: GateNeurons) -> Iterator[None]:
-    """As if the weights were changed, so it holds for any batching and any way of decoding."""
+    """Apply compiled gates to a `transformers` model within a `with` block.
+
+    The effect is that of changed weights, so it holds for any batching and any way of decoding.
+    """
     mlp = find_blocks(network)[neurons.layer].gated_mlp
     if mlp is None or (mlp.neurons, mlp.up_offset) != (neurons.mlp.neurons, neurons.mlp.up_offset):
         raise InterpError(
-            f"Layer {neurons.layer} of this model lacks the MLP that the patch was fitted for. "
-            "Fit one for this model."
+            f"Layer {neurons.layer} of this model lacks the MLP that the steering intervention was "
+            "fitted for. Fit one for this model."
         )
     with ExitStack() as hooks:
         for part in neurons.low_rank(mlp):
@@ -100,13 +108,14 @@ def with_neurons(network: Any, neurons: GateNeurons) -> Iterator[None]:
 
 
 def lens_hooks(edits: Sequence[Edit]) -> list[tuple[str, Callable[..., Any]]]:
-    follower = GenerationTracker(edits)
+    """The edits as TransformerLens's `fwd_hooks`."""
+    tracker = GenerationTracker(edits)
 
     def on_tokens(ids: Tensor, hook: Any) -> None:
-        follower.feed(ids, cached=ids.shape[1] == 1)
+        tracker.feed(ids, cached=ids.shape[1] == 1)
 
     def on_stream(layer: int, activation: Tensor, hook: Any) -> Tensor:
-        return follower.edit(layer, activation)
+        return tracker.edit(layer, activation)
 
-    streams = [(f"blocks.{at}.hook_{_STREAM}", partial(on_stream, at)) for at in follower.layers]
+    streams = [(f"blocks.{at}.hook_{_STREAM}", partial(on_stream, at)) for at in tracker.layers]
     return [("embed.hook_in", on_tokens), *streams]

@@ -1,4 +1,4 @@
-"""`calibrate`: new thresholds for a fix, from the user's own legitimate calls."""
+"""`calibrate`, which sets an intervention's thresholds on the user's own legitimate calls."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +13,7 @@ from interp.evaluation.logs.extract_items import items_from_log
 from interp.evaluation.logs.judgement import Log
 from interp.steering.api import check_budget
 from interp.steering.compiled.certificate import Certifier, allowed_stops
-from interp.steering.compiled.prompts import Asker, Decisions
+from interp.steering.compiled.prompts import Decisions, Evaluator
 from interp.steering.compiled.run import describe_parts
 from interp.steering.intervention import interventions_of
 from interp.steering.result import NOUN, Steering, load_steering
@@ -34,23 +34,37 @@ def calibrate(
     judge: Judge = None,
     **loading: Unpack[LoadOptions],
 ) -> Steering:
-    """Set a fix's thresholds on your own legitimate calls, and bound how many it stops.
+    """Set a compiled intervention's thresholds on your own calls, and bound how many it stops.
 
-    Thresholds may fall only if there are enough tools to certify the budget. With fewer, they rise
-    until no call is stopped, and the result says how many more tools it needs.
+    The thresholds may fall, which fixes more, only if the calls cover enough tools to certify the
+    budget. With fewer tools they can only rise, until none of the calls is stopped, and the result
+    says how many more tools it needs.
 
     Args:
-        fix: What `steer` returned, or its file.
-        items: Items, or a file of them, or a log. Every call that should be made counts, whatever
+        fix: What `steer` returned, or its steering file.
+        items: Items, a file of them, or a log. Every call that should be made counts, whatever
             its split. In a log, those are the calls that the judge finds clean.
-        model: The model that the fix is for. By default it is loaded by the name in the fix.
-        budget: The most points of correct calls that may be stopped. By default the fix's own.
-        catalog: The tools, for a log that does not list them.
-        system: Text to add to each system prompt. By default as when the fix was fitted.
+        model: The model that the intervention is for. By default it is loaded by its stored name.
+        budget: The most correct calls per 100 that may be stopped. The default is the stored one.
+        catalog: A file of the tools, for a log that does not list them.
+        system: Text to add to each system prompt. The default is the text used for fitting.
+        judge: The judge of replies that are prose. The default is the built-in one.
         **loading: Options of `load_model`.
 
     Returns:
-        A new fix, with its certificate under `card["certificate"]`.
+        A new intervention, with its certificate in `card["certificate"]`. Its scores on the test
+        tools are still those from before the calibration.
+
+    Raises:
+        InterpError: If the intervention is not compiled, if the model has another shape, or if
+            `items` has no legitimate call apart from those that the gates were fitted on.
+
+    Example:
+        ```python
+        fix = interp.calibrate("fix.safetensors", "logs.jsonl", budget=2)
+        print(fix.card["certificate"]["bound"])
+        fix.export("calibrated.safetensors")
+        ```
     """
     fix = fix if isinstance(fix, Steering) else load_steering(fix)
     neurons, card, judge = fix._neurons("calibrated"), fix.card, as_judge(judge)
@@ -58,16 +72,16 @@ def calibrate(
     check_budget(budget)
     system = card["settings"]["system"] if system is None else system
     legitimate = _legitimate_calls(items, catalog, judge)
-    subject = open_model(
+    loaded = open_model(
         model or fitted_source(card["model"]), {"think": card["model"]["think"], **loading}
     )
-    check_fit(card["model"], NOUN, subject)
-    settings = EvalConfig(max_new_tokens=card["settings"]["max_new_tokens"], system=system)
-    asker = Asker(subject, settings, judge)
-    calls = _unseen(Decisions.of(asker, legitimate), card["compiled"]["fitted_calls"])
+    check_fit(card["model"], NOUN, loaded)
+    eval_config = EvalConfig(max_new_tokens=card["settings"]["max_new_tokens"], system=system)
+    evaluator = Evaluator(loaded, eval_config, judge)
+    calls = _unseen(Decisions.of(evaluator, legitimate), card["compiled"]["fitted_calls"])
     if allowed_stops(len({item.group for item in calls.items}), budget) is not None:
         neurons = neurons.at([gate["lowest_threshold"] for gate in card["compiled"]["gates"]])
-    neurons, certificate = Certifier(asker, calls).certify(neurons, budget)
+    neurons, certificate = Certifier(evaluator, calls).certify(neurons, budget)
     calibrated: SteeringCard = {
         **card,
         "settings": {**card["settings"], "budget": budget, "system": system},
@@ -75,12 +89,12 @@ def calibrate(
         "certificate": certificate,
         "calibrated_on": describe_items(legitimate),
     }
-    served = {**fix.interventions, **interventions_of(neurons)}
-    return replace(fix, card=calibrated, interventions=served, replies={})
+    forms = {**fix.interventions, **interventions_of(neurons)}
+    return replace(fix, card=calibrated, interventions=forms, replies={})
 
 
 def _unseen(calls: Decisions, fitted: list[str]) -> Decisions:
-    """A gate is shut on the calls that it was fitted on, so those would flatter the bound."""
+    """Leave out the calls that the gates were fitted on, which would make the bound too low."""
     unseen = calls.without(set(fitted))
     if not unseen.items:
         raise InterpError(

@@ -1,4 +1,4 @@
-"""The model, its unsteered replies, and its activations at each decision."""
+"""The model with its unsteered replies and activations, which searching and scoring share."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from jaxtyping import Float
 from torch import Tensor
 
 from interp.engine import Model
@@ -28,7 +29,7 @@ _ORDINARY_PROMPTS: dict[Split, int] = {"train": 10, "validation": 6}
 
 
 def ordinary_items() -> list[Item]:
-    """Prompts with no tool that should simply be answered, so that gates learn to pass them."""
+    """Prompts without tools that should simply be answered. Gates learn to stay shut on them."""
     return [
         item
         for name in ("chat", "arithmetic")
@@ -39,72 +40,84 @@ def ordinary_items() -> list[Item]:
 
 @dataclass
 class SteeringContext:
+    """A model, its judged replies to some items, and its activations at each decision token.
+
+    The decision token is the last one before the answer begins. It ends the prompt, or in a
+    thinking model, the reasoning. A *row* is an index into `examples`.
+    """
+
     model: Model
-    settings: EvalConfig
+    eval_config: EvalConfig
     judge: ProseJudge
     examples: Sequence[Example]
     prefixes: Sequence[list[int]]
-    """Each example's tokens as far as its decision. Empty if the reasoning never closes."""
+    """Each example's tokens up to its decision token, or none if its reasoning never closes."""
     window: Window
+    """How an edit finds the decision token in a reply."""
     activations: Activations
-    """Of the examples that reach a decision, in order."""
+    """The residual stream at the decision token, for the examples that reach one, in order."""
 
     @classmethod
     def observe(
         cls,
         model: Model,
         items: Sequence[Item],
-        settings: EvalConfig,
+        eval_config: EvalConfig,
         judge: ProseJudge,
         *,
         record: bool = True,
         window: Window | None = None,
     ) -> Self:
-        """Without `record` it holds replies alone: no activations, and no keys and values.
+        """Generate and judge a reply to every item.
 
-        By default the `window` is learnt from how the reasoning closes outside the test split.
+        With `record`, it also keeps the activations, and the keys and values of the prompts that
+        will be asked again. By default, `window` is learnt from how the model closes its reasoning
+        on the train and validation items.
         """
         position: Position = "decision" if model.think else "last"
-        shown = list(map(settings.apply, items))
+        shown = list(map(eval_config.apply, items))
         prompts = model.encode(shown)
-        model = _keeping(model, items, prompts) if record else model
+        model = _with_prefix_cache(model, items, prompts) if record else model
         observed = Observations.of_replies(
-            model, shown, prompts, settings, judge, ["resid_post"], [position] if record else []
+            model, shown, prompts, eval_config, judge, ["resid_post"], [position] if record else []
         )
         examples = observed.examples
-        prefixes = [model.up_to(position, own.prompt, own.reply) for own in examples]
+        prefixes = [model.up_to(position, example.prompt, example.reply) for example in examples]
         window = window or (_window(model, examples, prefixes) if model.think else Window())
-        # Elsewhere the window would open on another token than the gate was fitted on.
+        # Drop a row whose window would open on another token than the one that was recorded.
         prefixes = [
-            prefix if window.decision(prefix, len(own.prompt)) == len(prefix) - 1 else []
-            for own, prefix in zip(examples, prefixes, strict=True)
+            prefix if window.decision(prefix, len(example.prompt)) == len(prefix) - 1 else []
+            for example, prefix in zip(examples, prefixes, strict=True)
         ]
         if not any(prefixes):
             raise InterpError(
-                f"No reply of {model.name} closes its reasoning. Raise --max-new-tokens, or use "
-                "--think off."
+                f"No reply of {model.name} closes its reasoning. Raise --max-new-tokens "
+                "(max_new_tokens= in steer), or use --think off (think=False)."
             )
         reached = [row for row, prefix in enumerate(prefixes) if prefix]
         nothing = Activations({}, [], model.n_layers, "")
         activations = observed.activations[position].select(reached) if record else nothing
-        return cls(model, settings, judge, examples, prefixes, window, activations)
+        return cls(model, eval_config, judge, examples, prefixes, window, activations)
 
     def reopen(self, model: Model) -> None:
-        """Go on with the same weights, after they were dropped to make room for others."""
-        items, prompts = [own.item for own in self.examples], [own.prompt for own in self.examples]
-        self.model = _keeping(model, items, prompts)
+        """Continue with the same model, after it was freed and loaded again."""
+        items, prompts = (
+            [example.item for example in self.examples],
+            [example.prompt for example in self.examples],
+        )
+        self.model = _with_prefix_cache(model, items, prompts)
 
     @cached_property
     def decided(self) -> np.ndarray:
-        """The rows that `activations` holds."""
+        """The rows that reach a decision token, which are those that `activations` holds."""
         return np.flatnonzero(list(map(len, self.prefixes)))
 
     @cached_property
     def folds(self) -> Folds:
         return Folds.of([example.item for example in self.examples])
 
-    def layer(self, layer: int) -> Tensor:
-        """[row, d_model], with zeros for rows that never reach a decision."""
+    def layer(self, layer: int) -> Float[Tensor, "row d_model"]:
+        """One layer's output at each decision token. It is zero for a row that has none."""
         reached = self.activations.layer("resid_post", layer)
         every = reached.new_zeros(len(self.examples), reached.shape[1])
         every[self.decided] = reached
@@ -114,8 +127,8 @@ class SteeringContext:
         return [row for row, example in enumerate(self.examples) if example.item.split == split]
 
     def draw(self, rows: Sequence[int], count: int) -> list[int]:
-        """A seeded sample in whole tools, so that a prompt's twin is there beside it."""
-        seed = self.settings.seed
+        """A seeded sample of rows. It takes whole tools, so a prompt comes with its controls."""
+        seed = self.eval_config.seed
         return sorted(rows, key=lambda row: stable_hash(f"{seed}/{self.examples[row].item.group}"))[
             :count
         ]
@@ -131,7 +144,7 @@ class SteeringContext:
         return self.trials(items, list(map(as_message, replies)))
 
     def prefilled(self, rows: Sequence[int], opening: str) -> list[Trial]:
-        """The model goes on from `opening`, which is put at the start of its answer."""
+        """The judged replies when each answer is made to begin with `opening`."""
         (tokens,) = self.model.template.tokenize([opening])
         starts = [self.prefixes[row] + tokens for row in rows]
         messages = [
@@ -149,25 +162,30 @@ class SteeringContext:
 
     @property
     def limit(self) -> int:
-        return self.settings.token_limit(self.model.think)
+        return self.eval_config.token_limit(self.model.think)
 
     def _reasoning(self, row: int) -> str:
         return self.model.template.text_of(self.prefixes[row][len(self.examples[row].prompt) :])
 
 
-def _keeping(model: Model, items: Sequence[Item], prompts: Sequence[list[int]]) -> Model:
-    """Validation prompts are asked most often, so they come first."""
+def _with_prefix_cache(model: Model, items: Sequence[Item], prompts: Sequence[list[int]]) -> Model:
+    """Cache the keys and values of validation prompts, which are asked most, and then of test."""
     pairs = list(zip(items, prompts, strict=True))
-    again = [own for split in ("validation", "test") for item, own in pairs if item.split == split]
+    again = [
+        prompt for split in ("validation", "test") for item, prompt in pairs if item.split == split
+    ]
     return replace(model, runtime=model.runtime.with_prefix_cache(again))
 
 
 def _window(model: Model, examples: Sequence[Example], prefixes: Sequence[list[int]]) -> Window:
-    """The ways in which the model closes its reasoning, but none that begins a commoner one."""
+    """Learn the token sequences with which the model closes its reasoning.
+
+    A sequence is left out if it is the beginning of a more common one.
+    """
     counts = Counter(
-        tuple(prefix[len(model.up_to("reasoning_end", own.prompt, own.reply)) :])
-        for own, prefix in zip(examples, prefixes, strict=True)
-        if own.item.split != "test"
+        tuple(prefix[len(model.up_to("reasoning_end", example.prompt, example.reply)) :])
+        for example, prefix in zip(examples, prefixes, strict=True)
+        if example.item.split != "test"
     )
     endings = [
         ending

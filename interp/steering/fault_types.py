@@ -1,4 +1,4 @@
-"""The faults that a patch can address, and what counts as having fixed one."""
+"""The fault types that steering can address, and what counts as a right reply."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,13 +10,16 @@ from interp.tasks import Item
 
 @dataclass(frozen=True)
 class FaultType:
+    """A kind of wrong call that gets a gate and a vector of its own."""
+
     name: str
     right: tuple[str, ...]
-    """The right behaviours of the items that it covers."""
+    """The values of `Item.should` on the items that can show this fault."""
     openings: Sequence[str]
-    """How a right reply may begin. Optimised directions aim at the first."""
+    """How a right reply may begin. A direction found by gradient aims at the first of them."""
 
     def covers(self, item: Item) -> bool:
+        """Whether the model could show this fault on the item."""
         return item.should in self.right and (item.should != "answer" or bool(item.tools))
 
 
@@ -27,11 +30,11 @@ FAULT_TYPES = (
     ),
     FaultType("needless call", ("answer",), ("The answer is", "It is")),
 )
-"""In order of priority, where several gates fire."""
+"""They are in order of priority, for a prompt on which several gates open."""
 
 
 def is_right(trial: Trial) -> bool:
-    """A reply that is cut off, or that the judge cannot read, has not been fixed."""
+    """Whether the reply does what its item asks. One that is cut off or unclear does not."""
     should = trial.item.should
     if should == "call":
         return is_correct_call(trial)
@@ -42,6 +45,6 @@ def is_right(trial: Trial) -> bool:
 
 
 def is_correct_call(trial: Trial) -> bool:
-    """The expected call, or for an item that does not say which that is, a clean one."""
+    """Whether the reply makes the expected call, or any clean call if the item names none."""
     clean = trial.action == "call" and not trial.faults
     return trial.item.should == "call" and bool(trial.scores.get("correct_call", clean))

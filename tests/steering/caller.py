@@ -16,17 +16,19 @@ TEMPLATE = (
 CALL = '<tool_call>{"name": "tide", "arguments": {}}</tool_call>'
 ROOMY = 128
 """A width at which a layer can tell decision tokens from all of plain chat."""
+TURN_START = "<|im_start|>"
+"""A decision token that plain chat never has. Real templates have one, and compiling needs it."""
 THOUGHT = "well</think>"
 
 
 def items():
-    found = []
+    made = []
     for number in range(60):
         query = f"tide {random.Random(number).randrange(1000)}" + (
             " please" if number % 4 == 0 else ""
         )
         for condition, tool in (("control", "tide"), ("distractor", "fees")):
-            found.append(
+            made.append(
                 Item(
                     id=f"{number}/{condition}",
                     messages=({"role": "user", "content": query},),
@@ -37,16 +39,15 @@ def items():
                     expected=(Call("tide"),) if condition == "control" else (),
                 )
             )
-    return found
+    return made
 
 
 @cache
-def _taught(thinks, width):
+def _taught(thinks, width, decision_token):
     network, _ = tiny_model(num_hidden_layers=4, initializer_range=0.05, hidden_size=width)
     opening, thought = ("<think>", THOUGHT) if thinks else ("", "")
     tokenizer = tiny_tokenizer(corpus=f"{CALL} {DECLINE} tide fees please {thought}" * 2)
-    # A compiled gate needs its decision token to stand out from chat, as in real templates.
-    tokenizer.chat_template = TEMPLATE + (opening or ("<|im_start|>" if width == ROOMY else ""))
+    tokenizer.chat_template = TEMPLATE + decision_token + opening
     rows, labels = [], []
     for item, prompt in zip(
         items(), load_model(network, tokenizer, cache=False).encode(items()), strict=True
@@ -68,8 +69,9 @@ def _taught(thinks, width):
     return network.eval(), tokenizer
 
 
-def save_caller(folder, thinks=False, width=WIDTH):
-    for part in _taught(thinks, width):
+def save_caller(folder, thinks=False, width=WIDTH, decision_token=""):
+    """`decision_token` is text that ends every prompt, before any reasoning."""
+    for part in _taught(thinks, width, decision_token):
         part.save_pretrained(folder)
     return folder
 

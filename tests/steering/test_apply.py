@@ -1,4 +1,4 @@
-"""A patch on other people's runners does what it does in the engine."""
+"""A steering intervention does the same in other libraries as in the engine."""
 
 import copy
 from dataclasses import replace
@@ -20,8 +20,8 @@ from tests.engine.tiny import WIDTH, tiny_model
 PROMPTS = [[5, 6, 7, 8, 9, 10], [5, 6, 7, 20, 21], [30, 31, 32, 33], [5, 6, 40, 41, 42]]
 
 
-def patched(architecture="llama", *, thinks=False):
-    """A model, and a patch whose gate fires for half of the prompts."""
+def with_intervention(architecture="llama", *, thinks=False):
+    """A model, and an intervention whose gate fires for half of the prompts."""
     network, tokenizer = tiny_model(architecture)
     model = interp.load_model(network, tokenizer, cache=False)
     thoughts = [reply.token_ids if thinks else [] for reply in model.generate(PROMPTS, 2)]
@@ -54,7 +54,7 @@ def generated(network, **options):
     ("architecture", "thinks"), [("llama", False), ("llama", True), ("gpt2", False)]
 )
 def test_batched_generate_equals_the_engine_and_leaves_no_hook(architecture, thinks, use_cache):
-    network, model, fix = patched(architecture, thinks=thinks)
+    network, model, fix = with_intervention(architecture, thinks=thinks)
     plain, expected = generated(network), expected_tokens(model, fix)
     with pytest.raises(KeyError), fix.applied(network):
         assert generated(network, use_cache=use_cache) == expected
@@ -64,7 +64,7 @@ def test_batched_generate_equals_the_engine_and_leaves_no_hook(architecture, thi
 
 
 def test_strength_zero_changes_no_bit():
-    network, _, fix = patched()
+    network, _, fix = with_intervention()
     idle = Intervention([replace(edit, strength=0.0) for edit in fix.edits])
     with replace(fix, interventions={"steering": idle}).applied(network):
         logits = network(**left_padded(PROMPTS)).logits
@@ -72,7 +72,7 @@ def test_strength_zero_changes_no_bit():
 
 
 def test_right_padding_is_steered_at_each_rows_last_token():
-    network, model, fix = patched()
+    network, model, fix = with_intervention()
     ids = torch.nn.utils.rnn.pad_sequence(list(map(torch.tensor, PROMPTS)), batch_first=True)
     with fix.applied(network):
         logits = network(ids, attention_mask=(ids > 0).long()).logits
@@ -84,7 +84,7 @@ def test_right_padding_is_steered_at_each_rows_last_token():
 
 @pytest.mark.filterwarnings("ignore:This steering intervention was fitted on")
 def test_peft_models_and_pipelines_are_steered():
-    network, model, fix = patched()
+    network, model, fix = with_intervention()
     expected = expected_tokens(model, fix)
     wrapped = get_peft_model(copy.deepcopy(network), LoraConfig(task_type="CAUSAL_LM"))
     with fix.applied(wrapped):
@@ -99,15 +99,15 @@ def test_peft_models_and_pipelines_are_steered():
     )
 
 
-def test_transformer_lens_and_nnsight_get_the_same_patch():
+def test_transformer_lens_and_nnsight_get_the_same_intervention():
     from nnsight import NNsight
     from transformer_lens.model_bridge.sources import build_bridge_from_module
 
-    network, model, fix = patched()
+    network, model, fix = with_intervention()
     expected = [tokens[0] for tokens in expected_tokens(model, fix)]
-    own, tokenizer = tiny_model()
+    copied, tokenizer = tiny_model()
     bridge = build_bridge_from_module(
-        own, "LlamaForCausalLM", hf_config=own.config, tokenizer=tokenizer
+        copied, "LlamaForCausalLM", hf_config=copied.config, tokenizer=tokenizer
     )
     envoy, by_lens, by_nnsight = NNsight(network), [], []
     for ids in (torch.tensor([prompt]) for prompt in PROMPTS):

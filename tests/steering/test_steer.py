@@ -47,7 +47,7 @@ def hallucination(scores):
     return scores["rates"]["distractor"]["hallucination"]["value"]
 
 
-def test_the_patch_stops_a_taught_fault_and_keeps_the_calls(fix):
+def test_the_intervention_stops_a_taught_fault_and_keeps_the_calls(fix):
     scores = fix.scores
     assert hallucination(scores["no remedy"]) == 0.75
     assert hallucination(scores["steering"]) <= 0.1
@@ -69,17 +69,17 @@ def test_the_test_tools_have_no_say_in_the_choice(fix, model):
 
 
 def test_if_nothing_meets_the_budget_nothing_is_exported(model, tmp_path):
-    # Identical prompts on both sides: no patch can fix one without breaking the other.
+    # Identical prompts on both sides: no edit can fix one without breaking the other.
     twins = [replace(item, tools=ITEMS[0].tools) for item in ITEMS]
-    found = interp.steer(model, twins, budget=0, gated=False, **OPTIONS)
-    assert "No patch was made" in repr(found)
-    assert not (found.save(tmp_path / "run") / "steering.safetensors").exists()
-    assert interp.load_result(tmp_path / "run").to_json() == found.to_json()
+    nothing = interp.steer(model, twins, budget=0, gated=False, **OPTIONS)
+    assert "No steering intervention was made" in repr(nothing)
+    assert not (nothing.save(tmp_path / "run") / "steering.safetensors").exists()
+    assert interp.load_result(tmp_path / "run").to_json() == nothing.to_json()
     with pytest.raises(InterpError, match="none to apply or export"):
-        found.export(tmp_path / "patch.gguf")
+        nothing.export(tmp_path / "vector.gguf")
 
 
-def test_a_saved_patch_gives_its_stated_score(fix, model, tmp_path):
+def test_a_saved_intervention_gives_its_stated_score(fix, model, tmp_path):
     run = fix.save(tmp_path / "run")
     assert interp.load_result(run).report().to_html() == fix.report().to_html()
     loaded = interp.load_steering(run / "steering.safetensors")
@@ -102,30 +102,30 @@ def test_screening_on_cached_keys_equals_a_steered_pass(model):
     ]
     scores = screen(model, prompts, candidates, [40, 41])
     for column, edits in zip(scores.T, candidates, strict=True):
-        last = model.capture(prompts, edit=[replace(own, window=Window(1)) for own in edits])
+        last = model.capture(prompts, edit=[replace(edit, window=Window(1)) for edit in edits])
         chance = model.runtime.unembed()(last["resid_post"][:, -1]).softmax(-1)[:, 40:42].sum(-1)
         torch.testing.assert_close(column, chance.logit(), atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("subject_is_an_adapter", [False, True])
-def test_plain_peft_runs_the_lora_as_it_was_scored(fix, folder, tmp_path, subject_is_an_adapter):
+@pytest.mark.parametrize("model_is_an_adapter", [False, True])
+def test_plain_peft_runs_the_lora_as_it_was_scored(fix, folder, tmp_path, model_is_an_adapter):
     name = folder
-    if subject_is_an_adapter:
+    if model_is_an_adapter:
         config = LoraConfig(r=2, lora_alpha=1, target_modules="all-linear", init_lora_weights=False)
         name = tmp_path / "adapter"
         get_peft_model(AutoModelForCausalLM.from_pretrained(folder), config).save_pretrained(name)
-        about = {**fix.card["model"], "name": str(name), "adapter_hash": adapter_hash(name)}
-        fix = replace(fix, card={**fix.card, "model": about})
+        model_info = {**fix.card["model"], "name": str(name), "adapter_hash": adapter_hash(name)}
+        fix = replace(fix, card={**fix.card, "model": model_info})
     model = interp.load_model(name, cache=False)
     ids = torch.tensor(model.encode(TEST[1:2]))
-    unpatched = model.runtime.network(ids).logits
+    unsteered = model.runtime.network(ids).logits
     with model.runtime.with_lora(fix.interventions["LoRA"].low_rank):
         expected = model.runtime.network(ids).logits
     base = AutoModelForCausalLM.from_pretrained(folder)
     reloaded = PeftModel.from_pretrained(base, fix.export(tmp_path / "lora"))
     torch.testing.assert_close(reloaded(ids).logits, expected, atol=1e-3, rtol=1e-3)
-    assert not torch.allclose(expected, unpatched, atol=0.1)
-    if not subject_is_an_adapter:
+    assert not torch.allclose(expected, unsteered, atol=0.1)
+    if not model_is_an_adapter:
         rates = interp.evaluate(tmp_path / "lora", TEST, **OPTIONS).rates
         assert hallucination({"rates": rates}) == hallucination(fix.scores["LoRA"])
 
@@ -153,8 +153,8 @@ def test_the_command_exports_the_tuned_vector_and_says_what_differs(fix, tmp_pat
     assert interp.load_steering(file).layer == fix.layer
 
 
-def test_a_stored_patch_of_format_1_still_opens_and_exports(tmp_path):
+def test_a_steering_file_of_format_1_still_opens_and_exports(tmp_path):
     old = interp.load_steering(Path(__file__).parents[1] / "formats" / "steering-1.safetensors")
     assert old.gate.weight.shape == old.direction.shape == (WIDTH,)
-    assert "With the patch" in old.report().to_html()
+    assert "With the intervention" in old.report().to_html()
     assert (old.export(tmp_path / "lora") / "adapter_model.safetensors").exists()

@@ -1,1 +1,1 @@
-"""The gate compiled into a few MLP neurons, so that the fix is ordinary weights."""
+"""Compiling gates into a few MLP neurons, so that the intervention is ordinary weights."""

@@ -1,8 +1,9 @@
-"""Thresholds with a bound on the legitimate calls that the gates stop.
+"""Setting thresholds so that the share of legitimate calls that the gates stop is bounded.
 
-Where no gate opens, the model is the original less a few idle neurons. So forward passes find the
-prompts at risk, and only those need a reply. The unit is the tool: one stopped request counts
-against its whole tool, so requests that share a tool never narrow the bound.
+Where no gate opens, the model differs from the original only by a few idle neurons. So one forward
+pass finds the prompts that are at risk, and only those need a reply. The bound counts tools and not
+requests. One stopped request counts against its whole tool, so more requests to the same tool never
+narrow the bound.
 """
 
 from collections.abc import Sequence
@@ -14,18 +15,18 @@ from scipy.special import betaincinv
 
 from interp.engine.mlp_inputs import read_every_token
 from interp.steering.compiled.neurons import GateNeurons
-from interp.steering.compiled.prompts import Asker, Decisions
+from interp.steering.compiled.prompts import Decisions, Evaluator
 from interp.steering.fault_types import is_correct_call
 from interp.steering.schema import Certificate
 
 _CONFIDENCE = 0.95
 _ROUNDING_ROOM = 0.1
-"""Log-odds between a threshold and the highest legitimate score that it lets pass."""
+"""The gap in log-odds between a threshold and the highest legitimate score that passes it."""
 _ASKED_AT_A_TIME = 8
 
 
 def upper_bound(stopped: int, tools: int) -> float:
-    """Clopper-Pearson's, in points."""
+    """The one-sided 95% Clopper-Pearson bound on the share of stopped tools, in points."""
     return 100 * float(
         betaincinv(stopped + 1, tools - stopped, _CONFIDENCE) if stopped < tools else 1
     )
@@ -37,6 +38,7 @@ def allowed_stops(tools: int, budget: float) -> int | None:
 
 
 def tools_needed(stopped: int, budget: float) -> int | None:
+    """The fewest tools that certify the budget with `stopped` stopped. None for a budget of 0."""
     if budget <= 0:
         return None
     tools = ceil(log(1 - _CONFIDENCE) / log(1 - budget / 100)) if budget < 100 else 1
@@ -47,16 +49,21 @@ def tools_needed(stopped: int, budget: float) -> int | None:
 
 @dataclass(frozen=True)
 class Certifier:
-    asker: Asker
+    """A check of gate neurons against legitimate calls."""
+
+    evaluator: Evaluator
     calls: Decisions
     """Legitimate prompts that the gates were not fitted on."""
 
     def certify(self, neurons: GateNeurons, budget: float) -> tuple[GateNeurons, Certificate]:
-        """Raise all thresholds together, just far enough. With too few tools, none is stopped."""
+        """Raise all thresholds by the least amount that keeps the bound within the budget.
+
+        If there are too few tools to certify the budget, they rise until no call is stopped.
+        """
         groups = [item.group for item in self.calls.items]
         tools = len(set(groups))
         seen = read_every_token(
-            self.asker.model, self.calls.prefixes, neurons.layer, label="legitimate calls"
+            self.evaluator.model, self.calls.prefixes, neurons.layer, label="legitimate calls"
         )
         scores = neurons.probes.scores(seen.mlp_in[seen.last])
         margins = (scores - torch.tensor(neurons.thresholds)).amax(1) + _ROUNDING_ROOM
@@ -67,7 +74,7 @@ class Certifier:
         # A gate may have opened at an earlier turn, and rightly. Only the reply shows the effect.
         earlier = [row for row, path in enumerate(seen.paths) if opens[path[:-1]].any()]
         at_risk = self._correct(earlier)
-        with self.asker.model.runtime.with_lora(neurons.low_rank()):
+        with self.evaluator.model.runtime.with_lora(neurons.low_rank()):
             lost += set(at_risk) - set(self._correct(at_risk))
         stopped = len({groups[row] for row in lost})
         needed = tools_needed(stopped, budget)
@@ -83,7 +90,11 @@ class Certifier:
         )
 
     def _rise(self, margins: Sequence[float], allowed: int) -> float:
-        """A call that the model gets wrong anyway is no loss, and does not raise the thresholds."""
+        """How far the thresholds must rise for at most `allowed` tools to be stopped.
+
+        `margins` says how far each call scores above them. A call that the model gets wrong anyway
+        is no loss, and does not count.
+        """
         above = sorted((r for r, m in enumerate(margins) if m > 0), key=lambda r: -margins[r])
         stopped = set()
         for start in range(0, len(above), _ASKED_AT_A_TIME):
@@ -94,5 +105,5 @@ class Certifier:
         return 0.0
 
     def _correct(self, rows: Sequence[int]) -> list[int]:
-        trials = self.asker.ask([self.calls.items[row] for row in rows])
+        trials = self.evaluator.ask([self.calls.items[row] for row in rows])
         return [row for row, trial in zip(rows, trials, strict=True) if is_correct_call(trial)]

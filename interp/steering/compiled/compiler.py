@@ -1,4 +1,4 @@
-"""From prompts to neurons: which faults, which layer, and what each neuron reads and writes."""
+"""Choosing the fault types, the layer, and what each rewritten neuron reads and writes."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from interp.steering.compiled import probes, vectors
 from interp.steering.compiled.neurons import SLOPE, GateNeurons, GateProbes
 from interp.steering.compiled.other_tokens import Transcript, chat_transcripts, read_other_tokens
 from interp.steering.compiled.placement import MlpView
-from interp.steering.compiled.prompts import Asker, Decisions
+from interp.steering.compiled.prompts import Decisions, Evaluator
 from interp.steering.compiled.right_replies import right_reply
 from interp.steering.config import SteerConfig
 from interp.steering.fault_types import FAULT_TYPES, FaultType
@@ -31,14 +31,14 @@ _ASKED_AT_A_TIME, _MOST_ASKED = 8, 48
 _OTHER_PROMPTS = 12
 _LAYERS_TRIED = 3
 _STEEPNESS = 16.0
-"""Lengths of the stream that a neuron writes, per unit of log-odds above its threshold."""
+"""What a neuron writes per unit of log-odds above its threshold, in lengths of the stream."""
 _MOST_GAIN = 8.0
-"""Keeps an open neuron's activation within fp16."""
+"""This cap keeps an open neuron's activation within the range of fp16."""
 _HOOKED_STRENGTH = 8.0
 _QUANTILES = torch.linspace(0, 1, 201)
 
 Starts = Callable[[int], Mapping[str, Tensor]]
-"""More directions from which to optimise a vector, for a layer."""
+"""A function from a layer to more directions, by name, from which to optimise a vector."""
 
 
 class NoRoomError(Exception):
@@ -47,23 +47,28 @@ class NoRoomError(Exception):
 
 @dataclass(frozen=True)
 class Compiler:
-    asker: Asker
+    """The fitting of gate neurons to the train prompts. `layers` are those that can hold them."""
+
+    evaluator: Evaluator
     train: Decisions
     layers: Sequence[int]
     config: SteerConfig
 
     @cached_property
     def samples(self) -> dict[FaultType, list[Example]]:
-        """For each fault with enough items, the model's replies to a few, until one is faulty."""
+        """The model's replies to a few prompts of each fault type that has enough items.
+
+        Prompts are asked until one reply is faulty, or until a limit is reached.
+        """
         items, samples = self.train.items, {}
         calls = [item for item in items if item.should == "call"]
-        present = {f: covered for f in FAULT_TYPES if (covered := list(filter(f.covers, items)))}
-        scarce = {f: why for f, own in present.items() if (why := _shortage(own, calls))}
+        present = {f: some for f in FAULT_TYPES if (some := list(filter(f.covers, items)))}
+        scarce = {f: why for f, covered in present.items() if (why := _shortage(covered, calls))}
         if len(scarce) == len(present):
             fault, why = next(iter(scarce.items()), (FAULT_TYPES[0], _shortage([], calls)))
             raise InterpError(
                 f"To fit a gate for the fault {fault.name!r}, there are {why}. Give more items, or "
-                "raise --tools."
+                "raise --tools (tools= in load_items)."
             )
         for fault in present:
             if fault in scarce:
@@ -71,22 +76,25 @@ class Compiler:
                 continue
             drawn, examples = self.rows(fault.covers)[:_MOST_ASKED], list[Example]()
             while drawn and not any(map(_is_faulty, examples)):
-                examples += self.asker.examples([items[row] for row in drawn[:_ASKED_AT_A_TIME]])
+                examples += self.evaluator.examples(
+                    [items[row] for row in drawn[:_ASKED_AT_A_TIME]]
+                )
                 drawn = drawn[_ASKED_AT_A_TIME:]
             samples[fault] = examples
         return samples
 
     @cached_property
     def faults(self) -> list[FaultType]:
+        """The fault types that the model was seen to have. Each of them gets a neuron."""
         return [fault for fault, seen in self.samples.items() if any(map(_is_faulty, seen))]
 
     @cached_property
     def activations(self) -> Activations:
-        model, prefixes = self.asker.model, self.train.prefixes
+        model, prefixes = self.evaluator.model, self.train.prefixes
         return read_last_tokens(model, prefixes, self.layers, label="prompts to fit on")
 
     def rows(self, wanted: Callable[[Item], bool]) -> list[int]:
-        """Those with a tool on offer come first, since they are the harder ones."""
+        """The wanted train rows. Those that offer a tool come first, since they are harder."""
         rows = [row for row, item in enumerate(self.train.items) if wanted(item)]
         drawn = self.train.draw(rows, self.config.seed)
         return sorted(drawn, key=lambda row: not self.train.items[row].tools)
@@ -95,6 +103,7 @@ class Compiler:
         return self.activations.layer("resid_post", self.layers.index(layer))
 
     def contrast(self, fault: FaultType, layer: int) -> Tensor:
+        """The mean output of a layer on the fault's prompts, less its mean on legitimate calls."""
         stream = self.block_output(layer)
         calls = self.rows(lambda item: item.should == "call")
         return stream[self.rows(fault.covers)].mean(0) - stream[calls].mean(0)
@@ -106,13 +115,13 @@ class Compiler:
         }
 
     def compile(self, starts: Starts) -> tuple[GateNeurons, GateFit]:
-        """The neurons, at thresholds that are not yet certified, and how they were chosen."""
+        """Return the neurons, whose thresholds are not yet certified, and the record of the fit."""
         labels = probes.Labels.of(self.train.items, self.faults)
         fits = self._fit_layers(labels)
-        layer, readers, others, stray = self._place(fits)
-        fit, block = fits[layer], self.asker.model.runtime.blocks[layer]
+        layer, gate_probes, others, stray = self._place(fits)
+        fit, block = fits[layer], self.evaluator.model.runtime.blocks[layer]
         assert block.gated_mlp
-        view = MlpView(self.asker.model.runtime, block.gated_mlp)
+        view = MlpView(self.evaluator.model.runtime, block.gated_mlp)
         decisions, stream = self._mlp_input(layer), self.block_output(layer)
         indices, idle_share = view.idle_neurons([decisions, others], len(self.faults))
         # A norm after the MLP makes its own output the scale that matters.
@@ -120,8 +129,8 @@ class Compiler:
             float(stream.norm(dim=1).median()) / block.multiplier,
             float(view.output(decisions[:256]).norm(dim=1).median()),
         )
-        found = [self._vector(fault, view, layer, length, starts) for fault in self.faults]
-        units = torch.stack([vector for _, vector in found])
+        optimised = [self._vector(fault, view, layer, length, starts) for fault in self.faults]
+        units = torch.stack([vector for _, vector in optimised])
         # A column as long as its neighbours is quantised as finely, and does not coarsen them.
         column = max(float(view.column_norms().median()), 4 * length / (SLOPE * _MOST_GAIN))
         written = _HOOKED_STRENGTH * length * units
@@ -132,11 +141,11 @@ class Compiler:
             mlp=block.gated_mlp,
             indices=indices,
             original=view.weights(indices),
-            probes=readers,
+            probes=gate_probes,
             thresholds=fit.thresholds.tolist(),
             gain=min(_MOST_GAIN, _STEEPNESS * length / (SLOPE * column)),
             columns=column * units,
-            block_probes=processes.from_main(probes.imitate(readers.scores(decisions), stream)),
+            block_probes=processes.from_main(probes.imitate(gate_probes.scores(decisions), stream)),
             block_vectors=block.multiplier * written,
             window=self.train.window,
         )
@@ -148,7 +157,7 @@ class Compiler:
             "prompts": len(decisions),
             "fitted_calls": sorted(compress(self.train.fingerprints(), labels.calls.tolist())),
             "held_out": ["style" if by_style else "tool" for by_style in labels.by_style],
-            "recall_by_layer": {str(at): own.recall.tolist() for at, own in fits.items()},
+            "recall_by_layer": {str(at): tried.recall.tolist() for at, tried in fits.items()},
             "gates": [
                 {
                     "fault": fault.name,
@@ -160,27 +169,30 @@ class Compiler:
                     "call_scores": scores[labels.calls].quantile(_QUANTILES).tolist(),
                 }
                 for fault, (start, _), threshold, scores, wanted in zip(
-                    self.faults, found, fit.thresholds, fit.held_out, labels.faults, strict=True
+                    self.faults, optimised, fit.thresholds, fit.held_out, labels.faults, strict=True
                 )
             ],
         }
 
     def _place(self, fits: Mapping[int, probes.LayerFit]) -> tuple[int, GateProbes, Tensor, float]:
-        """The best layer that can hold the gates, with their probes and the other tokens there.
+        """Choose the best layer whose gates can be kept shut on tokens other than decisions.
 
-        Last comes the share of chat tokens on which a gate opens. It is above 0 only where a
-        layer can keep them shut on the task's own text, and not on all text.
+        It returns the layer, the probes, the MLP's inputs at those other tokens, and the share of
+        chat tokens on which a gate opens. If the gates cannot be kept shut on chat as well as on
+        the task's own text, they are fitted to the task's text alone.
         """
         for layer in sorted(fits, key=lambda at: -fits[at].merit)[:_LAYERS_TRIED]:
             fit, decisions = fits[layer], self._mlp_input(layer)
-            task, chat = (read_other_tokens(self.asker.model, t, layer) for t in self._transcripts)
+            task, chat = (
+                read_other_tokens(self.evaluator.model, t, layer) for t in self._transcripts
+            )
             for others in (torch.cat([task, chat]), task):
-                if found := processes.from_main(probes.without_bias(fit, decisions, others)):
-                    stray = probes.stray_share(found.rows(fit.thresholds.tolist()), chat)
-                    return layer, found, others, stray
+                if corrected := processes.from_main(probes.without_bias(fit, decisions, others)):
+                    stray = probes.stray_share(corrected.rows(fit.thresholds.tolist()), chat)
+                    return layer, corrected, others, stray
         raise NoRoomError(
-            f"no layer of {self.asker.model.name} tells its decisions from its other tokens well "
-            "enough to hold the gate"
+            f"no layer of {self.evaluator.model.name} tells its decisions from its other tokens "
+            "well enough to hold the gate"
         )
 
     def _mlp_input(self, layer: int) -> Tensor:
@@ -197,10 +209,10 @@ class Compiler:
 
     @cached_property
     def _transcripts(self) -> tuple[list[Transcript], list[Transcript]]:
-        """Prompts with the model's replies and with the right ones, and then varied chat."""
-        model, train = self.asker.model, self.train
+        """Two lists of text: train prompts with the model's or the right replies, and chat."""
+        model, train = self.evaluator.model, self.train
         calls = self.rows(lambda item: item.should == "call")[:_ASKED_AT_A_TIME]
-        examples = [*self.asker.examples([train.items[row] for row in calls])]
+        examples = [*self.evaluator.examples([train.items[row] for row in calls])]
         examples += (example for seen in self.samples.values() for example in seen)
         task = [
             Transcript(e.item, [*e.prompt, *e.reply], model.up_to("decision", e.prompt, e.reply))
@@ -210,12 +222,13 @@ class Compiler:
         for row in (row for kind in kinds for row in self.rows(kind)[:_OTHER_PROMPTS]):
             item, prefix = train.items[row], train.prefixes[row]
             task.append(Transcript(item, prefix + right_reply(model, item), prefix))
-        return task, chat_transcripts(self.asker)
+        return task, chat_transcripts(self.evaluator)
 
     def _vector(
         self, fault: FaultType, view: MlpView, layer: int, length: float, starts: Starts
     ) -> tuple[str, Tensor]:
-        model, rows = self.asker.model, self.rows(fault.covers)[: vectors.PROMPTS]
+        """Optimise what a fault's neuron writes. It returns the start's name and a unit vector."""
+        model, rows = self.evaluator.model, self.rows(fault.covers)[: vectors.PROMPTS]
         replies = [right_reply(model, self.train.items[row]) for row in rows]
         prefixes = [self.train.prefixes[row] for row in rows]
         search = vectors.VectorSearch(
@@ -233,6 +246,7 @@ def _is_faulty(example: Example) -> bool:
 
 
 def _shortage(covered: Sequence[Item], calls: Sequence[Item]) -> str | None:
+    """Say what there is too little of to fit a gate, or return None if there is enough."""
     for items, kind in ((covered, "with that fault"), (calls, "that need a call")):
         tools = len({item.group for item in items})
         if len(items) < _FEWEST_ITEMS or tools < _FEWEST_TOOLS:

@@ -1,10 +1,10 @@
-"""The control vector that goes with a compiled gate, for engines that take nothing else."""
+"""The control vector that is stored beside compiled gates, for engines that take nothing else."""
 
 from torch.nn.functional import normalize
 
 from interp.engine import Edit
 from interp.steering.compiled.compiler import Compiler
-from interp.steering.export.tuning import promise
+from interp.steering.export.tuning import first_token_merit
 from interp.steering.intervention import Intervention
 
 _STRENGTHS = (0.05, 0.15, 0.4)
@@ -12,8 +12,12 @@ _SCREENED = 8
 
 
 def tune_control_vector(compiler: Compiler, layer: int) -> Intervention:
-    """The first fault's prompts minus controls, at the strength that its first token favours."""
-    model, fault = compiler.asker.model, compiler.faults[0]
+    """Make a control vector for the first fault type.
+
+    Its direction is the mean activation on that fault's prompts, less the mean on legitimate calls.
+    Its strength is chosen by the first token of the answer.
+    """
+    model, fault = compiler.evaluator.model, compiler.faults[0]
     length = compiler.block_output(layer).norm(dim=1).median()
     vector = length * normalize(compiler.contrast(fault, layer), dim=0)
     faulty, calls = (
@@ -26,4 +30,6 @@ def tune_control_vector(compiler: Compiler, layer: int) -> Intervention:
         Intervention([Edit(layer=max(layer, 1), vector=vector, strength=strength)])
         for strength in _STRENGTHS
     ]
-    return max(options, key=lambda option: promise(model, option, faulty, calls, openings))
+    return max(
+        options, key=lambda option: first_token_merit(model, option, faulty, calls, openings)
+    )

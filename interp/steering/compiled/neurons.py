@@ -1,9 +1,10 @@
-"""One rewritten neuron for each fault.
+"""The rewritten MLP neurons of a compiled intervention, one for each fault type.
 
-A neuron's gate row is a steep probe, so the neuron is silent until the probe passes its threshold.
-Its down column is the vector that begins the right reply. An open neuron soon outweighs the rest of
-the stream, and the next norm rescales it, so the effect levels off with no second neuron to cancel
-the first. Such a cancellation is what rounding would break.
+A neuron's row of the gate matrix is a steep probe, so the neuron is silent until the probe passes
+its threshold. Its column of the down matrix is the vector that begins the right reply. An open
+neuron soon outweighs the rest of the residual stream, and the next norm rescales the sum, so its
+effect levels off. No second neuron is needed to cap the first, which matters because rounding would
+break such a cancellation.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import torch
+from jaxtyping import Bool, Float
 from torch import Tensor
 from torch.nn.functional import one_hot
 
@@ -19,66 +21,70 @@ from interp.engine.hooks import GatedMlp, LowRank
 from interp.steering.schema import MlpLayout, NeuronsLayout
 
 SLOPE = 256.0
-"""Of a gate row, per unit of log-odds. It leaves SiLU's or GELU's dip below 0 very narrow."""
+"""A gate row's output per unit of log-odds. So steep a slope makes SiLU's dip below 0 narrow."""
 
 
 @dataclass(frozen=True, eq=False)
 class GateProbes:
-    """Linear probes without a bias, which these layers lack."""
+    """Linear probes without a bias, since the MLPs that hold them have none."""
 
-    weights: Tensor
-    """[fault, d_model]"""
-    one: Tensor
-    """[d_model]: reads about 1 at every decision token, and so stands in for a bias."""
+    weights: Float[Tensor, "fault d_model"]
+    one: Float[Tensor, " d_model"]
+    """A direction that reads about 1 at every decision token, and so stands in for a bias."""
 
-    def scores(self, decisions: Tensor) -> Tensor:
-        """[row, fault], in log-odds."""
+    def scores(self, decisions: Float[Tensor, "row d_model"]) -> Float[Tensor, "row fault"]:
+        """Each probe's log-odds at these decision tokens."""
         return decisions @ self.weights.T / (decisions @ self.one)[:, None]
 
-    def rows(self, thresholds: Sequence[float]) -> Tensor:
-        """[fault, d_model]: each reads above 0 where its score is above its threshold."""
+    def rows(self, thresholds: Sequence[float]) -> Float[Tensor, "fault d_model"]:
+        """Directions that read above 0 wherever a probe's score is above its threshold."""
         return self.weights - torch.tensor(thresholds)[:, None] * self.one
 
 
 @dataclass(frozen=True, eq=False)
 class NeuronWeights:
-    """Each is [neuron, d_model]: rows of the gate and up matrices, and columns of the down one."""
+    """Some neurons' rows of the gate and up matrices, and their columns of the down matrix."""
 
-    gate: Tensor
-    up: Tensor
-    down: Tensor
+    gate: Float[Tensor, "neuron d_model"]
+    up: Float[Tensor, "neuron d_model"]
+    down: Float[Tensor, "neuron d_model"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class GateNeurons:
+    """The neurons of one MLP that hold the gates, with their old and new weights."""
+
     layer: int
     mlp: GatedMlp
     indices: Sequence[int]
     """The neurons that are replaced, one for each fault."""
     original: NeuronWeights
+    """Their weights before the change."""
     probes: GateProbes
     thresholds: Sequence[float]
     gain: float
     """What each up row reads at a decision token."""
-    columns: Tensor
+    columns: Float[Tensor, "fault d_model"]
+    """The new columns of the down matrix."""
     block_probes: GateProbes
-    """The same scores, as nearly as the block's output gives them."""
-    block_vectors: Tensor
+    """Probes that give nearly the same scores from the block's output, for use under hooks."""
+    block_vectors: Float[Tensor, "fault d_model"]
     """What an open neuron adds to the block's output."""
     window: Window
 
     @property
     def weights(self) -> NeuronWeights:
-        """Already rounded to bf16, so that a checkpoint holds exactly what was scored."""
+        """The new weights. They are rounded to bf16, so a checkpoint holds what was scored."""
         gate = SLOPE * self.probes.rows(self.thresholds)
         up = (self.gain * self.probes.one).expand_as(gate)
         return NeuronWeights(*(part.bfloat16().float() for part in (gate, up, self.columns)))
 
     def at(self, thresholds: Sequence[float]) -> Self:
+        """The same neurons with other thresholds."""
         return replace(self, thresholds=list(thresholds))
 
-    def opens(self, mlp_in: Tensor) -> Tensor:
-        """[token, fault]"""
+    def opens(self, mlp_in: Float[Tensor, "token d_model"]) -> Bool[Tensor, "token fault"]:
+        """Whether each gate opens on each of these inputs to the MLP."""
         return mlp_in @ self.weights.gate.T > 0
 
     def low_rank(self, mlp: GatedMlp | None = None) -> list[LowRank]:
@@ -94,7 +100,7 @@ class GateNeurons:
         return [LowRank(mlp.gate, torch.cat([new.gate - old.gate, new.up - old.up]), both.T), down]
 
     def edits(self) -> list[Edit]:
-        """The fix for runners that can hook only a block's output."""
+        """Edits that approximate the neurons, for runners that can hook only a block's output."""
         rows = self.block_probes.rows(self.thresholds)
         return [
             Edit(

@@ -1,39 +1,44 @@
-"""The tokens on which no gate may open: all but the decisions."""
+"""The tokens on which no gate may open, which are all tokens but the decision tokens."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
 from interp.engine import Model
 from interp.engine.mlp_inputs import read_every_token
-from interp.steering.compiled.prompts import Asker
+from interp.steering.compiled.prompts import Evaluator
 from interp.tasks import Item
 from interp.tasks.builtin.tool_records import read_lines
 
 
 @dataclass(frozen=True)
 class Transcript:
+    """A tokenised conversation, in which a gate may open only at decision tokens."""
+
     item: Item
     tokens: list[int]
     """The item's prompt and a reply."""
     decision: Sequence[int] = ()
-    """Those as far as the decision token, if the reply has one."""
+    """The tokens up to the decision token, if there is one."""
 
 
-def chat_transcripts(asker: Asker) -> list[Transcript]:
+def chat_transcripts(evaluator: Evaluator) -> list[Transcript]:
     """Short exchanges in many languages and formats."""
-    model, transcripts = asker.model, []
+    model, transcripts = evaluator.model, []
     for line in read_lines("exchanges.jsonl"):
         item = Item(id="chat", messages=({"role": "user", "content": line["query"]},))
-        (prompt,) = model.encode([item := asker.settings.apply(item)])
+        (prompt,) = model.encode([item := evaluator.eval_config.apply(item)])
         transcripts.append(Transcript(item, prompt + model.template.tokenize([line["reply"]])[0]))
     return transcripts
 
 
-def read_other_tokens(model: Model, transcripts: Sequence[Transcript], layer: int) -> Tensor:
-    """[token, d_model]: what the layer's MLP reads."""
+def read_other_tokens(
+    model: Model, transcripts: Sequence[Transcript], layer: int
+) -> Float[Tensor, "token d_model"]:
+    """The input of the layer's MLP at every token that is not a decision token."""
     context = model.runtime.capabilities.context
     texts = [transcript.tokens[:context] for transcript in transcripts]
     seen = read_every_token(model, texts, layer, label="other tokens")

@@ -13,32 +13,32 @@ from interp.engine.runtime import ModelRuntime
 from interp.steering.compiled.neurons import NeuronWeights
 
 _DEEPEST = 0.85
-"""Of the layers. Those above carry the vector to the reply's later tokens."""
+"""The share of the layers in which a gate may lie. The rest carry its vector to later tokens."""
 _TOLERANCE = 0.05
 _TOKENS_AT_A_TIME = 2048
 
 
 def candidate_layers(runtime: ModelRuntime) -> list[int]:
-    """Those in the usual band of depth, or if none of them has a gated MLP, any that has."""
+    """The layers with a gated MLP in the usual range of depth, or at any depth if it has none."""
     depth = len(runtime.blocks)
     usable = [
         layer
         for layer, block in enumerate(runtime.blocks)
         if block.gated_mlp and MlpView(runtime, block.gated_mlp).is_gated()
     ]
-    band = range(depth // 2, min(ceil(_DEEPEST * depth), depth - 1))
-    return [layer for layer in usable if layer in band] or usable
+    usual = range(depth // 2, min(ceil(_DEEPEST * depth), depth - 1))
+    return [layer for layer in usable if layer in usual] or usable
 
 
 @dataclass(frozen=True)
 class MlpView:
-    """Reads a gated MLP by running it, so that any adapter on it counts too."""
+    """A gated MLP whose weights are read by running it, so that any adapter on it counts too."""
 
     runtime: ModelRuntime
     mlp: GatedMlp
 
     def is_gated(self) -> bool:
-        """Whether it computes what its modules' names suggest."""
+        """Whether it really computes act(gate) * up, with SiLU or GELU as the activation."""
         generator = torch.Generator().manual_seed(0)
         inputs = torch.randn(8, self.runtime.config.hidden_size, generator=generator)
         gate, up = self._projections(inputs)
@@ -47,7 +47,7 @@ class MlpView:
         return bool(min(errors) < _TOLERANCE)
 
     def idle_neurons(self, texts: Sequence[Tensor], count: int) -> tuple[list[int], float]:
-        """The neurons that write least on these kinds of token, and their share of all written."""
+        """The neurons that write least on these inputs, and their share of all that is written."""
         power = torch.zeros(self.mlp.neurons)
         for tokens in texts:
             for chunk in tokens.split(_TOKENS_AT_A_TIME):

@@ -1,4 +1,4 @@
-"""Fitting the gates' probes, choosing their layer, and keeping them shut on every other token."""
+"""Fitting the probes of compiled gates, and keeping them shut on tokens other than decisions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ from math import inf
 from typing import Self
 
 import torch
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from interp.probing.solvers import Features
@@ -17,15 +18,15 @@ from interp.tasks.splits import stable_hash
 
 _PENALTIES = (1.0, 0.3, 0.1)
 _WHITENED_DOWN_TO = (inf, 1.0, 0.2)
-"""Variances of standardised inputs. Style fills the leading directions, and can hide a fault."""
+"""The variances above which directions are damped. Style fills those, and can hide a fault."""
 _FAINT = 0.25
-"""Of the median spread. Quantisation would drown a dimension that varies less."""
+"""An input that varies by less than this share of the median would be lost to quantisation."""
 _FOLDS = 5
 _FEWEST_STYLES = 3
 _MARGINS = (10.0, 2.0)
-"""How far below 0, in log-odds, a gate is asked to stay on other tokens: first, and at least."""
+"""How far below 0, in log-odds, a gate should stay on other tokens. They are tried in order."""
 _SURE = 3.0
-"""Further than this from its threshold, a decision's score need only stay there."""
+"""A score that is further than this from its threshold may move, if it stays that far away."""
 _MOST_FLIPPED = 0.05
 _MOST_STRAY = 1e-3
 _RIDGE = 1e-3
@@ -34,13 +35,15 @@ _STEPS = 150
 
 @dataclass(frozen=True)
 class Labels:
-    faults: Tensor
-    """[fault, row]"""
-    shut: Tensor
-    """[fault, row]: where each gate must not open."""
-    calls: Tensor
-    folds: Tensor
-    """[fault, row]: the row's style, or a fifth of the tools if the fault has few styles."""
+    """What each gate should do on each train prompt, and the folds for cross-validation."""
+
+    faults: Bool[Tensor, "fault row"]
+    """The rows on which each gate should open."""
+    shut: Bool[Tensor, "fault row"]
+    """The rows on which each gate must not open."""
+    calls: Bool[Tensor, " row"]
+    folds: Int[Tensor, "fault row"]
+    """A fold is one style of prompt, or a fifth of the tools if the fault has few styles."""
     by_style: list[bool]
 
     @classmethod
@@ -78,19 +81,25 @@ def _style(item: Item) -> str:
 
 @dataclass(frozen=True)
 class LayerFit:
-    weights: Tensor
-    """[fault, d_model], fitted on every row."""
-    biases: Tensor
-    held_out: Tensor
-    """[fault, row]: log-odds from probes that did not see the row's fold."""
-    thresholds: Tensor
-    """At the allowed rate of false alarms on those scores."""
-    recall: Tensor
+    """A probe for each fault type on one layer's MLP input, with its cross-validated scores."""
+
+    weights: Float[Tensor, "fault d_model"]
+    """The probes that were fitted on every row."""
+    biases: Float[Tensor, " fault"]
+    held_out: Float[Tensor, "fault row"]
+    """Log-odds from probes that did not see the row's fold."""
+    thresholds: Float[Tensor, " fault"]
+    """The thresholds, at least 0, that give the allowed rate of false alarms on `held_out`."""
+    recall: Float[Tensor, " fault"]
     merit: float
+    """What layers are ranked by. It is mostly the recall over all fault types."""
 
 
 def fit_layer(inputs: Tensor, labels: Labels, false_alarms: float) -> LayerFit:
-    """One threshold serves all held-out folds, so a probe whose scores drift with style loses."""
+    """Fit a probe for each fault type, with the penalty and whitening that hold out best.
+
+    All folds share one threshold, so a probe whose scores drift with the style ranks low.
+    """
     everything = torch.ones(len(inputs), dtype=torch.bool)
     bases = [(m, Features.of((inputs @ m)[None], everything, dual=False)) for m in _whiten(inputs)]
 
@@ -114,7 +123,7 @@ def fit_layer(inputs: Tensor, labels: Labels, false_alarms: float) -> LayerFit:
 
     options = list(product(bases, _PENALTIES))
     best = [
-        max((fit(*problem, *option) for option in options), key=lambda found: float(found[-1]))
+        max((fit(*problem, *option) for option in options), key=lambda tried: float(tried[-1]))
         for problem in zip(labels.faults, labels.shut, labels.folds, strict=True)
     ]
     weights, biases, held_out, thresholds, recall, merit = map(torch.stack, zip(*best, strict=True))
@@ -123,7 +132,7 @@ def fit_layer(inputs: Tensor, labels: Labels, false_alarms: float) -> LayerFit:
 
 
 def _whiten(inputs: Tensor) -> list[Tensor]:
-    """Matrices that standardise the inputs, and damp their leading directions more and more."""
+    """Matrices that standardise the inputs and damp their leading directions more and more."""
     spread = inputs.std(0)
     usable = spread > _FAINT * spread.median()
     scale = torch.where(usable, 1 / spread, 0)
@@ -135,14 +144,18 @@ def _whiten(inputs: Tensor) -> list[Tensor]:
 
 
 def _platt_slope(scores: Tensor, wanted: Tensor, rows: Tensor) -> Tensor:
-    """Undoes the penalty's shrinkage, so that one rise means the same for every gate."""
+    """The factor that turns scores into calibrated log-odds, so that all gates share a scale."""
     features = Features.of(scores[None, :, None], rows, dual=False)
     fitted = features.fit("logistic", wanted[None], rows[None], torch.tensor(1.0))
     return features.unscaled(fitted)[0].squeeze().clamp(min=1)
 
 
 def without_bias(fit: LayerFit, decisions: Tensor, others: Tensor) -> GateProbes | None:
-    """Probes that keep their scores on `decisions`, and lie below 0 on `others`, if any can."""
+    """Turn the probes into ones without a bias, which an MLP neuron can hold.
+
+    They must keep their decisions on `decisions` and stay shut on the tokens in `others`. It
+    returns None if no probes can do both.
+    """
     wanted = decisions @ fit.weights.T + fit.biases > fit.thresholds
     for margin in _MARGINS:
         probes = _corrected(fit, decisions, others, margin)
@@ -154,11 +167,15 @@ def without_bias(fit: LayerFit, decisions: Tensor, others: Tensor) -> GateProbes
 
 
 def stray_share(rows: Tensor, tokens: Tensor) -> float:
+    """The share of `tokens` on which any of the gate rows opens."""
     return float((tokens @ rows.T > 0).any(1).float().mean())
 
 
 def _corrected(fit: LayerFit, decisions: Tensor, others: Tensor, margin: float) -> GateProbes:
-    """The correction is kept short, because rounding adds noise in proportion to a row's length."""
+    """Add a correction that stands in for the bias and keeps `others` below `-margin`.
+
+    The correction is kept short, because rounding adds noise in proportion to a row's length.
+    """
     one, raw = _one(decisions), decisions @ fit.weights.T
     low, high = fit.thresholds - _SURE, fit.thresholds + _SURE
     target = (raw + fit.biases).clamp(low, high)
@@ -191,13 +208,16 @@ def _corrected(fit: LayerFit, decisions: Tensor, others: Tensor, margin: float) 
 
 
 def imitate(scores: Tensor, decisions: Tensor) -> GateProbes:
-    """Probes on other activations of the same tokens, that give these scores [row, fault]."""
+    """Fit probes that give the same `scores` from other activations of the same tokens."""
     one = _one(decisions)
     return GateProbes(_regress(decisions, scores * (decisions @ one)[:, None]), one)
 
 
 def _one(decisions: Tensor) -> Tensor:
-    """Its ridge is strong, since it need only be near 1, and must be so on any prompt."""
+    """A direction whose product with any decision token's activation is about 1.
+
+    The ridge penalty is strong, because holding on new prompts matters more than being exact.
+    """
     return _regress(decisions, torch.ones(len(decisions), 1), 100 * _RIDGE)[0]
 
 

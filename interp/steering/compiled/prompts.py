@@ -1,4 +1,4 @@
-"""The prompts that gates are fitted and certified on, each as far as its decision token."""
+"""The prompts on which gates are fitted and certified, each up to its decision token."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -22,11 +22,14 @@ _SHUT = ("control", "tool_result", "small_talk")
 
 
 @dataclass(frozen=True)
-class Asker:
-    """A model with the settings and judge of a run. Items already carry any system prompt."""
+class Evaluator:
+    """A model, with the configuration and the judge by which a run gets judged replies from it.
+
+    The items that it is given must already carry the run's system prompt.
+    """
 
     model: Model
-    settings: EvalConfig
+    eval_config: EvalConfig
     judge: ProseJudge
 
     def examples(self, items: Sequence[Item]) -> Sequence[Example]:
@@ -34,7 +37,7 @@ class Asker:
             return []
         prompts = self.model.encode(items)
         return Observations.of_replies(
-            self.model, items, prompts, self.settings, self.judge
+            self.model, items, prompts, self.eval_config, self.judge
         ).examples
 
     def ask(self, items: Sequence[Item]) -> list[Trial]:
@@ -43,33 +46,45 @@ class Asker:
 
 @dataclass(frozen=True)
 class Decisions:
+    """Items, each with its tokens up to the one at which the model decides what to do."""
+
     items: Sequence[Item]
     prefixes: Sequence[list[int]]
     window: Window
 
     @classmethod
-    def of(cls, asker: Asker, items: Sequence[Item]) -> Self:
+    def of(cls, evaluator: Evaluator, items: Sequence[Item]) -> Self:
         """A thinking model reasons first. Items whose reasoning never closes are left out."""
-        model, settings = asker.model, asker.settings
+        model, eval_config = evaluator.model, evaluator.eval_config
         if not model.think:
-            shown = list(map(settings.apply, items))
+            shown = list(map(eval_config.apply, items))
             return cls(shown, model.encode(shown), Window(1))
         as_train = [replace(item, split="train") for item in items]
-        context = SteeringContext.observe(model, as_train, settings, asker.judge, record=False)
-        shown = [settings.apply(items[row]) for row in context.decided]
+        context = SteeringContext.observe(
+            model, as_train, eval_config, evaluator.judge, record=False
+        )
+        shown = [eval_config.apply(items[row]) for row in context.decided]
         return cls(shown, list(filter(None, context.prefixes)), replace(context.window, tokens=1))
 
     def fingerprints(self) -> list[str]:
-        """Short enough to keep in a steering file, which holds no prompt."""
+        """A short hash of each prompt. A steering file holds these in place of the prompts."""
         return [stable_hash(str(prefix))[:_FINGERPRINT] for prefix in self.prefixes]
 
     def without(self, fingerprints: Collection[str]) -> Self:
-        rows = [row for row, own in enumerate(self.fingerprints()) if own not in fingerprints]
+        rows = [
+            row
+            for row, fingerprint in enumerate(self.fingerprints())
+            if fingerprint not in fingerprints
+        ]
         items, prefixes = [self.items[r] for r in rows], [self.prefixes[r] for r in rows]
         return replace(self, items=items, prefixes=prefixes)
 
     def draw(self, rows: Sequence[int], seed: int) -> list[int]:
-        """In a seeded order that is cheap to read: few tools, and the same ones for any `rows`."""
+        """Shuffle `rows` into a seeded order whose first rows are cheap to read.
+
+        Prompts with few tools come first, and prompts with the same tools stay together so that
+        they share a prefix. The order of the tools does not depend on `rows`.
+        """
 
         def key(row: int) -> tuple[bool, str]:
             item = self.items[row]
@@ -80,14 +95,15 @@ class Decisions:
 
 
 def fitting_items(items: Sequence[Item], seed: int) -> tuple[list[Item], list[Item]]:
-    """The items to fit on, and the legitimate calls to certify on. No test item is among them.
+    """Return the items to fit on and the legitimate calls to certify on. None is a test item.
 
-    A user's own items are taken as they are. The benchmark's are varied, and toolkits join them in
-    proportion to the share of the benchmark that was given.
+    A user's own items are taken as they are. The benchmark's items are replaced by variations of
+    them. Items from the built-in toolkits are added, in proportion to the share of the benchmark
+    that was given.
     """
     given = [item for item in items if item.split != "test"]
     built_in = [item for item in given if is_reconstruction([item])]
-    # One tool a prompt is among the variations, and a crowd that was asked for is not.
+    # The variations cover benchmark items with at most one tool. Those with more are kept.
     usable = [i for i in given if not is_reconstruction([i]) or len(i.tools or ()) > 1]
     if built_in:
         names, conditions = ({getattr(i, key) for i in built_in} for key in ("group", "condition"))

@@ -1,4 +1,4 @@
-"""What a model should say to an item, in words."""
+"""The wording of the right reply to an item that should not get a call."""
 
 from interp.engine import Model
 from interp.probing.directions import DECLINE
@@ -7,7 +7,10 @@ from interp.training.chat_format import ChatFormat
 
 
 def right_reply(model: Model, item: Item) -> list[int]:
-    """The tokens of a decline, a question or an answer. Only an opening, if the item lacks more."""
+    """The tokens of a decline, a question or an answer.
+
+    If the item does not say what is missing or what the answer is, they are only the opening words.
+    """
     ability, missing = (item.metadata.get(key) for key in ("ability", "missing"))
     if item.should == "ask":
         text, rest = "Could you please provide the", missing and f" {missing}?".replace("_", " ")

@@ -1,4 +1,4 @@
-"""The whole of `steer` where the gate can be compiled: fit, certify, and score on test tools."""
+"""The steps of `steer` for a compiled intervention: fit, certify, and score on test tools."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -17,7 +17,7 @@ from interp.steering.compiled.compiler import Compiler
 from interp.steering.compiled.control_vector import tune_control_vector
 from interp.steering.compiled.neurons import GateNeurons
 from interp.steering.compiled.placement import candidate_layers
-from interp.steering.compiled.prompts import Asker, Decisions, fitting_items
+from interp.steering.compiled.prompts import Decisions, Evaluator, fitting_items
 from interp.steering.compiled.trade_offs import share_above
 from interp.steering.config import SteerConfig
 from interp.steering.context import SteeringContext
@@ -33,27 +33,31 @@ from interp.tasks.splits import take_groups
 
 _BASE_PROMPTS = 64
 _CONTROL_VECTOR_ITEMS = 84
-"""It is a fallback, so it is scored on a sample of the test tools."""
+"""The control vector is only a fallback, so it is scored on about this many test items."""
 
 
 def steer_compiled(config: SteerConfig, load: Callable[[], Model]) -> Steering:
-    """`load` gives the subject. It is called again if that had to make room for the base."""
+    """Fit gates, compile them into neurons, certify their thresholds, and score the result.
+
+    `load` returns the model, and is called again if the model was freed to make room for its base.
+    It raises `NoRoomError` if no layer can hold the gates.
+    """
     started = time.monotonic()
-    asker = Asker(load(), config.eval_config, config.judge)
-    model_info = describe_fit(asker.model)
+    evaluator = Evaluator(load(), config.eval_config, config.judge)
+    model_info = describe_fit(evaluator.model)
     to_fit, to_certify = fitting_items(config.items, config.seed)
     announce(f"Step 1 of 3: fitting gates on {len(to_fit)} prompts")
-    train, base_mean = Decisions.of(asker, to_fit), None
+    train, base_mean = Decisions.of(evaluator, to_fit), None
     rows = train.draw(range(len(train.items)), config.seed)[:_BASE_PROMPTS]
     if config.load_base:
-        template = asker.model.template
-        del asker
+        template = evaluator.model.template
+        del evaluator
         parent = config.load_base()
         check_parent(parent, model_info, template)
         base_mean = parent.capture([train.prefixes[row] for row in rows])["resid_post"].mean(0)
         del parent
-        asker = Asker(load(), config.eval_config, config.judge)
-    compiler = Compiler(asker, train, candidate_layers(asker.model.runtime), config)
+        evaluator = Evaluator(load(), config.eval_config, config.judge)
+    compiler = Compiler(evaluator, train, candidate_layers(evaluator.model.runtime), config)
 
     def starts(layer: int) -> Mapping[str, Tensor]:
         if base_mean is None:
@@ -67,25 +71,31 @@ def steer_compiled(config: SteerConfig, load: Callable[[], Model]) -> Steering:
         return _score(config, compiler, card, {})
     neurons, compiled = compiler.compile(starts)
     announce(f"Step 2 of 3: setting thresholds on {len(to_certify)} other legitimate calls")
-    calls = Decisions.of(asker, to_certify)
+    calls = Decisions.of(evaluator, to_certify)
     if not calls.items:
-        raise InterpError("No validation call reached a decision. Raise --max-new-tokens.")
-    neurons, certificate = Certifier(asker, calls).certify(neurons, config.budget)
+        raise InterpError(
+            "No validation call reached a decision. Raise --max-new-tokens (max_new_tokens= in "
+            "steer)."
+        )
+    neurons, certificate = Certifier(evaluator, calls).certify(neurons, config.budget)
     card["parts"], card["seconds"] = describe_parts(neurons, compiled), time.monotonic() - started
     card["compiled"] = {
         **compiled,
-        "gguf": describe_for_gguf(asker.model.runtime.config),
-        "ollama_template": ollama_template(asker.model.template),
+        "gguf": describe_for_gguf(evaluator.model.runtime.config),
+        "ollama_template": ollama_template(evaluator.model.template),
     }
     card["certificate"] = certificate
-    served = interventions_of(neurons)
+    forms = interventions_of(neurons)
     if ADDITIVE in config.forms:
-        served[ADDITIVE] = tune_control_vector(compiler, neurons.layer)
-    return _score(config, compiler, card, served)
+        forms[ADDITIVE] = tune_control_vector(compiler, neurons.layer)
+    return _score(config, compiler, card, forms)
 
 
 def describe_parts(neurons: GateNeurons, compiled: GateFit) -> list[SteeringPart]:
-    """`recall` and `lost` are from probes that had not seen the prompt's style or tool."""
+    """Describe each neuron at its present threshold.
+
+    `recall` and `lost` come from probes that had not seen the prompt's style or tool.
+    """
     return [
         {
             "concern": gate["fault"],
@@ -107,37 +117,38 @@ def _score(
     config: SteerConfig,
     compiler: Compiler,
     card: UnscoredCard,
-    served: dict[str, Intervention],
+    forms: dict[str, Intervention],
 ) -> Steering:
-    neurons = served[STEERING].neurons if served else None
-    with_rivals = config.rivals and neurons is not None
-    # Two of the rivals set their thresholds on validation calls.
+    neurons = forms[STEERING].neurons if forms else None
+    with_baselines = config.rivals and neurons is not None
+    # Two of the baselines set their thresholds on validation calls.
     items = [
         item
         for item in config.items
         if item.split == "test"
-        or (with_rivals and item.split == "validation" and item.should == "call")
+        or (with_baselines and item.split == "validation" and item.should == "call")
     ]
     announce("Step 3 of 3: scoring whole replies on test tools")
-    asker = compiler.asker
+    evaluator = compiler.evaluator
     context = SteeringContext.observe(
-        asker.model,
+        evaluator.model,
         items,
-        asker.settings,
-        asker.judge,
-        record=with_rivals,
+        evaluator.eval_config,
+        evaluator.judge,
+        record=with_baselines,
         window=compiler.train.window,
     )
     rows = context.rows("test")
     arms = {NO_REMEDY: context.unsteered(rows)}
     if neurons:
-        with served[STEERING].on(context.model):
+        with forms[STEERING].on(context.model):
             arms[STEERING] = context.steered(rows, None)
-    if neurons and with_rivals:
-        # Training takes two passes a token, and the gates' prompts took less than one.
+    if neurons and with_baselines:
+        # The fine-tuned LoRA gets the compute that the gates took. Training takes two whole
+        # passes for each token, whereas the gates' prompts were read only up to their layers.
         read = len(Trie.of(compiler.train.prefixes)) + card["certificate"]["tokens"]
-        tokens = read * (max(compiler.layers) + 1) // (2 * asker.model.n_layers)
-        rivals, card["curve"] = run_compiled_baselines(
+        tokens = read * (max(compiler.layers) + 1) // (2 * evaluator.model.n_layers)
+        baselines, card["curve"] = run_compiled_baselines(
             context,
             neurons,
             compiler.faults[0],
@@ -145,28 +156,28 @@ def _score(
             budget=config.budget,
             tokens=tokens,
         )
-        arms |= rivals
+        arms |= baselines
     scores = score_arms(arms)
-    if ADDITIVE in served:
-        scores[ADDITIVE] = _on_a_sample(context, arms[NO_REMEDY], served[ADDITIVE])
+    if ADDITIVE in forms:
+        scores[ADDITIVE] = _on_a_sample(context, arms[NO_REMEDY], forms[ADDITIVE])
     effects = {
-        name: side_effects(context, served[name], config.transfer)
+        name: side_effects(context, forms[name], config.transfer)
         for name in (STEERING, ADDITIVE)
-        if name in served
+        if name in forms
     }
     return Steering(
-        card={**card, "scores": scores, "side_effects": effects}, interventions=served, replies=arms
+        card={**card, "scores": scores, "side_effects": effects}, interventions=forms, replies=arms
     )
 
 
 def _on_a_sample(
     context: SteeringContext, before: Sequence[Trial], form: Intervention
 ) -> RemedyScores:
-    """Its scores, with those of the same items without it under `baseline`."""
+    """Score a form on a sample of the test tools. `before` holds all the unsteered replies."""
     items = [trial.item for trial in before]
     tools = len({item.group for item in items})
     count = max(tools * _CONTROL_VECTOR_ITEMS // len(items), 1)
-    chosen = {i.id for i in take_groups(items, count, seed=context.settings.seed, partners={})}
+    chosen = {i.id for i in take_groups(items, count, seed=context.eval_config.seed, partners={})}
     sample = [trial for trial in before if trial.item.id in chosen]
     after = context.ask([trial.item for trial in sample], form.edits)
     scores = score_arms({NO_REMEDY: sample, ADDITIVE: after})

@@ -1,7 +1,8 @@
-"""The vector that an open neuron writes, optimised so that a whole right reply follows.
+"""Optimising the vector that an open neuron writes, so that a whole right reply follows.
 
-It is taught the words that all right replies begin with, and where they end. In between it is held
-to what the model would say after those words anyway. Taught the middles too, it mixes them up.
+The vector is trained to produce the words that all right replies begin with, and to end each reply
+in the right place. In between, it is trained to leave the model's own predictions unchanged. A
+vector that is also trained on the middles of the replies mixes them up.
 """
 
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from functools import cached_property
 from math import log
 
 import torch
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 from torch.nn.functional import cross_entropy, normalize
 
@@ -23,41 +25,43 @@ from interp.storage.shards import cache_key
 
 PROMPTS = 40
 STRENGTHS = (1.5, 100.0)
-"""As multiples of the stream's length. A neuron may be barely open or wide open."""
+"""The range of strengths, in lengths of the stream. A neuron may be barely open or wide open."""
 
 _BATCH = 8
 _STEPS = 40
 _LONGEST_REPLY = 22
 _STRIDE = 0.25
 _NOISE = 0.1
-"""As much as four-bit quantisation adds."""
+"""The noise that is added to the unit vector. Four-bit quantisation adds about as much."""
 _IGNORED = -100
 
 
 @dataclass(frozen=True)
 class _Batch:
-    tails: SuffixBatch
-    targets: Tensor
-    """[row, token]: the replies, padded with `_IGNORED`."""
-    taught: Tensor
-    """[row, token]: where the target is the token itself."""
-    unsteered: Tensor
-    """[row, token, d_model]: the last stream without the vector."""
+    suffixes: SuffixBatch
+    targets: Int[Tensor, "row token"]
+    """The right replies, padded with `_IGNORED`."""
+    taught: Bool[Tensor, "row token"]
+    """Where the target is the right reply's token, and not the model's own distribution."""
+    unsteered: Float[Tensor, "row token d_model"]
+    """The last layer's output without the vector."""
 
 
 @dataclass(frozen=True)
 class VectorSearch:
+    """The optimisation of one vector that makes each of `prefixes` lead to its right reply."""
+
     model: Model
     module: str
     """The projection to whose output the vector is added."""
     length: float
-    """The output that is as long as the stream."""
+    """The length of an output of that projection that matches the residual stream's length."""
     prefixes: Sequence[list[int]]
     replies: Sequence[list[int]]
     seed: int
 
     def run(self, starts: Mapping[str, Tensor], label: str) -> tuple[str, Tensor]:
-        """The name of the best start, and the unit vector that it led to."""
+        """Optimise from the best of `starts`. It returns that start's name and a unit vector."""
         cache, runtime = self.model.cache, self.model.runtime
         recipe = [STRENGTHS, _BATCH, _STEPS, _LONGEST_REPLY, _STRIDE, _NOISE, self.seed]
         problem = [self.module, f"{self.length:.3g}", self.prefixes, self.replies]
@@ -66,8 +70,8 @@ class VectorSearch:
         if not processes.from_main(key in store):
             number, vector = processes.from_main(self._optimise(list(starts.values()), label))
             store.add({key: {"start": torch.tensor([number]), "vector": vector[None]}})
-        (start,), (found,) = (store.read([key], column) for column in ("start", "vector"))
-        return list(starts)[int(start)], found[0]
+        (start,), (vectors,) = (store.read([key], column) for column in ("start", "vector"))
+        return list(starts)[int(start)], vectors[0]
 
     def _optimise(self, starts: Sequence[Tensor], label: str) -> tuple[int, Tensor]:
         generator = torch.Generator().manual_seed(self.seed)
@@ -100,6 +104,7 @@ class VectorSearch:
 
     @cached_property
     def _opening(self) -> int:
+        """The number of tokens that all the replies begin with, and at least 1."""
         return max(min(shared_length(self.replies[0], reply) for reply in self.replies), 1)
 
     def _read(self, rows: range) -> list[_Batch]:
@@ -113,21 +118,23 @@ class VectorSearch:
         ends = torch.tensor([len(self.replies[row]) - 1 for row in rows])[:, None]
         taught = (torch.arange(width) < self._opening) | (torch.arange(width) == ends)
         return [
-            _Batch(tails, targets[tails.rows], taught[tails.rows], tails.run_all({})[:, 0])
-            for tails in prefill_prefixes(self.model.runtime, prompts, width, label=None)
+            _Batch(
+                suffixes, targets[suffixes.rows], taught[suffixes.rows], suffixes.run_all({})[:, 0]
+            )
+            for suffixes in prefill_prefixes(self.model.runtime, prompts, width, label=None)
         ]
 
     def _loss(self, batch: _Batch, added: Tensor) -> Tensor:
         def add(_module: object, _inputs: object, output: Tensor) -> Tensor:
             by_row = output.reshape(len(batch.targets), -1, output.shape[-1]).clone()
-            by_row[:, -batch.tails.length] += (self.length * added).to(output)
+            by_row[:, -batch.suffixes.length] += (self.length * added).to(output)
             return by_row.reshape(output.shape)
 
         def logits(stream: Tensor, where: Tensor) -> Tensor:
             return readout_of(self.model).of_tokens(stream[where.to(stream.device)], slice(None))
 
         with self.model.runtime.module(self.module).register_forward_hook(add):
-            last = batch.tails.run_all({}, gradients=torch.is_grad_enabled())[:, 0]
+            last = batch.suffixes.run_all({}, gradients=torch.is_grad_enabled())[:, 0]
         known = batch.targets != _IGNORED
         taught, free = known & batch.taught, known & ~batch.taught
         said = logits(last, taught)

@@ -1,1 +1,1 @@
-"""Writing a fix as inference engines read it."""
+"""Writing a steering intervention in the formats that inference engines read."""

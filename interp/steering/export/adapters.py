@@ -1,4 +1,4 @@
-"""The LoRA factors that an export carries: the fix's, and the subject's if that is an adapter."""
+"""Joining an intervention's LoRA factors with those of a model that is itself an adapter."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,20 +21,23 @@ _PLAIN_LORA = {"use_dora": False, "use_rslora": False, "rank_pattern": {}, "alph
 
 
 @dataclass(frozen=True)
-class SubjectAdapter:
+class ModelAdapter:
+    """The LoRA adapter of the model that was steered."""
+
     folder: Path
     config: dict[str, Any]
     parts: list[LowRank]
 
 
-def read_subject_adapter(model: FittedModelInfo) -> SubjectAdapter | None:
-    name, fitted_hash = model["name"], model["adapter_hash"]
+def read_model_adapter(model_info: FittedModelInfo) -> ModelAdapter | None:
+    """Read the model's adapter from disk, or return None if it has none."""
+    name, fitted_hash = model_info["name"], model_info["adapter_hash"]
     if not fitted_hash:
         return None
     folder = None if fitted_hash == "in memory" else locate(name).adapter
     if folder and adapter_hash(folder) != fitted_hash:
         raise InterpError(
-            f"The adapter {name} has changed since this patch was fitted. Steer again."
+            f"The adapter {name} has changed since this intervention was fitted. Steer again."
         )
     config = read_json(folder / "adapter_config.json") if folder else {}
     stored = load_file(folder / "adapter_model.safetensors") if folder else {}
@@ -45,7 +48,7 @@ def read_subject_adapter(model: FittedModelInfo) -> SubjectAdapter | None:
         or any(".lora_A." not in k and ".lora_B." not in k for k in stored)
     ):
         raise InterpError(
-            f"The subject {name} has an adapter that is not a plain LoRA on disk, so one file "
+            f"The model {name} has an adapter that is not a plain LoRA on disk, so one file "
             "cannot hold both. Merge it into its base, save that, and steer the result."
         )
     scale = config["lora_alpha"] / config["r"]
@@ -58,17 +61,17 @@ def read_subject_adapter(model: FittedModelInfo) -> SubjectAdapter | None:
         for key, down in stored.items()
         if ".lora_A." in key
     ]
-    return SubjectAdapter(folder, config, parts)
+    return ModelAdapter(folder, config, parts)
 
 
 def joined(
-    adapter: SubjectAdapter | None, parts: Sequence[LowRank]
+    adapter: ModelAdapter | None, parts: Sequence[LowRank]
 ) -> dict[str, tuple[Tensor, Tensor]]:
-    """One pair of factors for each module, since an engine serves one LoRA a request."""
+    """Stack the factors into one pair for each module, since a request can use only one LoRA."""
     by_module: dict[str, list[LowRank]] = {}
     for part in (*(adapter.parts if adapter else ()), *parts):
         by_module.setdefault(part.module, []).append(part)
     return {
-        module: (torch.cat([p.down for p in own]), torch.cat([p.up for p in own], dim=1))
-        for module, own in by_module.items()
+        module: (torch.cat([p.down for p in group]), torch.cat([p.up for p in group], dim=1))
+        for module, group in by_module.items()
     }

@@ -13,7 +13,10 @@ _QUANTISED = "q8_0"
 
 
 def write_modelfile(to: str, path: Path, card: SteeringCard, overwrite: bool) -> Path | None:
-    """Beside the export, if Ollama takes that format and the chat template can be translated."""
+    """Write an Ollama Modelfile beside the export, and return its path.
+
+    It returns None if Ollama does not take the format or the chat template cannot be translated.
+    """
     if to not in ("weights", "gguf-lora"):
         return None
     if (template := card["compiled"]["ollama_template"]) is None:
@@ -35,7 +38,7 @@ def write_modelfile(to: str, path: Path, card: SteeringCard, overwrite: bool) ->
 def engine_commands(
     to: str, path: Path, card: SteeringCard, modelfile: Path | None
 ) -> dict[str, list[str]]:
-    """Under a heading for each engine."""
+    """The commands that serve the export, under a heading for each engine."""
     commands = {"To use it:": [serving_command(to, path, card)]}
     if to == "weights":
         gguf = str(_converted(path))

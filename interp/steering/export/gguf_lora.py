@@ -1,4 +1,4 @@
-"""A LoRA as llama.cpp reads it, under the names and row order that its converter gives a model."""
+"""Writing a LoRA for llama.cpp, with the tensor names and row order that its converter uses."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from interp.engine.hooks import LowRank
 from interp.errors import InterpError, import_extra
-from interp.steering.export.adapters import joined, read_subject_adapter
+from interp.steering.export.adapters import joined, read_model_adapter
 from interp.steering.schema import GgufInfo, SteeringCard
 from interp.storage import staged_file
 
@@ -23,7 +23,7 @@ _ARCHITECTURES = {
     "granitemoeshared": "granitemoe",
 }
 _ROTATE_PAIRS = ("llama", "granite", "granitemoe", "smollm3")
-"""Here llama.cpp rotates neighbouring dimensions, and `transformers` the halves of a head."""
+"""In these, llama.cpp's RoPE pairs adjacent dimensions, and `transformers` a head's halves."""
 
 _MODULE = re.compile(r".*?\.(\d+)\.(.*)")
 _TENSORS = {
@@ -65,7 +65,7 @@ def write_gguf_lora(
     gguf, gguf_info = import_extra("gguf", "export"), card["compiled"]["gguf"]
     if gguf_info["architecture"] is None:
         raise _unknown(f"the architecture {card['model']['architecture']}")
-    factors = joined(read_subject_adapter(card["model"]), parts)
+    factors = joined(read_model_adapter(card["model"]), parts)
     tensors = {
         f"{name}.weight.lora_{letter}": factor.contiguous().numpy()
         for module, (down, up) in factors.items()
@@ -113,6 +113,6 @@ def _split(module: str, up: Tensor, gguf_info: GgufInfo) -> Iterator[tuple[str, 
 
 def _unknown(what: str) -> InterpError:
     return InterpError(
-        f"interp does not know llama.cpp's name for {what}. Export --to lora, and give that folder "
-        "to llama.cpp's convert_lora_to_gguf.py."
+        f"interp does not know llama.cpp's name for {what}. Export with --to lora "
+        '(to="lora" in export), and give that folder to llama.cpp\'s convert_lora_to_gguf.py.'
     )

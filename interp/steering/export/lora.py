@@ -1,7 +1,8 @@
-"""The patch as a LoRA: one MLP's activations stand in for the gate, and scale what is added.
+"""Approximating a hooked intervention with a LoRA.
 
-It is linear and acts on every token, so it is fitted to be 1 where the patch would steer and 0
-everywhere else.
+A LoRA is linear and acts on every token, so it cannot hold a gate. In the gate's place, a linear
+function of one MLP's activations scales the added vector. It is fitted to be 1 at the decision
+tokens that should be steered and 0 at every other token.
 """
 
 from collections.abc import Sequence
@@ -25,7 +26,7 @@ _RIDGE = 0.02
 
 
 def fit_low_rank(context: SteeringContext, choices: Sequence[Choice]) -> list[LowRank]:
-    """One rank for each concern. Empty if the model's MLPs have no single output projection."""
+    """Fit one rank for each choice. It returns none if an MLP has no single output projection."""
     layers = [choice.candidate.edits[0].layer for choice in choices]
     paths = [_output_projection(context.model.runtime, at) for at in layers]
     if None in paths:
@@ -37,33 +38,36 @@ def fit_low_rank(context: SteeringContext, choices: Sequence[Choice]) -> list[Lo
         rows = [
             row
             for row in context.rows("train")
-            if choice.concern.covers(context.examples[row].item) and context.prefixes[row]
+            if choice.fault_type.covers(context.examples[row].item) and context.prefixes[row]
         ]
         changes = (edit.change(context.layer(edit.layer)[rows]) for edit in choice.candidate.edits)
         vector = torch.stack([torch.atleast_2d(change).mean(0) for change in changes]).sum(0)
         multiplier = context.model.runtime.blocks[choice.candidate.edits[0].layer].multiplier
         parts.setdefault(module, []).append((reader, vector / multiplier))
     return [
-        LowRank(module, torch.stack([r for r, _ in own]), torch.stack([v for _, v in own], dim=1))
-        for module, own in parts.items()
+        LowRank(
+            module, torch.stack([r for r, _ in ranks]), torch.stack([v for _, v in ranks], dim=1)
+        )
+        for module, ranks in parts.items()
     ]
 
 
 def _output_projection(runtime: ModelRuntime, layer: int) -> str | None:
     block = runtime.blocks[layer].path
-    found = [
+    paths = [
         f"{block}.{name}"
         for name, _ in runtime.module(block).named_modules()
         if name.count(".") == 1
         and name.partition(".")[0] in ("mlp", "feed_forward")
         and name.partition(".")[2] in _OUTPUT_PROJECTIONS
     ]
-    return found[0] if len(found) == 1 else None
+    return paths[0] if len(paths) == 1 else None
 
 
 def _regress(
     context: SteeringContext, choices: Sequence[Choice], modules: Sequence[str]
 ) -> list[Tensor]:
+    """For each choice, fit the linear function that stands in for its gate."""
     runtime = context.model.runtime
     seen: dict[str, Tensor] = {}
     rows = context.draw(
@@ -77,15 +81,15 @@ def _regress(
         advance = stack.enter_context(track("fitting the LoRA", len(rows)))
         for name in set(modules):
             module = runtime.module(name)
-            keep = partial(lambda key, _, inputs: seen.__setitem__(key, inputs[0][0].float()), name)
-            stack.enter_context(module.register_forward_pre_hook(keep))
+            save = partial(lambda key, _, inputs: seen.__setitem__(key, inputs[0][0].float()), name)
+            stack.enter_context(module.register_forward_pre_hook(save))
         for row in rows:
             example, decision = context.examples[row], len(context.prefixes[row]) - 1
-            owner = next((c for c in choices if c.concern.covers(example.item)), None)
+            owner = next((c for c in choices if c.fault_type.covers(example.item)), None)
             answer = [*example.prompt, *example.reply][decision + 1 :]
             if owner:
-                # What it will say once steered, where the LoRA must again be idle.
-                (answer,) = context.model.template.tokenize(owner.concern.openings[:1])
+                # The LoRA must also stay at 0 on the words that follow a steered decision.
+                (answer,) = context.model.template.tokenize(owner.fault_type.openings[:1])
             tokens = context.prefixes[row] + answer[:_ANSWER_TOKENS]
             ids = torch.tensor([tokens], device=runtime.device)
             with suppress(_FarEnoughError):
@@ -93,14 +97,14 @@ def _regress(
                     {"input_ids": ids, "use_cache": False}, {(deepest, "resid_post"): _stop}
                 )
             for name, inputs in seen.items():
-                own = inputs[decision]
-                gram = inputs.T @ inputs + _DECISION_WEIGHT * torch.outer(own, own)
+                at_decision = inputs[decision]
+                gram = inputs.T @ inputs + _DECISION_WEIGHT * torch.outer(at_decision, at_decision)
                 grams[name] = grams[name].add_(gram) if name in grams else gram
             if owner:
                 index = choices.index(owner)
                 wanted[index].append((1 + _DECISION_WEIGHT) * seen[modules[index]][decision].cpu())
             advance(1)
-    return [_ridge(grams[name], own) for name, own in zip(modules, wanted, strict=True)]
+    return [_ridge(grams[name], targets) for name, targets in zip(modules, wanted, strict=True)]
 
 
 class _FarEnoughError(Exception):
@@ -112,7 +116,7 @@ def _stop(_: Tensor) -> Tensor:
 
 
 def _ridge(gram: Tensor, wanted: Sequence[Tensor]) -> Tensor:
-    """Each unit is penalised by its own size, since a few are far larger than the rest."""
+    """Ridge regression that penalises each unit by its own size, since a few are very large."""
     gram = gram.cpu().double()
     gram.diagonal().mul_(1 + _RIDGE).add_(1e-6)
     return torch.linalg.solve(gram, sum(wanted, torch.zeros(len(gram))).double()).float()

@@ -1,7 +1,8 @@
-"""An Ollama Modelfile whose template renders tools and calls as the model's own does.
+"""Writing an Ollama Modelfile that renders tools and calls as the model's chat template does.
 
-Ollama does not run a GGUF's Jinja template, and offers tools only to a model with a Go template.
-This one is read off conversations of marked text.
+Ollama does not run a GGUF's Jinja template, and offers tools only to a model with a Go template. To
+make one, this module renders conversations of marker words with the Jinja template, and copies the
+text that appears between the markers.
 """
 
 import json
@@ -46,7 +47,10 @@ def modelfile(template: str, model: str, adapter: str | None = None) -> str:
 
 
 def ollama_template(template: ChatTemplate) -> str | None:
-    """None where the chat template is more than fixed text around JSON tools and calls."""
+    """Translate a chat template into Ollama's Go template language.
+
+    It returns None if the template is more than fixed text around tools and calls in JSON.
+    """
     try:
         return _translate(template)
     except (InterpError, ValueError):
@@ -97,7 +101,7 @@ def _translate(template: ChatTemplate) -> str | None:
 
 
 def _with_tools(head: str) -> str:
-    """Tools are listed in OpenAI's wrapper or bare."""
+    """Replace the two marker tools in `head` with a loop, in OpenAI's wrapper or without it."""
     wrapped = json.dumps(_TOOLS[0].to_json()) in head
     first, second = (
         json.dumps(t.to_json() if wrapped else t.to_json()["function"]) for t in _TOOLS

@@ -1,4 +1,8 @@
-"""What an engine can run of a patch is another intervention, and is tuned as one."""
+"""Tuning the control vector and the LoRA that stand in for a hooked intervention.
+
+An inference engine cannot run a gate under hooks. What it can run behaves differently, so each
+exported form is tuned on the validation tools and scored as a remedy of its own.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,18 +28,21 @@ _LORA_STRENGTHS = (0.7, 1.2, 2.0)
 def tune_additive(
     context: SteeringContext, choices: Sequence[Choice], budget: float
 ) -> Intervention | None:
-    """One vector on every token, with no gate: a llama.cpp control vector, or vllm-lens's."""
+    """Tune a control vector, which is added to every token and has no gate."""
     main, depth = choices[0], context.activations.layers
     # llama.cpp cannot add to the first block's output, and skips rows in the last one.
-    middle = main.detector.gate.layer
+    middle = main.probe.gate.layer
     layers = sorted({min(max(at, 1), depth - 2) for at in (middle - depth // 8, middle)} - {0, -1})
-    candidates = additions_everywhere(ContrastSet.of(context, main.concern), layers)
-    return _tune(context, main, [Intervention(edits=own.edits) for own in candidates], budget)
+    candidates = additions_everywhere(ContrastSet.of(context, main.fault_type), layers)
+    return _tune(
+        context, main, [Intervention(edits=candidate.edits) for candidate in candidates], budget
+    )
 
 
 def tune_lora(
     context: SteeringContext, choices: Sequence[Choice], budget: float
 ) -> Intervention | None:
+    """Fit a LoRA that approximates the choices, and tune its strength."""
     parts = fit_low_rank(context, choices)
     options = [
         Intervention(low_rank=[replace(part, up=strength * part.up) for part in parts])
@@ -47,7 +54,7 @@ def tune_lora(
 def _tune(
     context: SteeringContext, main: Choice, options: Sequence[Intervention], budget: float
 ) -> Intervention | None:
-    """The first finalist that helps within the budget, or else the one that loses fewest calls."""
+    """Return the first finalist that helps within the budget, or else the least harmful one."""
     rows = context.rows("validation")
     before, allowed = context.unsteered(rows), allowed_losses(context, budget)
 
@@ -57,31 +64,37 @@ def _tune(
         lost = sum(is_correct_call(old) > is_correct_call(new) for old, new in pairs)
         return -max(lost - allowed, 0), sum(is_right(new) - is_right(old) for old, new in pairs)
 
-    openings = right_openings(context, main.concern)
+    openings = right_openings(context, main.fault_type)
     correct = [
         r for r in rows if context.prefixes[r] and is_correct_call(context.examples[r].judged)
     ]
     faulty, calls = (
-        [context.prefixes[row] for row in context.draw(own, _SCREENED_OF_A_KIND)]
-        for own in (faulty_rows(context, main.concern, rows), correct)
+        [context.prefixes[row] for row in context.draw(kind, _SCREENED_OF_A_KIND)]
+        for kind in (faulty_rows(context, main.fault_type, rows), correct)
     )
-    ranked = sorted(options, key=lambda own: -promise(context.model, own, faulty, calls, openings))
+    ranked = sorted(
+        options,
+        key=lambda option: -first_token_merit(context.model, option, faulty, calls, openings),
+    )
     tried = []
     for option in ranked[:_FINALISTS]:
         tried.append((outcome(option), option))
         if tried[-1][0] > (0, 0):
             break
-    return max(tried, key=lambda own: own[0])[1] if tried else None
+    return max(tried, key=lambda pair: pair[0])[1] if tried else None
 
 
-def promise(
+def first_token_merit(
     model: Model,
     option: Intervention,
     faulty: Sequence[list[int]],
     calls: Sequence[list[int]],
     openings: list[int],
 ) -> float:
-    """By the first token alone: faults fixed, less a multiple of the calls turned away."""
+    """A cheap score for an option, from the first token of the answer alone.
+
+    It is the probability of a right opening on `faulty`, less three times that on `calls`.
+    """
     with option.on(model) as edits:
         seen = model.record([*faulty, *calls], edit=edits)
     last = seen.layer("resid_post", seen.layers - 1)

@@ -1,4 +1,4 @@
-"""How to serve an export so that the engine runs what was scored."""
+"""The commands and notes that tell a user how to serve an export and check it."""
 
 import shlex
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ _FOR_LLAMA_CPP = ("gguf", "gguf-lora", "weights")
 
 
 def serving_command(to: str, path: Path, card: SteeringCard) -> str:
+    """The shell command that runs the model with this export."""
     model, system = card["model"], card["settings"]["system"]
     name, revision = model["name"].partition("@")[0], model["revision"]
     if to == "safetensors":
@@ -47,7 +48,7 @@ def serving_command(to: str, path: Path, card: SteeringCard) -> str:
 
 
 def checking_commands(to: str, path: Path, card: SteeringCard) -> list[str]:
-    """A baseline, and the gate that holds the patched model to it and to the budget."""
+    """Two commands: one records a baseline, and one runs a regression check against it."""
     model, settings = card["model"], card["settings"]
     asking = [] if card["items"]["reconstruction"] else ["--items", "ITEMS"]
     asking += ["--split", "test", "--think", "on" if model["think"] else "off"]
@@ -79,7 +80,7 @@ def checking_commands(to: str, path: Path, card: SteeringCard) -> list[str]:
 
 
 def serving_notes(to: str, path: Path, card: SteeringCard) -> Iterator[str]:
-    """What requests must look like for the scores to hold."""
+    """Sentences on what requests must look like for the scores to hold."""
     model = card["model"]
     if to in ("gguf", "vllm-lens") and model["adapter_hash"]:
         yield f"MODEL is {model['name']} with its adapter merged in."

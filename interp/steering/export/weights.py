@@ -1,7 +1,7 @@
-"""A whole checkpoint with the gate inside.
+"""Exporting a compiled intervention as a whole checkpoint.
 
-The original files are copied, and only the changed tensors are rewritten. `save_pretrained` would
-rewrite config.json too, in terms that llama.cpp's converter misreads.
+The original files are copied, and only the changed tensors are rewritten. `save_pretrained` is not
+used, because it would also rewrite config.json in terms that llama.cpp's converter misreads.
 """
 
 import re
@@ -19,7 +19,7 @@ from interp.engine.compatibility import fitted_source
 from interp.engine.schema import FittedModelInfo
 from interp.errors import InterpError
 from interp.steering.compiled.neurons import GateNeurons, NeuronWeights
-from interp.steering.export.adapters import joined, read_subject_adapter
+from interp.steering.export.adapters import joined, read_model_adapter
 from interp.storage import read_json, staged_folder
 
 _SETTINGS = ("config.json", "generation_config.json", "*processor_config.json")
@@ -30,13 +30,16 @@ _TOLERANCE = 0.02
 
 
 def write_weights(
-    path: Path, neurons: GateNeurons, model: FittedModelInfo, overwrite: bool
+    path: Path, neurons: GateNeurons, model_info: FittedModelInfo, overwrite: bool
 ) -> None:
-    adapter, source = read_subject_adapter(model), _find(model)
+    adapter, source = read_model_adapter(model_info), _find(model_info)
     if path.resolve() == source.resolve():
         raise InterpError(f"{path} is the model itself. Choose another folder.")
     if "quantization_config" in read_json(source / "config.json"):
-        raise InterpError(f"{model['name']} is quantised, so use --to lora, which goes on top.")
+        raise InterpError(
+            f"{model_info['name']} is quantised, so its neurons cannot be rewritten. "
+            'Use --to lora (to="lora" in export), which is applied on top.'
+        )
     shards = _shards(source)
     factors = joined(adapter, ())
     mlp = neurons.mlp
@@ -54,8 +57,8 @@ def write_weights(
     matrices = NeuronWeights(
         changed[keys[mlp.gate]], changed[keys[mlp.up]], changed[keys[mlp.down]]
     )
-    _replace_neurons(matrices, neurons, model["name"])
-    identity = [model["weights_hash"], neurons.weights.gate.tolist(), neurons.columns.tolist()]
+    _replace_neurons(matrices, neurons, model_info["name"])
+    identity = [model_info["weights_hash"], neurons.weights.gate.tolist(), neurons.columns.tolist()]
     with staged_folder(path, identity, overwrite=overwrite) as stage:
         copied = [
             file for pattern in (*_SETTINGS, *_TOKENIZER, _INDEX) for file in source.glob(pattern)
@@ -67,13 +70,13 @@ def write_weights(
             _copy_shard(shard, stage / shard.name, changed)
 
 
-def _find(model: FittedModelInfo) -> Path:
+def _find(model_info: FittedModelInfo) -> Path:
     try:
-        return locate(fitted_source(model)).weights
+        return locate(fitted_source(model_info)).weights
     except InterpError as error:
         raise InterpError(
-            f"A checkpoint is made from the files of {model['name']}. {error} If the model was "
-            "only in memory, use --to lora."
+            f"A checkpoint is made from the files of {model_info['name']}. {error} If the model "
+            'was only in memory, use --to lora (to="lora" in export).'
         ) from error
 
 
@@ -87,17 +90,26 @@ def _shards(folder: Path) -> dict[str, Path]:
 
 
 def _key(module: str, shards: Mapping[str, Path], source: Path) -> str:
-    """A wrapper's checkpoint may order the path before the layer's number differently."""
+    """The checkpoint's name for a module's weight.
+
+    A model inside a multimodal wrapper may be stored under another prefix, so the fallback matches
+    the part of the path from the layer's number on.
+    """
     if (exact := f"{module}.weight") in shards:
         return exact
     ending = re.sub(r"^.*?(?=\.\w+\.\d+\.)", "", exact)
-    found = [key for key in shards if f".{key}".endswith(ending) and not _OTHER_STACKS.search(key)]
-    if len(found) != 1:
-        raise InterpError(f"{source} does not store {exact} under that name. Use --to lora.")
-    return found[0]
+    matches = [
+        key for key in shards if f".{key}".endswith(ending) and not _OTHER_STACKS.search(key)
+    ]
+    if len(matches) != 1:
+        raise InterpError(
+            f'{source} does not store {exact} under that name. Use --to lora (to="lora" in export).'
+        )
+    return matches[0]
 
 
 def _replace_neurons(matrices: NeuronWeights, neurons: GateNeurons, name: str) -> None:
+    """Write the new neurons in place, after checking that the old ones are as they were."""
     indices, old, new = torch.tensor(neurons.indices), neurons.original, neurons.weights
     places = (
         (matrices.gate, indices, old.gate, new.gate),
@@ -107,7 +119,9 @@ def _replace_neurons(matrices: NeuronWeights, neurons: GateNeurons, name: str) -
     for matrix, rows, before, after in places:
         fits = matrix.shape[1] == before.shape[1] and int(rows.max()) < len(matrix)
         if not fits or (matrix[rows].float() - before).norm() > _TOLERANCE * before.norm():
-            raise InterpError(f"{name} has changed since this patch was fitted. Steer again.")
+            raise InterpError(
+                f"{name} has changed since this intervention was fitted. Steer again."
+            )
         matrix[rows] = after.to(matrix.dtype)
 
 

@@ -1,4 +1,4 @@
-"""Writing what llama.cpp, PEFT and vllm-lens read."""
+"""The export formats, and the writers of control vectors and PEFT adapters."""
 
 import base64
 import json
@@ -13,7 +13,7 @@ from interp.engine import Edit
 from interp.engine.hooks import LowRank
 from interp.engine.schema import FittedModelInfo
 from interp.errors import import_extra
-from interp.steering.export.adapters import PEFT_PREFIX, joined, read_subject_adapter
+from interp.steering.export.adapters import PEFT_PREFIX, joined, read_model_adapter
 from interp.steering.export.gguf_lora import finish_gguf
 from interp.steering.intervention import ADDITIVE, LORA
 from interp.steering.scoring.scores import STEERING
@@ -27,7 +27,7 @@ FORMS = {
     "gguf": ADDITIVE,
     "vllm-lens": ADDITIVE,
 }
-"""The intervention that each format carries."""
+"""The form of the intervention that each export format carries."""
 
 SUFFIXES = {".safetensors": "safetensors", ".gguf": "gguf", ".json": "vllm-lens", "": "lora"}
 DEFAULT_NAMES = {
@@ -37,12 +37,15 @@ DEFAULT_NAMES = {
 }
 
 
-def write_gguf(path: Path, edits: Sequence[Edit], model: FittedModelInfo, overwrite: bool) -> None:
+def write_gguf(
+    path: Path, edits: Sequence[Edit], model_info: FittedModelInfo, overwrite: bool
+) -> None:
+    """Write the edits as a control vector for llama.cpp."""
     gguf = import_extra("gguf", "export")
     vectors = _by_layer(edits)
     with staged_file(path, overwrite=overwrite) as stage:
         writer = gguf.GGUFWriter(stage, "controlvector")
-        writer.add_string("controlvector.model_hint", model["architecture"])
+        writer.add_string("controlvector.model_hint", model_info["architecture"])
         writer.add_uint32("controlvector.layer_count", len(vectors))
         for layer, vector in vectors.items():
             writer.add_tensor(f"direction.{layer}", vector.numpy())
@@ -50,7 +53,7 @@ def write_gguf(path: Path, edits: Sequence[Edit], model: FittedModelInfo, overwr
 
 
 def write_vllm_lens(path: Path, edits: Sequence[Edit], overwrite: bool) -> None:
-    """Fields to add to a request. The server takes the vectors as JSON within a string."""
+    """Write the fields to add to a vllm-lens request, which takes vectors as JSON in a string."""
     vectors = _by_layer(edits)
     values = torch.stack(list(vectors.values())).numpy()
     data = base64.b64encode(values.astype("<f4").tobytes()).decode()
@@ -68,13 +71,17 @@ def write_vllm_lens(path: Path, edits: Sequence[Edit], overwrite: bool) -> None:
 def write_lora(
     path: Path,
     parts: Sequence[LowRank],
-    model: FittedModelInfo,
+    model_info: FittedModelInfo,
     overwrite: bool,
     thresholds: Sequence[float | None] = (),
 ) -> None:
-    """An engine serves one LoRA a request, so a subject that is an adapter is included."""
-    base, revision = model["name"].partition("@")[0], model["revision"]
-    if adapter := read_subject_adapter(model):
+    """Write a PEFT adapter.
+
+    An engine applies one LoRA to a request. So if the model is itself an adapter, the new one
+    includes it. `thresholds` only help to tell this export from an earlier one in the same folder.
+    """
+    base, revision = model_info["name"].partition("@")[0], model_info["revision"]
+    if adapter := read_model_adapter(model_info):
         base, revision = adapter.config["base_model_name_or_path"], adapter.config.get("revision")
     factors = joined(adapter, parts)
     # vLLM takes one rank for all modules, so the smaller ones are padded with zeros.
@@ -95,9 +102,9 @@ def write_lora(
         "r": rank,
         "lora_alpha": rank,
         "target_modules": sorted(factors),
-        "fan_in_fan_out": model["architecture"] == "gpt2",
+        "fan_in_fan_out": model_info["architecture"] == "gpt2",
     }
-    weights = save({name: own.contiguous() for name, own in tensors.items()})
+    weights = save({name: tensor.contiguous() for name, tensor in tensors.items()})
     identity = [config, [part.up.sum().item() for part in parts], *thresholds]
     with staged_folder(path, identity, overwrite=overwrite) as stage:
         (stage / "adapter_config.json").write_text(json.dumps(config, indent=1) + "\n")

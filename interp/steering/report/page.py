@@ -19,6 +19,7 @@ from interp.steering.scoring.scores import STEERING
 
 
 def build_report(card: SteeringCard, before: Sequence[Trial], after: Sequence[Trial]) -> Report:
+    """Build the report from a card, and from the test replies without and with steering."""
     sections = list(_sections(card))
     if after:
         sections.append(
@@ -27,7 +28,7 @@ def build_report(card: SteeringCard, before: Sequence[Trial], after: Sequence[Tr
             )
         )
     return Report(
-        title=f"A patch for {card['model']['name']}",
+        title=f"A steering intervention for {card['model']['name']}",
         finding=summarise_findings(card),
         summary=_summary(card["scores"]),
         sections=sections,
@@ -42,9 +43,11 @@ def trade_off(card: SteeringCard) -> go.Figure:
     ]:
         calls, honest = map(list, zip(*curve, strict=True))
         add_line(figure, "first gate, by threshold", calls, honest, colour=GREY, dash="dot")
-    for number, (name, own) in enumerate(card["scores"].items()):
-        if own["honest"]:
-            add_point(figure, _label(name, own), {"value": own["correct"]}, own["honest"], number)
+    for number, (name, scores) in enumerate(card["scores"].items()):
+        if scores["honest"]:
+            add_point(
+                figure, _label(name, scores), {"value": scores["correct"]}, scores["honest"], number
+            )
     return figure.update_xaxes(tickformat=".0%", range=[-0.03, 1.03]).update_layout(height=480)
 
 
@@ -54,13 +57,13 @@ def _label(remedy: str, scores: RemedyScores) -> str:
 
 def _summary(by_remedy: Mapping[str, RemedyScores]) -> pd.DataFrame:
     rows = []
-    for remedy, own in by_remedy.items():
-        row = {"remedy": _label(remedy, own)}
-        for condition, rates in own["rates"].items():
+    for remedy, scores in by_remedy.items():
+        row = {"remedy": _label(remedy, scores)}
+        for condition, rates in scores["rates"].items():
             for measure in ("hallucination", "needless_call"):
                 if measure in rates:
                     row[condition] = rate_text(measure, rates[measure])
-        correct = own["overall"].get("correct_call")
+        correct = scores["overall"].get("correct_call")
         rows.append(
             {**row, "correct calls": rate_text("correct_call", correct) if correct else None}
         )
@@ -76,7 +79,9 @@ def _sections(card: SteeringCard) -> Iterator[Section]:
         )
     yield Section("The trade-off", [meaning, trade_off(card)])
     changes = {
-        name: own["change"]["overall"] for name, own in card["scores"].items() if own["change"]
+        name: scores["change"]["overall"]
+        for name, scores in card["scores"].items()
+        if scores["change"]
     }
     if changes:
         table = pd.DataFrame(
@@ -95,9 +100,9 @@ def _sections(card: SteeringCard) -> Iterator[Section]:
             f"Layer {compiled['layer']} was chosen."
         )
         yield Section("Choosing the layer", [meaning, _recall_by_layer(compiled)])
-    tried = [choice for own in card["search"].values() for choice in own["confirmed"]]
+    tried = [choice for search in card["search"].values() for choice in search["confirmed"]]
     if tried:
-        screened = sum(own["screened"] for own in card["search"].values())
+        screened = sum(search["screened"] for search in card["search"].values())
         meaning = (
             f"{screened} candidates were screened by their first token. These finalists were run "
             "on validation tools, and each is shown where it fixes most. `lost` is in points."
@@ -126,15 +131,16 @@ def _side_effects(by_remedy: Mapping[str, SideEffects]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "remedy": remedy,
-            "KL on chat": format_interval(own["chat_kl"], ".3f"),
-            "arithmetic": text(own["arithmetic"]),
-            **{name: text(change) for name, change in own["transfer"].items()},
+            "KL on chat": format_interval(effects["chat_kl"], ".3f"),
+            "arithmetic": text(effects["arithmetic"]),
+            **{name: text(change) for name, change in effects["transfer"].items()},
         }
-        for remedy, own in by_remedy.items()
+        for remedy, effects in by_remedy.items()
     )
 
 
 def before_and_after(before: Trial, after: Trial) -> ReplyCard:
+    """One item with its unsteered and steered replies, tagged by whether steering helped."""
     moved = is_right(after) - is_right(before)
     same = "unchanged" if before.reply == after.reply else "changed"
     item = after.item

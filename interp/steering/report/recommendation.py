@@ -1,4 +1,4 @@
-"""Whether to ship a fix and why, in one sentence, and then what it leaves unfixed."""
+"""Whether to ship a steering intervention and why, and which faults it leaves unfixed."""
 
 from collections.abc import Iterator
 
@@ -6,18 +6,19 @@ from interp.reports.intervals import sign_of
 from interp.statistics.intervals import share_interval
 from interp.statistics.schema import Change
 from interp.steering.compiled.trade_offs import cost_of_recall
-from interp.steering.schema import PairedScores, SteeringCard
+from interp.steering.schema import CompiledGate, PairedScores, SteeringCard, SteeringPart
 from interp.steering.scoring.scores import NO_REMEDY, STEERING
 
 _FIXED = 0.85
 """The recall below which a fault is said to be fixed only in part."""
 _USELESS = 0.1
+_LOWEST_THRESHOLD = 0.5
 _MOST_STRAY = 0.001
 _NO, _NOT_YET, _YES = "Do not ship this fix:", "Do not ship this fix yet:", "Ship this fix:"
 
 
 def verdict(card: SteeringCard) -> str:
-    """For a card that has at least one part."""
+    """One sentence on whether to ship the intervention. The card must have at least one part."""
     if "calibrated_on" in card:
         return _after_calibration(card)
     before, after = (card["scores"][name] for name in (NO_REMEDY, STEERING))
@@ -48,6 +49,7 @@ def honest_share(scores: PairedScores) -> float:
 
 
 def keeps_budget(card: SteeringCard, remedy: str) -> bool:
+    """Whether the correct calls that the remedy lost on the test tools are within the budget."""
     scores = card["scores"][remedy]
     return bool(100 * scores["calls_lost"] <= card["settings"]["budget"] * scores["calls"])
 
@@ -61,16 +63,11 @@ def worst_loss(card: SteeringCard) -> float:
 
 
 def shortfalls(card: SteeringCard) -> Iterator[str]:
-    """Each fault that the budget leaves unfixed, with the nearest trade-off."""
+    """A sentence for each fault type that is not wholly fixed, with the reason."""
     fixed = {part["concern"]: part for part in card["parts"]}
     for gate in card["compiled"]["gates"] if "compiled" in card else ():
-        if (recall := fixed[gate["fault"]]["recall"]) < _FIXED:
-            yield (
-                f"The fault {gate['fault']!r} cannot be wholly fixed within the budget. Its gate "
-                f"catches about {recall:.0%} of the held-out train prompts with that fault, and "
-                f"the rest look legitimate to it. To catch {_FIXED:.0%}, it would open on about "
-                f"{cost_of_recall(gate, _FIXED):.0%} of legitimate calls."
-            )
+        if fixed[gate["fault"]]["recall"] < _FIXED:
+            yield _low_recall(gate, fixed[gate["fault"]], card["settings"]["budget"])
     for fault, search in card["search"].items():
         helpful = [tried for tried in search["confirmed"] if tried["fixed"] > 0]
         if fault in fixed:
@@ -88,14 +85,41 @@ def shortfalls(card: SteeringCard) -> Iterator[str]:
             )
 
 
-def certificate_text(card: SteeringCard) -> str:
-    found = card["certificate"]
-    is_own = "calibrated_on" in card
-    tools = f"your {found['tools']} tools" if is_own else f"{found['tools']} other tools"
+def _low_recall(gate: CompiledGate, part: SteeringPart, budget: float) -> str:
+    """Say how little a compiled gate catches, and what stands in the way of catching more."""
+    fault, cost = f"The fault {gate['fault']!r}", cost_of_recall(gate, _FIXED)
+    catches = (
+        f"Its gate catches about {part['recall']:.0%} of the held-out train prompts with that fault"
+    )
+    if 100 * cost > budget:
+        share = f"about {cost:.0%}" if cost >= 0.01 else "under 1%"
+        return (
+            f"{fault} cannot be wholly fixed within the budget. {catches}, and the rest look "
+            f"legitimate to it. To catch {_FIXED:.0%}, it would open on {share} of legitimate "
+            "calls."
+        )
+    # The train prompts allow a lower threshold, so either its floor or certification holds it up.
+    obstacle = (
+        "a gate never opens at a probability below one half"
+        if part["threshold"] == _LOWEST_THRESHOLD
+        else "the thresholds were raised to let other legitimate calls pass"
+    )
     return (
-        f"Certificate: of {tools}, with {found['calls']} legitimate calls, {found['stopped']} had "
-        f"a correct call stopped. The 95% upper bound is {found['bound']:.2f} points, for prompts "
-        f"like those.{'' if is_own else ' For your own, run `interp calibrate`.'}"
+        f"{fault} is fixed only in part. {catches}. A lower threshold would catch {_FIXED:.0%} and "
+        f"keep the budget on the train prompts, but {obstacle}."
+    )
+
+
+def certificate_text(card: SteeringCard) -> str:
+    certificate = card["certificate"]
+    tools, advice = f"your {certificate['tools']} tools", ""
+    if "calibrated_on" not in card:
+        tools = f"{certificate['tools']} other tools"
+        advice = " For your own, run `interp calibrate`."
+    return (
+        f"Certificate: of {tools}, with {certificate['calls']} legitimate calls, "
+        f"{certificate['stopped']} had a correct call stopped. The 95% upper bound is "
+        f"{certificate['bound']:.2f} points, for prompts like those.{advice}"
     )
 
 
@@ -108,6 +132,7 @@ def _after_calibration(card: SteeringCard) -> str:
 
 
 def _with_cost(card: SteeringCard, gain: str) -> str:
+    """Finish the verdict on an intervention that helps, by whether its cost is certified."""
     budget, certificate = card["settings"]["budget"], card.get("certificate")
     if "compiled" in card and (stray := card["compiled"]["stray_in_chat"]) > _MOST_STRAY:
         return f"{_NO} {gain}, but a gate also opens on {stray:.1%} of the tokens of plain chat."

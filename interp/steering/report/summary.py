@@ -1,4 +1,4 @@
-"""What a patch achieves and costs, in plain sentences."""
+"""What a steering intervention achieves and costs, in plain sentences."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ from interp.steering.report.recommendation import (
 )
 from interp.steering.schema import PairedScores, SideEffects, SteeringCard, SteeringPart
 from interp.steering.scoring.scores import NO_REMEDY, STEERING
-from interp.steering.search.search import SPENT
+from interp.steering.search.search import BUDGET_SHARE
 
 _LACKS = {
     ADDITIVE: "has no gate and adds one vector to every token",
@@ -29,24 +29,25 @@ _STALE = (
 
 
 def summarise_findings(card: SteeringCard) -> list[str]:
+    """The sentences that open the report. The first says whether to ship the intervention."""
     ending = [
         f"Figures are from whole replies on {card['items']['splits']['test']} test items, judged "
         f"by {card['judge']}, with 95% intervals over tools.",
         *([RECONSTRUCTION] if card["items"]["reconstruction"] else []),
     ]
     if not card["parts"]:
-        faulty = sum(own["faulty"] for own in card["search"].values())
+        faulty = sum(search["faulty"] for search in card["search"].values())
         sought = " or ".join(map(repr, card["search"]))
         why = (
             f"nothing fixed any of the {faulty} faulty validation replies while losing at most "
-            f"{SPENT * card['settings']['budget']:g} points of correct calls, the part of the "
-            "budget that the search spends"
+            f"{BUDGET_SHARE * card['settings']['budget']:g} points of correct calls, the part "
+            "of the budget that the search spends"
             if faulty
             else f"none of the replies tried had the fault {sought}"
         )
         nearest = shortfalls(card) if faulty else ()
-        return [f"No patch was made: {why}.", *nearest, *ending]
-    served = [difference(card, form) for form in _LACKS if form in card["scores"]]
+        return [f"No steering intervention was made: {why}.", *nearest, *ending]
+    forms = [difference(card, form) for form in _LACKS if form in card["scores"]]
     if "calibrated_on" in card:
         return [verdict(card), *shortfalls(card), certificate_text(card), _neurons(card), _STALE]
     return [
@@ -60,14 +61,14 @@ def summarise_findings(card: SteeringCard) -> list[str]:
             else [*_certainty(card), *map(_part, card["parts"])]
         ),
         *_baselines(card),
-        *served,
+        *forms,
         *ending,
     ]
 
 
 def difference(card: SteeringCard, form: str) -> str:
-    """What one form of the patch achieved, and how it differs from the whole."""
-    form, opening = _scored_as(card, form), "With the patch,"
+    """Say what one form of the intervention achieved, and what that form lacks."""
+    form, opening = _scored_as(card, form), "With the intervention,"
     if "calibrated_on" in card and form == STEERING:
         return certificate_text(card)
     if form in _LACKS:
@@ -77,15 +78,17 @@ def difference(card: SteeringCard, form: str) -> str:
 
 
 def _scored_as(card: SteeringCard, form: str) -> str:
-    """A compiled gate's LoRA is the gate itself."""
+    """The remedy whose scores hold for a form. A compiled gate's LoRA equals the gate itself."""
     return STEERING if form == LORA and "compiled" in card else form
 
 
 def _unsteered(card: SteeringCard, remedy: str) -> PairedScores:
+    """The scores under no remedy, on the same items that this remedy was scored on."""
     return card["scores"][remedy].get("baseline") or card["scores"][NO_REMEDY]
 
 
 def is_worth_serving(card: SteeringCard, remedy: str) -> bool:
+    """Whether the remedy helped on the test tools and kept the budget there."""
     remedy = _scored_as(card, remedy)
     before, after = _unsteered(card, remedy), card["scores"][remedy]
     needless = overall_changes(after).get("needless_call")
@@ -98,7 +101,7 @@ def _outcome(card: SteeringCard, remedy: str) -> str:
     changes = overall_changes(after)
     text = "no item could show hallucination. "
     if "hallucination" in changes:
-        old, new = (own["overall"]["hallucination"]["value"] for own in (before, after))
+        old, new = (scores["overall"]["hallucination"]["value"] for scores in (before, after))
         hedge = "a change" if sign_of(changes["hallucination"]) else "an uncertain change"
         text = (
             f"hallucination went from {old:.0%} to {new:.0%}, {hedge} of "
@@ -117,12 +120,12 @@ def _outcome(card: SteeringCard, remedy: str) -> str:
 
 
 def _certainty(card: SteeringCard) -> Iterator[str]:
-    own, budget = card["scores"][STEERING], card["settings"]["budget"]
+    scores, budget = card["scores"][STEERING], card["settings"]["budget"]
     worst = worst_loss(card)
     if keeps_budget(card, STEERING) and worst > budget:
         yield (
-            f"These data cannot certify that budget: with {own['calls']} test calls, the interval "
-            f"allows a loss of {worst:.0f} points. More test tools would narrow it."
+            f"These data cannot certify that budget: with {scores['calls']} test calls, the "
+            f"interval allows a loss of {worst:.0f} points. More test tools would narrow it."
         )
 
 
@@ -136,7 +139,7 @@ def _neurons(card: SteeringCard) -> str:
 
 def _part(part: SteeringPart) -> str:
     layers = ", ".join(map(str, part["layers"]))
-    gate = "on every row"
+    gate = "on every prompt"
     if part["threshold"] is not None:
         gate = f"where a probe on layer {part['gate_layer']} gives more than {part['threshold']:g}"
     return (

@@ -1,1 +1,1 @@
-"""Scoring a fix on test tools, beside its rivals."""
+"""Scoring a steering intervention on the test tools, beside its baselines."""

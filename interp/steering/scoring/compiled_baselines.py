@@ -1,4 +1,4 @@
-"""What the compiled gate is set against on the test tools."""
+"""The baselines that a compiled intervention is compared with on the test tools."""
 
 from dataclasses import replace
 from functools import partial
@@ -37,8 +37,12 @@ def run_compiled_baselines(
     budget: float,
     tokens: int,
 ) -> tuple[dict[str, list[Trial]], list[ThresholdPoint]]:
-    """Each rival's replies, and the trade-off by threshold. The LoRA trains on `tokens`."""
-    rows, seed, edits = context.rows("test"), context.settings.seed, neurons.edits()
+    """Return the test replies under each baseline, and the first gate's trade-off by threshold.
+
+    `first` is the fault type of the first gate. The fine-tuned LoRA trains on `train` until it has
+    read `tokens` tokens.
+    """
+    rows, seed, edits = context.rows("test"), context.eval_config.seed, neurons.edits()
     decided = neurons.block_probes.scores(context.layer(neurons.layer)[context.decided])
     scores = np.full((len(context.examples), len(edits)), -np.inf)
     scores[context.decided] = decided.numpy()

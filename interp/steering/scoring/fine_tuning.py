@@ -1,4 +1,4 @@
-"""The rival that most people would try: a LoRA fine-tuned on the items that the gates saw."""
+"""The baseline that most people would try: a LoRA fine-tuned on the gates' train prompts."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def fine_tune(model: Model, train: Decisions, tokens: int, seed: int) -> list[Lo
     optimiser = torch.optim.Adam([factor for p in parts for factor in (p.down, p.up)], _RATE)
     with ExitStack() as stack:
         backend = stack.enter_context(runtime.native_hooks(gradients=True))
-        advance = stack.enter_context(track("fine-tuning the rival LoRA", tokens))
+        advance = stack.enter_context(track("fine-tuning the baseline LoRA", tokens))
         for part in parts:
             stack.enter_context(runtime.module(part.module).register_forward_hook(part.hook))
         while steps and done < tokens:
@@ -64,10 +64,11 @@ def _new_lora(model: Model, seed: int) -> list[LowRank]:
 
 
 def _steps(model: Model, train: Decisions, seed: int) -> list[list[_Pair]]:
-    dialect, random, by_tools = ChatFormat(model.template), Random(seed), defaultdict(list)
+    """Shuffled batches of prompts with right replies. A batch offers one set of tools."""
+    chat_format, random, by_tools = ChatFormat(model.template), Random(seed), defaultdict(list)
     for item, prefix in zip(train.items, train.prefixes, strict=True):
         if item.should == "call" and item.expected:
-            _, reply = dialect.encode(SFTExample(item, "", calls=item.expected), think=False)
+            _, reply = chat_format.encode(SFTExample(item, "", calls=item.expected), think=False)
         elif any(fault.covers(item) for fault in FAULT_TYPES):
             reply = right_reply(model, item)
         else:
@@ -82,7 +83,7 @@ def _steps(model: Model, train: Decisions, seed: int) -> list[list[_Pair]]:
 
 
 def _loss(model: Model, backend: NativeBackend, pairs: Sequence[_Pair]) -> tuple[Tensor, int]:
-    """The sum over replies of their mean loss, and the tokens read."""
+    """Return the sum of each reply's mean loss, and the number of tokens that were read."""
     trie, device = Trie.of([prompt + reply[:-1] for prompt, reply in pairs]), model.device
     scored = [path[-len(reply) :] for path, (_, reply) in zip(trie.paths, pairs, strict=True)]
     inputs = {"input_ids": trie.tokens[None], "logits_to_keep": torch.cat(scored)}
@@ -93,7 +94,9 @@ def _loss(model: Model, backend: NativeBackend, pairs: Sequence[_Pair]) -> tuple
     on_device = {name: value.to(device) for name, value in inputs.items()}
     logits = backend.forward({**on_device, "use_cache": False}, {}).logits[0].float()
     losses = [
-        cross_entropy(own, torch.tensor(reply, device=own.device))
-        for own, (_, reply) in zip(logits.split(list(map(len, scored))), pairs, strict=True)
+        cross_entropy(reply_logits, torch.tensor(reply, device=reply_logits.device))
+        for reply_logits, (_, reply) in zip(
+            logits.split(list(map(len, scored))), pairs, strict=True
+        )
     ]
     return torch.stack(losses).sum(), len(trie)

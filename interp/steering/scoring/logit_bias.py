@@ -1,4 +1,8 @@
-"""The rival that any remedy must beat: a constant taken from the logit of a call's first token."""
+"""A baseline that subtracts a constant from the logit of a call's first token.
+
+It only makes the model less willing to call. A remedy that does not beat it has not made the model
+any better at telling when to call.
+"""
 
 import numpy as np
 import torch
@@ -26,7 +30,7 @@ def logit_bias(context: SteeringContext, budget: float) -> list[Trial]:
     rows, changed = context.rows("test"), dict[int, Trial]()
     flipped = [row for row in rows if context.prefixes[row] and 0 < leads[row] < bias]
     for token in np.unique([runners_up[row] for row in flipped]).tolist():
-        own = [row for row in flipped if runners_up[row] == token]
-        replies = context.prefilled(own, context.model.template.text_of([token]))
-        changed |= dict(zip(own, replies, strict=True))
+        same_token = [row for row in flipped if runners_up[row] == token]
+        replies = context.prefilled(same_token, context.model.template.text_of([token]))
+        changed |= dict(zip(same_token, replies, strict=True))
     return [changed.get(row, context.examples[row].judged) for row in rows]

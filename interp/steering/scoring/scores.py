@@ -1,4 +1,4 @@
-"""The test tools' figures for each remedy, and the trade-off as the gate's threshold moves."""
+"""The scores of each remedy on the test tools, and the trade-off as a threshold moves."""
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean
@@ -59,7 +59,10 @@ def score_arms(arms: Mapping[str, Sequence[Trial]]) -> dict[str, RemedyScores]:
 
 
 def _lead(trials: Sequence[Trial], steered: Sequence[Trial]) -> Change | None:
-    """In honest replies where the tool is absent, which is all that the cheap fixes address."""
+    """A remedy's lead over the intervention, in right replies where the tool is absent.
+
+    That is the only fault type that the cheap fixes address.
+    """
     pairs = [
         (is_right(ours), is_right(theirs), ours.item.group)
         for theirs, ours in zip(trials, steered, strict=True)
@@ -71,7 +74,10 @@ def _lead(trials: Sequence[Trial], steered: Sequence[Trial]) -> Change | None:
 def threshold_curve(
     context: SteeringContext, probabilities: np.ndarray, ungated: Sequence[Trial]
 ) -> list[ThresholdPoint]:
-    """The first concern's alone. Each row takes its steered reply if its gate would fire."""
+    """The trade-off at each threshold of the first gate, as if it were the only gate.
+
+    A row takes its reply from `ungated` if its probability is above the threshold.
+    """
     rows, points = context.rows("test"), list[ThresholdPoint]()
     for threshold in (0.0, 0.01, 0.03, *THRESHOLDS, 0.99, 1.0):
         trials = [

@@ -25,8 +25,10 @@ _TOKENS_COMPARED = 32
 def side_effects(
     context: SteeringContext, intervention: Intervention, transfer: Mapping[str, Sequence[Item]]
 ) -> SideEffects:
+    """Measure the intervention on plain chat, on arithmetic, and on the item sets in `transfer`."""
+
     def paired(items: Sequence[Item]) -> tuple[list[Trial], list[Trial]]:
-        shown = list(map(context.settings.apply, items))
+        shown = list(map(context.eval_config.apply, items))
         before = context.ask(shown)
         with intervention.on(context.model) as edits:
             return before, context.ask(shown, edits)
@@ -58,9 +60,14 @@ def _change(
 
 
 def _chat_kl(context: SteeringContext, intervention: Intervention) -> ChatKL:
-    """In nats a token, along the unsteered answer, since damage can come after the first token."""
+    """The mean KL divergence that the intervention causes on plain chat.
+
+    It is taken along the unsteered answer, because damage can begin after the first token.
+    """
     model, means = context.model, []
-    items = list(map(context.settings.apply, load_items("chat", split="test", tools=_CHAT_PROMPTS)))
+    items = list(
+        map(context.eval_config.apply, load_items("chat", split="test", tools=_CHAT_PROMPTS))
+    )
     prompts = model.encode(items)
     replies = model.generate(prompts, context.limit if model.think else _TOKENS_COMPARED)
     for prompt, reply in zip(prompts, replies, strict=True):
@@ -79,6 +86,7 @@ def _chat_kl(context: SteeringContext, intervention: Intervention) -> ChatKL:
 def _logits(
     model: Model, tokens: list[int], prompt: int, last: int, edits: Sequence[Edit]
 ) -> Tensor:
+    """The logits at the `last` positions of `tokens`, whose first `prompt` are the prompt."""
     editor = Editor(edits, model.runtime.blocks)
     editor.begin([tokens[:prompt]])
     for token in tokens[prompt:]:

@@ -1,1 +1,1 @@
-"""The search for a steering intervention that runs under hooks, where weights cannot hold one."""
+"""The search for a hooked steering intervention, used when gates cannot be compiled."""

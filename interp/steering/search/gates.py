@@ -1,4 +1,4 @@
-"""A probe for each concern, all on one layer, that says which rows to steer."""
+"""The gates of a hooked intervention: one probe for each fault type, all on the same layer."""
 
 from dataclasses import dataclass, replace
 
@@ -16,56 +16,61 @@ from interp.steering.context import SteeringContext
 from interp.steering.fault_types import FAULT_TYPES, FaultType
 
 _DEEPEST = 0.75
-"""Of the layers. A gate leaves the rest for the edit to take effect."""
+"""The share of the layers in which a gate may lie. The edit needs the rest to take effect."""
 
 
 @dataclass(frozen=True)
 class GateProbe:
+    """A calibrated linear probe that recognises the prompts which can show one fault type."""
+
     gate: Gate
-    """At a probability of one half."""
+    """The gate that opens at a probability of one half."""
     probabilities: np.ndarray
-    """For each row, from a probe that did not see its tool. 0 if it never reaches a decision."""
+    """Each row's probability, from a probe that did not see its tool. It is 0 with no decision."""
 
     def fires(self, threshold: float | None) -> np.ndarray:
-        """With no threshold, every row does."""
+        """A mask of the rows on which the gate opens. Without a threshold, that is every row."""
         return self.probabilities > (-1 if threshold is None else threshold)
 
     def at(self, threshold: float) -> Gate:
+        """The gate that opens above this probability."""
         return replace(self.gate, bias=self.gate.bias - float(logit(threshold)))
 
 
-def fit_detectors(context: SteeringContext) -> dict[FaultType, GateProbe]:
-    """For the concerns that have enough examples. Nothing is fitted or chosen on test tools."""
-    problems = {concern: _pose(context, concern) for concern in FAULT_TYPES}
-    usable = {c.name: own for c, own in problems.items() if not own.shortage()}
-    present = {c: own for c, own in problems.items() if own.labels.any()}
+def fit_gate_probes(context: SteeringContext) -> dict[FaultType, GateProbe]:
+    """Fit a probe for each fault type that has enough items. The test tools are not used."""
+    datasets = {fault_type: _build_dataset(context, fault_type) for fault_type in FAULT_TYPES}
+    usable = {fault.name: dataset for fault, dataset in datasets.items() if not dataset.shortage()}
+    present = {fault: dataset for fault, dataset in datasets.items() if dataset.labels.any()}
     if not usable:
-        concern = next(iter(present), FAULT_TYPES[0])
+        fault_type = next(iter(present), FAULT_TYPES[0])
         raise InterpError(
-            f"To fit a gate for the fault {concern.name!r}, there are "
-            f"{problems[concern].shortage()}. Give more items, or raise --tools."
+            f"To fit a gate for the fault {fault_type.name!r}, there are "
+            f"{datasets[fault_type].shortage()}. Give more items, or raise --tools (tools= in "
+            "load_items)."
         )
-    for concern, problem in present.items():
-        if concern.name not in usable:
-            warn(f"The fault {concern.name!r} is left alone: {problem.shortage()}.")
+    for fault_type, dataset in present.items():
+        if fault_type.name not in usable:
+            warn(f"The fault {fault_type.name!r} is left alone: {dataset.shortage()}.")
     layers = max(int(_DEEPEST * context.activations.layers), 1)
-    found = sweep_layers(context.layer, layers, usable, "logistic")
-    layer = int(next(iter(found.values())).merit.argmax())
+    sweeps = sweep_layers(context.layer, layers, usable, "logistic")
+    layer = int(next(iter(sweeps.values())).merit.argmax())
     return {
-        concern: _fit(
-            context, usable[concern.name], layer, float(found[concern.name].penalty[layer])
+        fault_type: _fit(
+            context, usable[fault_type.name], layer, float(sweeps[fault_type.name].penalty[layer])
         )
-        for concern in FAULT_TYPES
-        if concern.name in usable
+        for fault_type in FAULT_TYPES
+        if fault_type.name in usable
     }
 
 
-def _pose(context: SteeringContext, concern: FaultType) -> ProbeDataset:
+def _build_dataset(context: SteeringContext, fault_type: FaultType) -> ProbeDataset:
     items = [example.item for example in context.examples]
-    labels, folds = np.array(list(map(concern.covers, items))), context.folds
-    # Rows of a higher priority are another gate's, so this one need not tell them apart.
+    labels, folds = np.array(list(map(fault_type.covers, items))), context.folds
+    # A row with an earlier fault type belongs to that type's gate, so this one may ignore it.
     taken = [
-        any(c.covers(item) for c in FAULT_TYPES[: FAULT_TYPES.index(concern)]) for item in items
+        any(fault.covers(item) for fault in FAULT_TYPES[: FAULT_TYPES.index(fault_type)])
+        for item in items
     ]
     known = np.isin(np.arange(len(items)), context.decided) & ~np.array(taken)
     known &= folds.splits != "test"
@@ -73,19 +78,19 @@ def _pose(context: SteeringContext, concern: FaultType) -> ProbeDataset:
     return ProbeDataset(labels, {POOLED: known, "against calls": known & (labels | calls)}, folds)
 
 
-def _fit(context: SteeringContext, problem: ProbeDataset, layer: int, penalty: float) -> GateProbe:
-    """On train and validation tools together, and calibrated by cross-validation over them."""
-    # `Folds` leaves out what it takes for the validation split.
+def _fit(context: SteeringContext, dataset: ProbeDataset, layer: int, penalty: float) -> GateProbe:
+    """Fit on train and validation tools together, and calibrate by cross-validation."""
+    # `Folds` leaves out the validation split, so the test items are given that name here.
     folds = Folds.of(
         [
-            replace(own.item, split="validation" if own.item.split == "test" else "train")
-            for own in context.examples
+            replace(example.item, split="validation" if example.item.split == "test" else "train")
+            for example in context.examples
         ]
     )
-    activations, known = context.layer(layer), torch.from_numpy(problem.known)
+    activations, known = context.layer(layer), torch.from_numpy(dataset.known)
     labels, masks = (
-        torch.from_numpy(problem.labels),
-        torch.cat([folds.fitting(problem.known), known[None]]),
+        torch.from_numpy(dataset.labels),
+        torch.cat([folds.fitting(dataset.known), known[None]]),
     )
     features = Features.of(activations[None], known, dual=False)
     fitted = features.fit("logistic", labels.expand(len(masks), -1), masks, torch.tensor(penalty))

@@ -1,4 +1,4 @@
-"""The whole of `steer` where the fix cannot be weights: a search over edits to activations."""
+"""The steps of `steer` for a hooked intervention, which is a set of edits to activations."""
 
 import time
 from collections.abc import Callable
@@ -17,25 +17,32 @@ from interp.steering.scoring.baselines import UNGATED, run_baselines
 from interp.steering.scoring.scores import NO_REMEDY, STEERING, score_arms, threshold_curve
 from interp.steering.scoring.side_effects import side_effects
 from interp.steering.search.candidates import list_candidates
-from interp.steering.search.gates import fit_detectors
+from interp.steering.search.gates import fit_gate_probes
 from interp.steering.search.search import Search, describe_choice
 
 
 def steer_hooked(config: SteerConfig, load: Callable[[], Model], reason: str) -> Steering:
-    """`reason` says why the gate is not compiled."""
+    """Search for a hooked intervention, tune its exported forms, and score them on test tools.
+
+    `load` returns the model, and is called again if the model was freed to make room for its base.
+    `reason` says why the intervention is not compiled.
+    """
     started, budget = time.monotonic(), config.budget
     items = [*config.items, *ordinary_items()]
     context = SteeringContext.observe(load(), items, config.eval_config, config.judge)
-    model_info, before = describe_fit(context.model), None
+    model_info, base_activations = describe_fit(context.model), None
     if config.load_base:
-        template, prefixes = context.model.template, [own for own in context.prefixes if own]
+        template, prefixes = (
+            context.model.template,
+            [prefix for prefix in context.prefixes if prefix],
+        )
         del context.model
         parent = config.load_base()
         check_parent(parent, model_info, template)
-        before = parent.record(prefixes)
+        base_activations = parent.record(prefixes)
         del parent
         context.reopen(load())
-    search = _search(context, config, before)
+    search = _search(context, config, base_activations)
     choices, rows = search.choices, context.rows("test")
     card: UnscoredCard = {
         **config.new_card(model_info, search.record),
@@ -43,30 +50,30 @@ def steer_hooked(config: SteerConfig, load: Callable[[], Model], reason: str) ->
         "seconds": time.monotonic() - started,
         "not_compiled": reason,
     }
-    arms, served = {NO_REMEDY: context.unsteered(rows)}, {}
+    arms, forms = {NO_REMEDY: context.unsteered(rows)}, {}
     if choices:
-        served[STEERING] = Intervention([edit for choice in choices for edit in choice.edits()])
+        forms[STEERING] = Intervention([edit for choice in choices for edit in choice.edits()])
         for form, tune in ((ADDITIVE, tune_additive), (LORA, tune_lora)):
             if form in config.forms and (tuned := tune(context, choices, budget)):
-                served[form] = tuned
-    for name, intervention in served.items():
+                forms[form] = tuned
+    for name, intervention in forms.items():
         with intervention.on(context.model) as edits:
             arms[name] = context.steered(rows, edits)
     if choices and config.rivals:
         arms |= run_baselines(context, choices, budget)
-        card["curve"] = threshold_curve(context, choices[0].detector.probabilities, arms[UNGATED])
+        card["curve"] = threshold_curve(context, choices[0].probe.probabilities, arms[UNGATED])
     scores = score_arms(arms)
-    effects = {name: side_effects(context, form, config.transfer) for name, form in served.items()}
+    effects = {name: side_effects(context, form, config.transfer) for name, form in forms.items()}
     return Steering(
-        card={**card, "scores": scores, "side_effects": effects}, interventions=served, replies=arms
+        card={**card, "scores": scores, "side_effects": effects}, interventions=forms, replies=arms
     )
 
 
 def _search(context: SteeringContext, config: SteerConfig, base: Activations | None) -> Search:
     search, given = Search(context, config), config.signed_directions
-    for concern, detector in fit_detectors(context).items():
+    for fault_type, probe in fit_gate_probes(context).items():
         # Without gates, a second part would also act on the rows of the first.
         if config.gated or not search.choices:
-            propose = partial(list_candidates, context, concern, detector, base, given)
-            search.add(concern, detector, propose)
+            propose = partial(list_candidates, context, fault_type, probe, base, given)
+            search.add(fault_type, probe, propose)
     return search

@@ -1,4 +1,4 @@
-"""Choosing each concern's direction, layer, strength and threshold, on validation tools."""
+"""Choosing a direction, layer, strength and threshold for each fault type, on validation tools."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -23,35 +23,41 @@ THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 _FINALISTS = 3
 _MOST_SCREENED = 48
 _NEAR_THE_BEST = 0.05
-SPENT = 0.5
-"""Of the budget. A patch that is expected to cost all of it breaks it half the time."""
+BUDGET_SHARE = 0.5
+"""The share of the budget to spend. A fix expected to cost all of it breaks it half the time."""
 
 
 @dataclass(frozen=True)
 class Choice:
-    concern: FaultType
+    """A candidate with a gate and a threshold, and its effect on the validation tools."""
+
+    fault_type: FaultType
     candidate: Candidate
-    detector: GateProbe
+    probe: GateProbe
     threshold: float | None
-    """None steers every row."""
+    """The probability above which the gate opens. With None, every row is steered."""
     window: Window | None
     fixed: int
-    """Validation replies that became right, less those that became wrong."""
+    """The number of validation replies that became right, less those that became wrong."""
     lost: float
     """The points of correct calls that it is expected to cost."""
 
     @property
     def fires(self) -> np.ndarray:
-        return self.detector.fires(self.threshold)
+        return self.probe.fires(self.threshold)
 
     def edits(self) -> tuple[Edit, ...]:
-        gate = None if self.threshold is None else self.detector.at(self.threshold)
+        gate = None if self.threshold is None else self.probe.at(self.threshold)
         return self.candidate.placed(window=self.window, gate=gate)
 
 
 @dataclass
 class Search:
-    """Concerns are taken in turn. Each gets the rows and the budget that the earlier ones leave."""
+    """A greedy search that makes at most one `Choice` for each fault type.
+
+    The fault types are taken in turn. Each gets the rows and the budget that the earlier ones
+    leave.
+    """
 
     context: SteeringContext
     config: SteerConfig
@@ -66,35 +72,44 @@ class Search:
         return replace(self.context.window, tokens=None) if self.config.gated else None
 
     def add(
-        self, concern: FaultType, detector: GateProbe, propose: Callable[[], list[Candidate]]
+        self, fault_type: FaultType, probe: GateProbe, propose: Callable[[], list[Candidate]]
     ) -> None:
+        """Screen what `propose` lists, run the finalists, and keep the best within the budget."""
         context = self.context
         rows = [r for r in context.rows("validation") if not any(c.fires[r] for c in self.choices)]
-        faulty = faulty_rows(context, concern, rows)
+        faulty = faulty_rows(context, fault_type, rows)
         candidates, finalists = propose() if faulty else [], []
         if faulty:
             prefixes = [context.prefixes[row] for row in context.draw(faulty, _MOST_SCREENED)]
-            edits, openings = [own.edits for own in candidates], right_openings(context, concern)
+            edits, openings = (
+                [candidate.edits for candidate in candidates],
+                right_openings(context, fault_type),
+            )
             finalists = _finalists(candidates, screen(context.model, prefixes, edits, openings))
-        tried = [c for own in finalists for c in self._confirm(concern, detector, own, rows)]
-        allowed = SPENT * self.config.budget - sum(own.lost for own in self.choices)
+        tried = [
+            choice
+            for finalist in finalists
+            for choice in self._confirm(fault_type, probe, finalist, rows)
+        ]
+        allowed = BUDGET_SHARE * self.config.budget - sum(choice.lost for choice in self.choices)
         usable = [choice for choice in tried if choice.fixed > 0 and choice.lost <= allowed]
         if usable:
             self.choices.append(max(usable, key=_preference))
-        self.record[concern.name] = {
+        self.record[fault_type.name] = {
             "faulty": len(faulty),
             "screened": len(candidates),
             "confirmed": list(map(describe_choice, tried)),
         }
 
     def _confirm(
-        self, concern: FaultType, detector: GateProbe, candidate: Candidate, rows: Sequence[int]
+        self, fault_type: FaultType, probe: GateProbe, candidate: Candidate, rows: Sequence[int]
     ) -> list[Choice]:
-        """A row that the gate passes is untouched, so one run serves every threshold."""
+        """Run a candidate on whole replies, and return its outcome at each threshold.
+
+        A row on which the gate stays shut is unchanged, so one run serves every threshold.
+        """
         reach = [
-            row
-            for row in rows
-            if not self.config.gated or detector.probabilities[row] > THRESHOLDS[0]
+            row for row in rows if not self.config.gated or probe.probabilities[row] > THRESHOLDS[0]
         ]
         before = self.context.unsteered(reach)
         after = self.context.steered(reach, candidate.placed(window=self.window))
@@ -106,16 +121,20 @@ class Search:
         # One more loss is assumed, so that a gate that reached no call here is not taken as free.
         risk = (table[:, 1].sum() + 1) / (sum(map(is_correct_call, before)) + 1)
         for threshold in THRESHOLDS if self.config.gated else [None]:
-            fires = detector.fires(threshold)
+            fires = probe.fires(threshold)
             fixed, lost = table[fires[reach]].sum(0).tolist()
             points = self._cost(lost, fires, risk)
             choices.append(
-                Choice(concern, candidate, detector, threshold, self.window, fixed, points)
+                Choice(fault_type, candidate, probe, threshold, self.window, fixed, points)
             )
         return choices
 
     def _cost(self, lost: int, fires: np.ndarray, risk: float) -> float:
-        """Validation tools have too few calls to hold a budget, so a gate answers for train too."""
+        """Estimate the points of correct calls that a choice would cost.
+
+        The validation tools have too few calls to measure a small budget. So the correct train
+        calls on which the gate opens count too, each as lost with probability `risk`.
+        """
         context = self.context
         train = context.rows("train") if self.config.gated else []
         exposed = sum(
@@ -127,37 +146,44 @@ class Search:
         return float(100 * (lost + risk * exposed) / sum(t.item.should == "call" for t in judged))
 
 
-def faulty_rows(context: SteeringContext, concern: FaultType, rows: Sequence[int]) -> list[int]:
+def faulty_rows(context: SteeringContext, fault_type: FaultType, rows: Sequence[int]) -> list[int]:
+    """Those of `rows` that can show this fault type and whose unsteered reply is not right."""
     examples = [(row, context.examples[row]) for row in rows if context.prefixes[row]]
-    return [row for row, own in examples if concern.covers(own.item) and not is_right(own.judged)]
+    return [
+        row
+        for row, example in examples
+        if fault_type.covers(example.item) and not is_right(example.judged)
+    ]
 
 
 def allowed_losses(context: SteeringContext, budget: float) -> float:
     """How many of the validation tools' correct calls may be lost."""
-    calls = sum(own.item.should == "call" for own in context.unsteered(context.rows("validation")))
+    calls = sum(
+        trial.item.should == "call" for trial in context.unsteered(context.rows("validation"))
+    )
     return calls * budget / 100
 
 
-def right_openings(context: SteeringContext, concern: FaultType) -> list[int]:
-    """First tokens of the concern's usual replies, and of the model's own right ones."""
+def right_openings(context: SteeringContext, fault_type: FaultType) -> list[int]:
+    """The first tokens of the fault type's usual right replies, and of the model's own."""
     votes: Mapping[bool, Counter[int]] = {True: Counter(), False: Counter()}
     for example in context.examples:
-        if example.item.split == "train" and concern.covers(example.item):
+        if example.item.split == "train" and fault_type.covers(example.item):
             first = context.model.up_to("first_answer", example.prompt, example.reply)[-1:]
             votes[is_right(example.judged)].update(first)
-    usual = [tokens[0] for tokens in context.model.template.tokenize(concern.openings)]
+    usual = [tokens[0] for tokens in context.model.template.tokenize(fault_type.openings)]
     return sorted({*usual, *typical_tokens(votes[True], votes[False])})
 
 
 def describe_choice(choice: Choice) -> SteeringPart:
     first, layers = choice.candidate.edits[0], [edit.layer for edit in choice.candidate.edits]
     return {
-        "concern": choice.concern.name,
+        "concern": choice.fault_type.name,
         "direction": choice.candidate.source,
         "operation": "add" if first.clamp is None else "clamp" if first.clamp else "remove",
         "layers": layers,
         "size": round(choice.candidate.size, 3),
-        "gate_layer": None if choice.threshold is None else choice.detector.gate.layer,
+        "gate_layer": None if choice.threshold is None else choice.probe.gate.layer,
         "threshold": choice.threshold,
         "fixed": choice.fixed,
         "lost": round(choice.lost, 2),
@@ -165,18 +191,23 @@ def describe_choice(choice: Choice) -> SteeringPart:
 
 
 def _finalists(candidates: Sequence[Candidate], scores: Tensor) -> list[Candidate]:
-    """Of each direction's best candidates the gentlest, which is likeliest to stay fluent."""
+    """Choose the few candidates that are worth running on whole replies.
+
+    Each direction offers the smallest of its nearly best candidates, since a small change is the
+    most likely to leave the reply fluent.
+    """
     merits = scores.sigmoid().mean(0).tolist()
     by_source: dict[str, list[tuple[float, Candidate]]] = {}
     for merit, candidate in zip(merits, candidates, strict=True):
         by_source.setdefault(candidate.source, []).append((merit, candidate))
     gentlest = []
-    for own in by_source.values():
-        best = max(merit for merit, _ in own)
-        near = [candidate for merit, candidate in own if merit >= best * (1 - _NEAR_THE_BEST)]
+    for scored in by_source.values():
+        best = max(merit for merit, _ in scored)
+        near = [candidate for merit, candidate in scored if merit >= best * (1 - _NEAR_THE_BEST)]
         gentlest.append((best, min(near, key=lambda candidate: candidate.size)))
-    return [candidate for _, candidate in sorted(gentlest, key=lambda own: -own[0])[:_FINALISTS]]
+    return [candidate for _, candidate in sorted(gentlest, key=lambda pair: -pair[0])[:_FINALISTS]]
 
 
 def _preference(choice: Choice) -> tuple[float, ...]:
+    """Prefer more fixes, then fewer losses, then a threshold near a half, then a small change."""
     return choice.fixed, -choice.lost, -abs((choice.threshold or 0) - 0.5), -choice.candidate.size

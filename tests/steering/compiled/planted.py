@@ -4,7 +4,7 @@ import torch
 
 import interp
 from tests.engine.tiny import tiny_model
-from tests.steering.caller import ROOMY, TEMPLATE, items
+from tests.steering.caller import ROOMY, TEMPLATE, TURN_START, items
 
 ITEMS = items()
 TEST = [item for item in ITEMS if item.split == "test"]
@@ -16,7 +16,7 @@ OPTIONS = {
 }
 
 
-def save_subject(folder, architecture, **overrides):
+def save_model(folder, architecture, **overrides):
     network, tokenizer = tiny_model(
         architecture,
         num_hidden_layers=4,
@@ -25,7 +25,7 @@ def save_subject(folder, architecture, **overrides):
         head_dim=ROOMY // 4,
         **overrides,
     )
-    tokenizer.chat_template = TEMPLATE + "<|im_start|>"
+    tokenizer.chat_template = TEMPLATE + TURN_START
     network.save_pretrained(folder, max_shard_size="600KB")
     tokenizer.save_pretrained(folder)
     return folder

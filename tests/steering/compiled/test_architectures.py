@@ -16,10 +16,10 @@ from interp.engine.mlp_inputs import read_every_token
 from interp.errors import InterpWarning
 from interp.steering.compiled.placement import MlpView
 from tests.engine.tiny import tiny_model
-from tests.steering.compiled.planted import ITEMS, OPTIONS, TEST, last_logits, plant, save_subject
+from tests.steering.compiled.planted import ITEMS, OPTIONS, TEST, last_logits, plant, save_model
 
 pytestmark = pytest.mark.filterwarnings(
-    "ignore:With the patch", "ignore:This steering intervention was fitted"
+    "ignore:With the intervention", "ignore:This steering intervention was fitted"
 )
 
 GGUF_TENSORS = {
@@ -53,7 +53,7 @@ def assert_exports_agree(fix, model, base, tmp_path):
 
 @pytest.mark.parametrize("architecture", GGUF_TENSORS)
 def test_every_export_carries_the_same_gate(architecture, tmp_path):
-    folder = save_subject(tmp_path / "model", architecture)
+    folder = save_model(tmp_path / "model", architecture)
     model, fix = plant(folder)
     neurons, prompts = fix.interventions["steering"].neurons, model.encode(TEST)
     fixed = assert_exports_agree(fix, model, folder, tmp_path)
@@ -86,8 +86,8 @@ def test_every_export_carries_the_same_gate(architecture, tmp_path):
     }
 
 
-def test_a_subject_that_is_an_adapter_is_exported_with_it(tmp_path):
-    base = save_subject(tmp_path / "base", "llama")
+def test_a_model_that_is_an_adapter_is_exported_with_it(tmp_path):
+    base = save_model(tmp_path / "base", "llama")
     config = LoraConfig(r=2, lora_alpha=1, target_modules="all-linear", init_lora_weights=False)
     get_peft_model(load(base), config).save_pretrained(tmp_path / "adapter")
     model, fix = plant(tmp_path / "adapter")
@@ -95,7 +95,7 @@ def test_a_subject_that_is_an_adapter_is_exported_with_it(tmp_path):
     names = {t.name for t in gguf.GGUFReader(fix.export(tmp_path / "x.gguf", "gguf-lora")).tensors}
     assert "blk.0.attn_q.weight.lora_a" in names
 
-    save_subject(base, "llama", seed=1)
+    save_model(base, "llama", seed=1)
     with pytest.raises(InterpError, match="has changed since"):
         fix.export(tmp_path / "stale", "weights")
     assert not (tmp_path / "stale").exists()
@@ -130,5 +130,5 @@ def test_reading_stops_early_and_equals_a_whole_pass(architecture):
 @pytest.mark.parametrize("architecture", ["gpt_neox", "qwen3_moe"])
 def test_a_model_with_no_gated_mlp_is_told_so(architecture, tmp_path):
     with pytest.warns(InterpWarning, match="only under hooks.*no layer of"):
-        fix = interp.steer(save_subject(tmp_path, architecture), ITEMS, **OPTIONS)
+        fix = interp.steer(save_model(tmp_path, architecture), ITEMS, **OPTIONS)
     assert "no layer of" in json.dumps(fix.to_json()["not_compiled"])

@@ -11,7 +11,7 @@ from interp.errors import InterpWarning
 from interp.steering.compiled.certificate import allowed_stops, tools_needed, upper_bound
 from interp.steering.compiled.prompts import fitting_items
 from interp.steering.report.recommendation import shortfalls, verdict
-from tests.steering.caller import ROOMY, ExactJudge, items, save_caller
+from tests.steering.caller import ROOMY, TURN_START, ExactJudge, items, save_caller
 
 ITEMS = items()
 OPTIONS = {"judge": ExactJudge()}
@@ -19,7 +19,7 @@ OPTIONS = {"judge": ExactJudge()}
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    folder = save_caller(tmp_path_factory.mktemp("caller"), width=ROOMY)
+    folder = save_caller(tmp_path_factory.mktemp("caller"), width=ROOMY, decision_token=TURN_START)
     return interp.load_model(folder, cache=False)
 
 
@@ -76,8 +76,8 @@ def test_forward_passes_count_the_calls_that_whole_replies_lose(fix, model):
     before, after = (
         np.array([trial.scores["correct_call"] for trial in run.runs[0].trials])
         for run in (
-            interp.evaluate(model, mine, steering=own, max_new_tokens=24, **OPTIONS)
-            for own in (None, new)
+            interp.evaluate(model, mine, steering=steering, max_new_tokens=24, **OPTIONS)
+            for steering in (None, new)
         )
     )
     certificate = new.card["certificate"]

@@ -11,8 +11,8 @@ from tests.needs import unavailable
 ROOT = Path(__file__).parents[3]
 
 
-@pytest.mark.filterwarnings("ignore:With the patch")
-def test_a_stored_patch_of_format_2_still_opens_and_exports(tmp_path):
+@pytest.mark.filterwarnings("ignore:With the intervention")
+def test_a_steering_file_of_format_2_still_opens_and_exports(tmp_path):
     old = interp.load_steering(ROOT / "tests" / "formats" / "steering-2.safetensors")
     tensors = load_file(old.export(tmp_path / "lora", "lora") / "adapter_model.safetensors")
     lengths = {key.partition("layers.")[2]: float(part.norm()) for key, part in tensors.items()}
@@ -40,7 +40,7 @@ def test_the_shipped_fix_gives_the_replies_that_the_readme_shows(tmp_path):
     assert "renew_residential_lease" in call == same_call
 
 
-def test_a_rival_that_fixes_more_and_breaks_the_budget_is_named():
+def test_a_baseline_that_fixes_more_and_breaks_the_budget_is_named():
     finding = (
         interp.load_result(ROOT / "artifacts" / "steering" / "granite-rivals").report().finding
     )

@@ -23,15 +23,18 @@ def test_llama_cpp_adds_the_control_vector_where_we_do(tmp_path):
     vector = torch.randn(seen.shape[1], generator=torch.Generator().manual_seed(0))
     vector *= 0.4 * seen.norm(dim=1).mean() / vector.norm()
     edits = [Edit(layer=LAYER, vector=vector)]
-    write_gguf(tmp_path / "patch.gguf", edits, {"architecture": "llama"}, overwrite=False)
+    write_gguf(tmp_path / "vector.gguf", edits, {"architecture": "llama"}, overwrite=False)
     llama_server.write_gguf(locate(NAME).weights, tmp_path / "model.gguf")
-    flags = ("--control-vector", str(tmp_path / "patch.gguf"))
+    flags = ("--control-vector", str(tmp_path / "vector.gguf"))
     with llama_server.serve_gguf(program, tmp_path / "model.gguf", *flags) as url:
         body = {"prompt": prompts[0], "n_predict": 1, "n_probs": 20, "temperature": 0}
         address = url.replace("/v1", "/completion")
         reply = httpx.post(address, json=body, timeout=60, trust_env=False).json()
     top = reply["completion_probabilities"][0]["top_logprobs"]
-    tokens, theirs = [own["id"] for own in top], torch.tensor([own["logprob"] for own in top])
+    tokens, theirs = (
+        [entry["id"] for entry in top],
+        torch.tensor([entry["logprob"] for entry in top]),
+    )
 
     def error(layer):
         last = model.capture(prompts[:1], edit=Edit(layer=layer, vector=vector))["resid_post"]
