@@ -11,10 +11,12 @@ from interp.tasks.builtin.extra_tools import with_extra_tools
 from interp.tasks.builtin.records import records_items
 from interp.tasks.builtin.toolkits import toolkit_items
 from interp.tasks.item import Item, Split
+from interp.tasks.readers.exchanges import check_has_request, in_chat_format, logged_messages
 from interp.tasks.readers.files import located, read_rows
 from interp.tasks.readers.grouping import assign_splits
-from interp.tasks.readers.parse_item import ParsedItem, messages_in, parse_item, unwrap_request
+from interp.tasks.readers.parse_item import ParsedItem, parse_item
 from interp.tasks.readers.public_datasets import PublicDatasets
+from interp.tasks.readers.traces import steps_in
 from interp.tasks.splits import SPLITS, take_groups
 
 _BENCHMARK = "simpletoolhallu"
@@ -134,8 +136,11 @@ def _read_items(path: Path) -> list[Item]:
     by_id: dict[str, ParsedItem] = {}
     for raw in read_rows(path):
         with located(raw.place):
-            record = datasets.translate(replace(raw, fields=unwrap_request(raw.fields)))
-            messages = messages_in(record.fields)
+            if steps_in(raw.fields):
+                raise InterpError("this is a trace. Make items of it with `interp items`.")
+            record = datasets.translate(replace(raw, fields=in_chat_format(raw.fields)))
+            messages = logged_messages(record.fields).messages
+            check_has_request(messages)
             while messages[-1]["role"] == "assistant":
                 messages.pop()
             parsed = _before_expected_call(parse_item(record, messages))

@@ -1,6 +1,8 @@
-"""Streams the records of a JSON Lines, JSON or CSV file, each with its file name and line."""
+"""Streams the records of a JSON Lines, JSON, CSV or Inspect file, each with its place."""
 
+import gzip
 import json
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -9,11 +11,13 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from interp.errors import InterpError
+from interp.tasks.readers.archives import archived_samples
 from interp.tasks.readers.coerce import REPLY_KEYS, as_key, check_depth
-from interp.tasks.readers.streaming import OnBroken, json_records, refuse, table_records
+from interp.tasks.readers.streaming import OnBroken, json_records, refuse
+from interp.tasks.readers.tables import table_records
 
 _TABLES = (".csv", ".tsv")
-_SUFFIXES = (".jsonl", ".ndjson", ".json", *_TABLES)
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".eval", *_TABLES)
 
 
 @dataclass(frozen=True)
@@ -26,10 +30,12 @@ class Record:
     """Its position among the file's records, from 1."""
     fields: dict[str, Any]
     """Its content, with keys in lower case. Empty values are left out, except an empty reply."""
+    member: str = ""
+    """The name of its file inside an archive."""
 
     @property
     def place(self) -> str:
-        return f"{self.path}, line {self.line}"
+        return f"{self.path}, {self.member or f'line {self.line}'}"
 
 
 @contextmanager
@@ -46,7 +52,7 @@ def read_rows(
 ) -> Iterator[Record]:
     """Read the records of a file, or of the files directly inside a folder in order of name.
 
-    The header of a table is the first line that names `column`. The error of a broken JSON record
+    The header of a table is the first line that names `column`. The error of a broken record
     is passed to `on_broken`, and reading continues if that returns.
     """
     try:
@@ -70,32 +76,44 @@ def _files_in(folder: Path) -> list[Path]:
 
 
 def _records_of(path: Path, column: str, on_broken: OnBroken) -> Iterator[Record]:
-    is_table = path.suffix.lower() in _TABLES
-    with open_text(path, strict=is_table or on_broken is refuse) as file:
-        records = (
-            table_records(file, path, column) if is_table else json_records(file, path, on_broken)
+    for number, (line, member, raw) in enumerate(_values_of(path, column, on_broken), 1):
+        record = Record(path, line, number, {}, member)
+        try:
+            with located(record.place):
+                record.fields.update(_fields(raw))
+        except InterpError as error:
+            on_broken(error)
+        else:
+            yield record
+
+
+def _values_of(path: Path, column: str, on_broken: OnBroken) -> Iterator[tuple[int, str, Any]]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix == ".eval":
+        yield from ((1, name, sample) for name, sample in archived_samples(path, on_broken))
+        return
+    with open_text(path, strict=on_broken is refuse) as file:
+        values = (
+            table_records(file, path, column, on_broken)
+            if suffix in _TABLES
+            else json_records(file, path, on_broken)
         )
-        for number, (line, raw) in enumerate(records, 1):
-            try:
-                with located(f"{path}, line {line}"):
-                    fields = _fields(raw)
-            except InterpError as error:
-                on_broken(error)
-            else:
-                yield Record(path, line, number, fields)
+        yield from ((line, "", value) for line, value in values)
 
 
 @contextmanager
 def open_text(path: Path, *, strict: bool = True) -> Iterator[TextIO]:
-    """Open a text file, detecting whether it is UTF-8, UTF-16 or UTF-32.
+    """Open a text file, detecting whether it is UTF-8, UTF-16 or UTF-32. It may be gzipped.
 
     If `strict` is false, a byte that cannot be decoded is passed through, so that only the record
     that holds it fails.
     """
-    with path.open("rb") as binary:
-        encoding = json.detect_encoding(binary.peek(4)[:4])
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as binary:
         try:
+            encoding = json.detect_encoding(binary.peek(4)[:4])
             yield TextIOWrapper(binary, encoding, "strict" if strict else "surrogateescape")
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InterpError(f"{path} cannot be unpacked ({error}). Copy it again.") from error
         except UnicodeError as error:
             raise InterpError(
                 f"{path} is not UTF-8 or UTF-16 text{_near(error)}. "

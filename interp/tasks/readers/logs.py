@@ -5,21 +5,22 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from interp.errors import InterpError, check_choices
 from interp.tasks.item import Item, Message, Tool
-from interp.tasks.readers.coerce import REPLY_KEYS, as_list, as_object, first_of
-from interp.tasks.readers.files import Record, located, read_rows
+from interp.tasks.readers.coerce import as_list, as_text, first_of
+from interp.tasks.readers.files import located, read_rows
 from interp.tasks.readers.grouping import query_group
-from interp.tasks.readers.messages import to_history, to_reply
-from interp.tasks.readers.parse_item import messages_in, parse_item, unwrap_request
+from interp.tasks.readers.output_tools import output_tools
+from interp.tasks.readers.parse_item import TOOL_KEYS, parse_item
 from interp.tasks.readers.streaming import OnBroken, refuse
+from interp.tasks.readers.tool_schemas import provider_tools, to_tools
+from interp.tasks.readers.traces import Exchange, exchanges_in
 from interp.tasks.splits import split_of
 
 Turns = Literal["last", "all"]
 
-_REPLY_PARTS = {"content", "message", "tool_calls", "function_call", "refusal"}
 _MOST_BROKEN_AT_THE_START = 100
 
 
@@ -48,12 +49,14 @@ def read_conversations(
     catalog: Sequence[Tool] | None = None,
     on_broken: OnBroken = refuse,
 ) -> Iterator[Conversation]:
-    """Read the conversations of an OpenAI, Anthropic or ShareGPT log.
+    """Read the conversations of a log.
 
-    The log is streamed, so it may be larger than memory.
+    The log may come from the API of OpenAI, Anthropic, Gemini or Bedrock, or from the Vercel AI
+    SDK, LangChain, LangSmith, OpenTelemetry, Langfuse, Inspect, tau-bench or ShareGPT. In a trace,
+    each call to the model is a conversation. The log is streamed, so it may be larger than memory.
 
     Args:
-        path: A JSON Lines, JSON or CSV file, or a folder of them.
+        path: A JSON Lines, JSON, CSV or Inspect `.eval` file, or a folder of them.
         turns: "last" yields the last reply of each conversation, and "all" yields every reply.
         catalog: The tools to assume wherever the log does not record which were offered.
         on_broken: Called with the error of each record that cannot be read. By default it raises
@@ -87,10 +90,11 @@ def read_conversations(
     # The ids seen so far go to a temporary file, so that memory does not grow with the log.
     with closing(sqlite3.connect("", check_same_thread=False)) as ids:
         ids.execute("CREATE TABLE seen (id TEXT PRIMARY KEY) WITHOUT ROWID")
-        for record in read_rows(Path(path).expanduser(), on_broken=broken):
+        records = read_rows(Path(path).expanduser(), on_broken=broken)
+        for exchange in exchanges_in(records, broken):
             try:
-                with located(record.place):
-                    conversations = _conversations(record, turns, catalog)
+                with located(exchange.record.place):
+                    conversations = _conversations(exchange, turns, catalog)
                     _note_id(ids, conversations[0].item.id)
             except InterpError as error:
                 broken(error)
@@ -114,17 +118,19 @@ def _note_id(ids: sqlite3.Connection, id: str) -> None:
 
 
 def _conversations(
-    record: Record, turns: Turns, catalog: Sequence[Tool] | None
+    exchange: Exchange, turns: Turns, catalog: Sequence[Tool] | None
 ) -> list[Conversation]:
-    fields = unwrap_request(record.fields)
-    messages = messages_in(fields)
-    _end_with_reply(messages, fields, needed=turns == "last")
-    parsed = parse_item(replace(record, fields=fields), messages)
+    record, messages = exchange.record, exchange.transcript.messages
+    if turns == "last" and not exchange.transcript.ends_with_reply:
+        raise InterpError(
+            f"the conversation ends with a {messages[-1]['role']} message, so there is no reply to "
+            'judge. End it with the assistant\'s message, put that in "reply", or use --turns all '
+            '(turns="all" in Python).'
+        )
+    parsed = parse_item(record, messages)
     group = parsed.group or query_group(parsed.item)
-    tools = (
-        tuple(catalog) if parsed.item.tools is None and catalog is not None else parsed.item.tools
-    )
-    whole = replace(parsed.item, tools=tools, group=group, split=parsed.split or split_of(group))
+    whole = _with_tools(parsed.item, exchange, catalog)
+    whole = replace(whole, group=group, split=parsed.split or split_of(group))
     first_request = next(at for at, message in enumerate(messages) if message["role"] == "user")
     reply_positions = [
         at
@@ -135,8 +141,11 @@ def _conversations(
         raise InterpError("the assistant never replies to the user. Remove the conversation.")
     conversations = []
     for number, at in list(enumerate(reply_positions, 1))[-1 if turns == "last" else 0 :]:
+        is_last = at == reply_positions[-1]
+        if at in exchange.seen and not is_last:
+            continue
         item = replace(whole, messages=whole.messages[:at])
-        if at != reply_positions[-1]:
+        if not is_last:
             # A record's labels are about its last reply.
             item = replace(item, condition="unlabelled", expected=(), answers=())
         conversations.append(
@@ -145,30 +154,24 @@ def _conversations(
     return conversations
 
 
-def _end_with_reply(messages: list[Message], fields: dict[str, Any], *, needed: bool) -> None:
-    """Make the reply the last of `messages`, if the record keeps it under a separate key."""
-    separate, last = first_of(fields, REPLY_KEYS), messages[-1]
-    if last["role"] == "assistant" and not separate:
-        if "finish_reason" not in last:
-            ending = {key: fields.get(key) for key in ("finish_reason", "stop_reason")}
-            messages[-1] = to_reply(last | ending)
-    elif separate is not None:
-        reply = _separate_reply(separate)
-        if last["role"] == "assistant" and to_history(last) == to_history(reply):
-            messages.pop()
-        messages.append(reply)
-    elif needed:
-        raise InterpError(
-            f"the conversation ends with a {last['role']} message, so there is no reply to judge. "
-            'End it with the assistant\'s message, put that in "reply", or use --turns all '
-            '(turns="all" in Python).'
-        )
-
-
-def _separate_reply(raw: Any) -> Message:
-    if not isinstance(raw, dict):
-        return to_reply({"content": raw})
-    choice = as_object(next(iter(as_list(raw.get("choices"), '"choices"')), raw), "a choice")
-    if _REPLY_PARTS.isdisjoint(choice):
-        raise InterpError("the response holds no message. Remove the requests that failed.")
-    return to_reply(choice)
+def _with_tools(item: Item, exchange: Exchange, catalog: Sequence[Tool] | None) -> Item:
+    """Complete an item's tools, and note which are the provider's and which carry the answer."""
+    fields, transcript = exchange.record.fields, exchange.transcript
+    if item.tools is None and catalog is not None:
+        item = replace(item, tools=tuple(catalog))
+    by_provider = [*provider_tools(first_of(fields, TOOL_KEYS)), *transcript.provider_tools]
+    for added in transcript.added_tools:
+        tools = to_tools(added.definitions)
+        if added.by_provider:
+            by_provider += (tool.name for tool in tools)
+        elif item.tools is not None:
+            item = item.with_tools(tools)
+    called = [c["function"]["name"] for m in transcript.messages for c in m.get("tool_calls", ())]
+    offered = None if item.tools is None else [tool.name for tool in item.tools]
+    special = {"provider_tools": by_provider, "output_tools": output_tools(fields, offered, called)}
+    metadata = dict(item.metadata)
+    for key, names in special.items():
+        stated = [as_text(name, f'"{key}"') for name in as_list(metadata.get(key), f'"{key}"')]
+        if names or stated:
+            metadata[key] = list(dict.fromkeys([*stated, *names]))
+    return replace(item, metadata=metadata)

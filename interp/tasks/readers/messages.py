@@ -1,31 +1,61 @@
-"""Converts OpenAI, Anthropic and ShareGPT messages to the one format that interp uses."""
+"""Converts the messages of any log format to the one format that interp uses."""
 
 import json
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-from interp.errors import InterpError
 from interp.tasks.item import Message
-from interp.tasks.readers.coerce import as_list, as_object, as_text, first_of, from_json
+from interp.tasks.readers.blocks import result_text, to_text
+from interp.tasks.readers.coerce import as_text, from_json
+from interp.tasks.readers.parts import (
+    AddedTools,
+    NextTurn,
+    Part,
+    Sources,
+    Text,
+    Thought,
+    ToolCall,
+    ToolResult,
+)
+from interp.tasks.readers.turns import Turn, to_turn, to_turns
 
-_ROLE_NAMES = {
-    "system": ("system", "developer"),
-    "user": ("user", "human"),
-    "assistant": ("assistant", "gpt", "chatgpt", "model", "bot", "ai", "bing", "bard"),
-    "function_call": ("function_call", "tool_call"),
-    "tool": ("tool", "function", "observation", "ipython", "function_response", "tool_response"),
-}
-_ROLES = {name: role for role, names in _ROLE_NAMES.items() for name in names}
-_CUT_OFF = ("max_tokens", "model_context_window_exceeded")
-_CALL_BLOCKS = ("tool_use", "server_tool_use")
-_NOT_TEXT = (*_CALL_BLOCKS, "tool_result", "thinking", "redacted_thinking")
+EARLIER_MESSAGES = "[earlier messages]"
+"""Stands for the start of a conversation that the provider keeps and the log does not hold."""
+
+_PLACEHOLDER = re.compile(
+    r"^\[(?:(?:input_|output_)?(?:image|audio|video|file|document)[\w-]*|earlier messages)\]$",
+    re.MULTILINE,
+)
+_SEARCH = "web_search"
+
+
+@dataclass
+class Transcript:
+    """The messages of a conversation, and what they show about its tools."""
+
+    messages: list[Message] = field(default_factory=list)
+    provider_tools: list[str] = field(default_factory=list)
+    """The names of the called tools that the provider runs or defines."""
+    added_tools: list[AddedTools] = field(default_factory=list)
+    ends_with_reply: bool = False
+    """Whether the last turn is the model's. Results that are logged inside it may follow it."""
+
+    def __add__(self, later: "Transcript") -> "Transcript":
+        return Transcript(
+            self.messages + later.messages,
+            self.provider_tools + later.provider_tools,
+            self.added_tools + later.added_tools,
+            later.ends_with_reply if later.messages else self.ends_with_reply,
+        )
 
 
 def to_reply(raw: Mapping[str, Any]) -> Message:
     """Convert an assistant message from an API to the format that `judge_replies` reads.
 
     Args:
-        raw: An OpenAI or Anthropic assistant message, or an OpenAI choice that holds one.
+        raw: An assistant message in any log format, or an OpenAI choice that holds one.
 
     Returns:
         A message with `role` and text `content`. It also has `tool_calls`, `reasoning_content` and
@@ -33,7 +63,8 @@ def to_reply(raw: Mapping[str, Any]) -> Message:
         they are not a JSON object.
 
     Raises:
-        InterpError: If a part of the message has the wrong type.
+        InterpError: If a part of the message has the wrong type, or if it may hold a call and is
+            not understood.
 
     Example:
         ```python
@@ -44,29 +75,23 @@ def to_reply(raw: Mapping[str, Any]) -> Message:
         # [{"function": {"name": "get_weather", "arguments": {"city": "Oslo"}}}]
         ```
     """
-    outer = dict(raw)
-    message = {**outer, **as_object(outer.get("message") or {}, '"message"')}
-    blocks = _blocks(first_of(message, ("content", "value")))
-    calls = [
-        *as_list(message.get("tool_calls"), '"tool_calls"'),
-        *as_list(message.get("function_call"), '"function_call"'),
-        *(block for block in blocks if block.get("type") in _CALL_BLOCKS),
-    ]
-    thoughts = [block.get("thinking") for block in blocks if block.get("type") == "thinking"]
-    reasoning = first_of(message, ("reasoning_content", "reasoning", "thinking")) or thoughts
-    finish = first_of(message, ("finish_reason", "stop_reason"))
-    optional = {
-        "tool_calls": [_call(as_object(call, "a tool call")) for call in calls],
-        "reasoning_content": to_text(reasoning),
-        "finish_reason": "length" if finish in _CUT_OFF else finish,
-    }
-    content = to_text(blocks) or to_text(message.get("refusal"))
-    return {"role": "assistant", "content": content, **{k: v for k, v in optional.items() if v}}
+    turn = to_turn({**raw, "role": "assistant"})
+    return _assistant(turn.parts, turn.finish_reason)
 
 
-def to_messages(raw: Any) -> list[Message]:
-    turns = (as_object(turn, "a message") for turn in as_list(raw, '"messages"'))
-    return [message for turn in turns for message in _messages_of(turn)]
+def to_transcript(raw: Any, *, default_role: str | None = None) -> Transcript:
+    """Convert a list of messages. Any that names no role has `default_role`."""
+    transcript = Transcript()
+    for turn in to_turns(raw, default_role):
+        transcript.added_tools += (part for part in turn.parts if isinstance(part, AddedTools))
+        transcript.ends_with_reply = turn.role == "assistant"
+        if turn.role == "assistant":
+            parts = _with_sources(turn.parts)
+            transcript.provider_tools += _provider_tools(parts)
+            transcript.messages += _model_messages(parts, turn.finish_reason)
+        else:
+            transcript.messages += _other_messages(turn)
+    return transcript
 
 
 def to_history(message: Message) -> Message:
@@ -77,84 +102,132 @@ def to_history(message: Message) -> Message:
     return turn
 
 
-def to_text(content: Any) -> str:
-    """The text of a string or a list of content parts. An image becomes "[image]", and so on."""
-    parts = (_text_of(block) for block in _blocks(content) if block.get("type") not in _NOT_TEXT)
-    return "\n".join(part for part in parts if part)
+def to_tool_message(result: ToolResult) -> Message:
+    content = result.content
+    # An MCP server reports a failure inside its result.
+    failed = result.failed or (
+        isinstance(content, dict) and True in (content.get("isError"), content.get("is_error"))
+    )
+    optional = {
+        "tool_call_id": _id(result.id),
+        "name": result.name and as_text(result.name, "a tool's name"),
+        "is_error": failed,
+    }
+    filled = {key: value for key, value in optional.items() if value}
+    return {"role": "tool", "content": result_text(content), **filled}
 
 
-def _messages_of(turn: dict[str, Any]) -> Iterator[Message]:
-    """Convert one logged turn. One that holds Anthropic tool results gives several messages."""
-    speaker = first_of(turn, ("role", "from"))
-    role = _ROLES.get(str(speaker).strip().lower())
-    content = first_of(turn, ("content", "value"))
-    if role is None:
-        raise InterpError(
-            f"a message has the role {speaker!r:.60}. Use system, user, assistant or tool."
-        )
-    if role == "assistant":
-        yield to_reply(turn)
-    elif role == "function_call":
-        yield _sharegpt_call(content)
-    elif role == "tool":
-        yield _tool_result(content, turn.get("tool_call_id"), turn.get("name"))
-    elif content is None:
-        raise InterpError(f'a {role} message has no "content". Add its text.')
-    else:
-        results = [block for block in _blocks(content) if block.get("type") == "tool_result"]
-        for result in results:
-            yield _tool_result(result.get("content"), result.get("tool_use_id"), None)
-        if (text := to_text(content)) or not results:
-            yield {"role": role, "content": text}
+def has_unreadable_media(messages: Iterable[Message]) -> bool:
+    """Whether the model was shown something that the log does not hold as text.
+
+    It may be an image, audio, a file or a provider's search results. Each is a line such as
+    "[image]" in a message.
+    """
+    shown = (m.get("content") for m in messages if m["role"] != "assistant")
+    return any(isinstance(text, str) and _PLACEHOLDER.search(text) for text in shown)
 
 
-def _blocks(content: Any) -> list[dict[str, Any]]:
-    parts = content if isinstance(content, list) else [content]
-    return [
-        part if isinstance(part, dict) else {"type": "text", "text": part}
+def _other_messages(turn: Turn) -> list[Message]:
+    messages = [to_tool_message(part) for part in turn.parts if isinstance(part, ToolResult)]
+    if (text := to_text(turn.parts)) or not (messages or turn.role == "tool"):
+        messages.append({"role": turn.role, "content": text})
+    return messages
+
+
+def _model_messages(parts: Sequence[Part], finish_reason: Any) -> list[Message]:
+    """Split a turn in which tools ran into calls, their results, and what the model said next."""
+    ids = {str(part.id) for part in parts if isinstance(part, ToolResult)}
+    # A call that got no result goes in the last message, so that it is judged with the reply.
+    unanswered = [
+        part
         for part in parts
-        if part is not None
+        if isinstance(part, ToolCall) and not part.by_provider and str(part.id) not in ids
+    ]
+    if len(ids) == 0:
+        return [_assistant(parts, finish_reason)]
+    moved = set(map(id, unanswered))
+    steps: list[tuple[list[Part], list[ToolResult]]] = [([], [])]
+    for part in parts:
+        said, results = steps[-1]
+        if isinstance(part, ToolResult):
+            results.append(part)
+        elif id(part) not in moved and _is_said(part):
+            # A UI message pairs each of several parallel calls with its result.
+            is_parallel = isinstance(part, ToolCall) and not any(r.by_provider for r in results)
+            if results and not is_parallel:
+                steps.append(([], []))
+            steps[-1][0].append(part)
+    steps = [(s, r) for s, r in steps if r or not all(isinstance(p, NextTurn) for p in s)]
+    if unanswered and steps[-1][1] and steps[-1][1][-1].by_provider:
+        steps.append(([], []))
+    steps[-1][0].extend(unanswered)
+    messages = []
+    for number, (said, results) in enumerate(steps, 1):
+        if said:
+            messages.append(_assistant(said, finish_reason if number == len(steps) else None))
+        messages += map(to_tool_message, results)
+    return messages
+
+
+def _is_said(part: Part) -> bool:
+    return not isinstance(part, AddedTools) and part not in (Text(""), Thought(None))
+
+
+def _with_sources(parts: Sequence[Part]) -> list[Part]:
+    """Turn a reply's citations into the result of the provider's search, which comes before it."""
+    cited = [part.content for part in parts if isinstance(part, Sources)]
+    rest: list[Part] = [part for part in parts if not isinstance(part, Sources)]
+    if not cited:
+        return rest
+    # A citation shows only a piece of what the model read.
+    texts = [*map(Text.of_json, cited), Text("[document]")]
+    for at, part in reversed(list(enumerate(rest))):
+        if isinstance(part, ToolResult) and part.by_provider and not part.failed:
+            content = [Text(result_text(part.content)), *texts[:-1]]
+            return [
+                *rest[:at],
+                ToolResult(content, part.id, part.name, False, True),
+                *rest[at + 1 :],
+            ]
+    call = ToolCall(_SEARCH, {}, _SEARCH, by_provider=True)
+    result = ToolResult(texts, _SEARCH, _SEARCH, by_provider=True)
+    return [call, result, *rest]
+
+
+def _provider_tools(parts: Sequence[Part]) -> list[str]:
+    ids = {str(part.id) for part in parts if isinstance(part, ToolResult) and part.by_provider}
+    return [
+        as_text(part.name, "a tool call's name")
+        for part in parts
+        if isinstance(part, ToolCall)
+        and part.name
+        and (part.by_provider or (part.id and str(part.id) in ids))
     ]
 
 
-def _text_of(block: dict[str, Any]) -> str:
-    text = first_of(block, ("text", "refusal"))
-    if text is not None:
-        return as_text(text, "a message's content")
-    return f"[{block['type']}]" if "type" in block else json.dumps(block, ensure_ascii=False)
+def _assistant(parts: Sequence[Part], finish_reason: Any) -> Message:
+    thoughts = (to_text(part.content) for part in parts if isinstance(part, Thought))
+    optional = {
+        "tool_calls": [_call(part) for part in parts if isinstance(part, ToolCall)],
+        "reasoning_content": "\n".join(filter(None, thoughts)),
+        "finish_reason": finish_reason,
+    }
+    filled = {key: value for key, value in optional.items() if value}
+    return {"role": "assistant", "content": to_text(list(parts)), **filled}
 
 
-def _tool_result(content: Any, call_id: Any, name: Any) -> Message:
-    # A tool may return any JSON, and its "type" or "text" is then data, not a content part.
-    is_parts = isinstance(content, list) and all(
-        isinstance(part, dict) and part.get("type") in ("text", "image") for part in content
-    )
-    if isinstance(content, str | None) or (is_parts and content):
-        text = to_text(content)
-    else:
-        text = json.dumps(content, ensure_ascii=False)
-    optional = {"tool_call_id": call_id, "name": name}
-    return {"role": "tool", "content": text, **{k: v for k, v in optional.items() if v}}
-
-
-def _sharegpt_call(content: Any) -> Message:
-    parsed = from_json(content)
-    calls = parsed if isinstance(parsed, list) else [parsed]
-    if calls and all(isinstance(call, dict) for call in calls):
-        return to_reply({"tool_calls": calls})
-    # The tags make sure that it is judged as a broken call and not as prose.
-    return {"role": "assistant", "content": f"<tool_call>{to_text(content)}</tool_call>"}
-
-
-def _call(raw: dict[str, Any]) -> dict[str, Any]:
-    function = as_object(first_of(raw, ("function", "custom")) or raw, "a tool call's function")
-    written = first_of(function, ("arguments", "input", "parameters", "args"))
+def _call(part: ToolCall) -> dict[str, Any]:
+    written = part.arguments
     arguments = {} if written in (None, "") else from_json(written)
     if not isinstance(arguments, dict):
         arguments = written if isinstance(written, str) else json.dumps(written)
-    name = as_text(function.get("name") or "", "a tool call's name")
+    name = as_text(part.name or "", "a tool call's name")
     call = {"function": {"name": name, "arguments": arguments}}
-    return {"id": raw["id"], **call} if raw.get("id") else call
+    return {"id": _id(part.id), **call} if part.id else call
+
+
+def _id(value: Any) -> Any:
+    return value if not value or isinstance(value, str | int) else as_text(value, "a call's id")
 
 
 def _past_call(call: dict[str, Any]) -> dict[str, Any]:

@@ -5,31 +5,34 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from interp.errors import InterpError
+from interp.errors import InterpError, warn
 from interp.tasks.item import RIGHT_BEHAVIOUR, Call, Item, Message, Split
 from interp.tasks.readers.coerce import (
-    CONVERSATION_KEYS,
     PROMPT_KEYS,
-    QUERY_KEYS,
     REPLY_KEYS,
     as_key,
     as_list,
     as_object,
     as_text,
     first_of,
-    from_json,
+    from_literal,
 )
 from interp.tasks.readers.files import Record
-from interp.tasks.readers.messages import to_history, to_messages, to_text
+from interp.tasks.readers.formats.format import CONTINUES, ID_IN_FILE, RESPONSE_ID
+from interp.tasks.readers.messages import to_history
+from interp.tasks.readers.parts import ARGUMENT_KEYS, to_call
 from interp.tasks.readers.tool_schemas import to_tools
 from interp.tasks.splits import SPLITS
 
-_TOOL_KEYS = ("tools", "functions", "tool")
+TOOL_KEYS = ("tools", "functions", "tool")
 _ANSWER_KEYS = ("answers", "answer")
 _KNOWN_KEYS = {
     *("id", "system", "condition", "group", "split", "expected", "metadata"),
-    *(*PROMPT_KEYS, *_TOOL_KEYS, *_ANSWER_KEYS, *REPLY_KEYS),
+    *(*PROMPT_KEYS, *TOOL_KEYS, *_ANSWER_KEYS, *REPLY_KEYS),
+    *(ID_IN_FILE, CONTINUES, RESPONSE_ID),
 }
+_EXPECTED_KEYS = {"name", "toolName", "function", "id", "type", "alternatives"}
+_QUOTED_LIST = re.compile(r"""\[\s*(['"]).*\1\s*\]""", re.DOTALL)
 _CONDITIONS = {name: name for name in RIGHT_BEHAVIOUR} | {"nta": "no_tool", "dt": "distractor"}
 _SPLITS: dict[str, Split] = {split: split for split in SPLITS}
 _SPLITS |= {"val": "validation", "valid": "validation", "dev": "validation"}
@@ -50,37 +53,14 @@ class ParsedItem:
     split: Split | None
 
 
-def unwrap_request(fields: dict[str, Any]) -> dict[str, Any]:
-    """Move the fields under "request" to the top level, for the logs that API gateways write."""
-    request = fields.get("request")
-    if not isinstance(request, dict):
-        return fields
-    return {k: v for k, v in (request | fields).items() if k != "request" and v is not None}
-
-
-def messages_in(fields: dict[str, Any]) -> list[Message]:
-    """All the messages of a record, including any reply at the end."""
-    turns, query = first_of(fields, CONVERSATION_KEYS), first_of(fields, QUERY_KEYS)
-    if turns is None and query is None:
-        keys = ", ".join(fields) or "none"
-        raise InterpError(f'the record needs "query" or "messages". Its filled keys: {keys:.200}.')
-    if turns is None and not isinstance(query, list):
-        turns = [{"role": "user", "content": as_text(query, '"query"')}]
-    messages = to_messages(query if turns is None else turns)
-    if not any(message["role"] == "user" for message in messages):
-        raise InterpError('no message has the role "user". Add one.')
-    if (system := to_text(fields.get("system"))) and messages[0]["role"] != "system":
-        messages.insert(0, {"role": "system", "content": system})
-    return messages
-
-
 def parse_item(record: Record, prompt: list[Message]) -> ParsedItem:
     """Make the item whose messages are `prompt`. Its tools are None if the record lists none."""
     fields = record.fields
-    tools = first_of(fields, _TOOL_KEYS)
+    tools = first_of(fields, TOOL_KEYS)
     extras = {key: value for key, value in fields.items() if key not in _KNOWN_KEYS}
+    default_id = f"{record.path.stem}/{fields.get(ID_IN_FILE, record.number)}"
     item = Item(
-        id=as_text(fields.get("id", f"{record.path.stem}/{record.number}"), '"id"'),
+        id=as_text(fields.get("id", default_id), '"id"'),
         messages=tuple(map(to_history, prompt)),
         tools=None if tools is None else to_tools(tools),
         condition=_condition(as_text(fields.get("condition", "unlabelled"), '"condition"')),
@@ -106,14 +86,20 @@ def _split(name: Any) -> Split | None:
 
 def _expected(raw: Any) -> Call:
     outer = as_object(raw, "an expected call")
-    call = as_object(outer.get("function", outer), "an expected call")
-    if not call.get("name"):
+    call = to_call(outer)
+    if not call.name:
         raise InterpError('an expected call has no name. Write {"name": ..., "arguments": {...}}.')
-    arguments = first_of(call, ("arguments", "parameters", "input")) or {}
-    alternatives = as_object(call.get("alternatives") or {}, '"alternatives"')
+    inner = from_literal(outer.get("function"))
+    keys = inner if isinstance(inner, dict) else outer
+    if keys.keys().isdisjoint(ARGUMENT_KEYS) and (stray := keys.keys() - _EXPECTED_KEYS):
+        warn(
+            f"An expected call has no arguments, and its key {min(stray)!r:.60} is left out. "
+            'Write {"name": ..., "arguments": {...}}.'
+        )
+    alternatives = as_object(keys.get("alternatives") or {}, '"alternatives"')
     return Call(
-        as_text(call["name"], "an expected call's name"),
-        as_object(arguments, "an expected call's arguments"),
+        as_text(call.name, "an expected call's name"),
+        as_object(call.arguments or {}, "an expected call's arguments"),
         {name: as_list(values, '"alternatives"') for name, values in alternatives.items()},
     )
 
@@ -121,7 +107,11 @@ def _expected(raw: Any) -> Call:
 def _answers(raw: Any) -> tuple[str, ...]:
     if raw is None:
         return ()
-    parsed = from_json(raw)
+    parsed = from_literal(raw)
+    if isinstance(parsed, str) and _QUOTED_LIST.fullmatch(parsed):
+        raise InterpError(
+            f'the answers {raw:.60} are not a valid list. Write them as ["one", "another"].'
+        )
     if isinstance(raw, str) and _DECIMAL_COMMA.fullmatch(raw):
         raise InterpError(
             f"the answer {raw!r} may have a decimal comma. Write a number as 1234.5, "

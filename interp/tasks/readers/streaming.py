@@ -1,14 +1,12 @@
-"""Reads JSON and CSV text as a stream of records, each with the line on which it starts.
+"""Reads JSON text as a stream of records, each with the line on which it starts.
 
 A streaming parser such as ijson stops at the first error. This reader is kept in its place because
 it names the line of a broken record and then goes on to the next one.
 """
 
-import csv
 import json
 import re
 from collections.abc import Callable, Iterator
-from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -19,11 +17,12 @@ OnBroken = Callable[[InterpError], None]
 """A function that receives the error of a broken record. It raises, or returns to skip it."""
 
 MAX_RECORD_LENGTH = 64_000_000
+UNDECODED = re.compile("[\udc80-\udcff]")
+"""Matches a byte that could not be decoded."""
 
 _CHUNK = 1 << 16
-_WRAPPER_KEYS = ("items", "data", "rows")
-_LINES_ABOVE_HEADER = 50
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_WRAPPER_KEYS = ("items", "data", "rows", "samples", "runs", "spans", "traces")
+_INSPECT_LOG = re.compile(r'\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 
 
@@ -47,6 +46,9 @@ def json_records(
             stream.advance(stream.at + 1)
             opened_on = None if opened_on else line
             continue
+        if _INSPECT_LOG.match(stream.text, stream.at):
+            yield from _samples(stream, on_broken)
+            continue
         try:
             records = _unwrapped(stream.value())
         except InterpError as error:
@@ -60,6 +62,26 @@ def json_records(
     if opened_on:
         place = f"{path}, line {stream.line}"
         on_broken(InterpError(f"{place}: the list has no closing ]. Is it cut off?"))
+
+
+def _samples(stream: "_JsonStream", on_broken: OnBroken) -> Iterator[tuple[int, Any]]:
+    """Yield the samples of an Inspect log, which is one object that may be larger than memory."""
+    try:
+        stream.expect("{")
+        while stream.peek() != "}":
+            key = stream.value()
+            stream.expect(":")
+            if stream.peek() != "[" or key != "samples":
+                stream.value()
+                continue
+            stream.expect("[")
+            while stream.peek() != "]":
+                yield stream.line, stream.value()
+            stream.expect("]")
+        stream.expect("}")
+    except InterpError as error:
+        on_broken(InterpError(f"{error} The rest of the file is left out."))
+        stream.skip_rest()
 
 
 def _unwrapped(value: Any) -> list[Any]:
@@ -94,6 +116,16 @@ class _JsonStream:
             if self.at < len(self.text) or not self._read_more():
                 return self.text[self.at : self.at + 1]
 
+    def expect(self, mark: str) -> None:
+        if self.peek() != mark:
+            raise self._error(f"the log is not valid JSON, since {mark!r} is missing.")
+        self.advance(self.at + 1)
+
+    def skip_rest(self) -> None:
+        self.advance(len(self.text))
+        while self._read_more():
+            self.advance(len(self.text))
+
     def value(self) -> Any:
         while True:
             try:
@@ -107,7 +139,7 @@ class _JsonStream:
             except ValueError:
                 raise self._error("a number is too long. Put it in quotes.") from None
             else:
-                if _UNDECODED.search(self.text, self.at, end):
+                if UNDECODED.search(self.text, self.at, end):
                     raise self._error("the record is not UTF-8. Save the file in UTF-8.")
                 self.advance(end)
                 return value
@@ -142,43 +174,3 @@ class _JsonStream:
 
     def _error(self, problem: str) -> InterpError:
         return InterpError(f"{self.path}, line {self.line}: {problem}")
-
-
-def table_records(file: TextIO, path: Path, column: str) -> Iterator[tuple[int, dict[str, str]]]:
-    """Yield the rows of a table with their lines. Its header is the first line naming `column`."""
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_LENGTH))
-    header_line, delimiter, header = _find_header(file, path, column)
-    reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = header_line + 1
-    try:
-        for row in reader:
-            cells = [cell.strip() for cell in row]
-            pairs = list(zip_longest(header, cells, fillvalue=""))
-            if any(cells[len(header) :]):
-                raise csv.Error(f"{len(cells)} cells under {len(header)} column names")
-            is_blank = "".join(cells) in ("", "```")
-            if not is_blank and any(name != as_key(cell) for name, cell in pairs):
-                yield line, {name: cell for name, cell in pairs if name}
-            line = header_line + reader.line_num + 1
-    except csv.Error as error:
-        raise InterpError(
-            f"{path}, line {line}: {error}. Put double quotes around a cell that holds "
-            f"{delimiter!r}, and double each quote inside it."
-        ) from error
-
-
-def _find_header(file: TextIO, path: Path, column: str) -> tuple[int, str, list[str]]:
-    names = PROMPT_KEYS if column in PROMPT_KEYS else frozenset([column])
-    for line, text in enumerate(islice(file, _LINES_ABOVE_HEADER), 1):
-        for delimiter in ",;\t|":
-            cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), [])
-            header = [as_key(cell) for cell in cells]
-            if names.isdisjoint(header):
-                continue
-            if twice := next((name for name in header if name and header.count(name) > 1), None):
-                raise InterpError(f"{path}, line {line}: two columns are {twice!r}. Rename one.")
-            return line, delimiter, header
-    raise InterpError(
-        f"{path} has no header in its first {_LINES_ABOVE_HEADER} lines. "
-        f'Add a row of column names, one of them "{column}".'
-    )

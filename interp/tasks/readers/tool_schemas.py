@@ -1,12 +1,22 @@
 """Converts tool definitions in the formats of various providers to `Tool` objects."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from interp.errors import InterpError
 from interp.tasks.item import Tool
+from interp.tasks.readers.blocks import first_reading
 from interp.tasks.readers.coerce import as_key, as_list, as_object, as_text, first_of
+from interp.tasks.readers.formats import FORMATS
+from interp.tasks.readers.formats.format import BY_PROVIDER
 
+SCHEMA_KEYS = (
+    *("parameters", "input_schema", "inputSchema"),
+    *("parametersJsonSchema", "parameters_json_schema"),
+)
+
+_READERS = [format.tool for format in FORMATS.values()]
 _SPELLINGS = {
     "object": ("object", "dict", "hashmap", "map"),
     "array": ("array", "list", "tuple", "set", "arraylist"),
@@ -22,7 +32,20 @@ _HOLD_NAMED_SCHEMAS = ("properties", "$defs", "definitions")
 
 
 def to_tools(raw: Any) -> tuple[Tool, ...]:
-    return tuple(_to_tool(as_object(tool, "a tool")) for tool in as_list(raw, '"tools"'))
+    return tuple(map(_to_tool, _definitions(raw)))
+
+
+def provider_tools(raw: Any) -> list[str]:
+    """The names of the listed tools that the model's provider runs or defines."""
+    return [_to_tool(entry).name for entry in _definitions(raw) if entry.get(BY_PROVIDER)]
+
+
+def _definitions(raw: Any) -> Iterator[dict[str, Any]]:
+    for listed in as_list(raw, '"tools"'):
+        entry = as_object(listed, "a tool")
+        members = first_reading(_READERS, entry)
+        for member in [entry] if members is None else members:
+            yield as_object(member, "a tool")
 
 
 def _to_tool(raw: dict[str, Any]) -> Tool:
@@ -33,7 +56,7 @@ def _to_tool(raw: dict[str, Any]) -> Tool:
     if not name or name in ("function", "object"):
         raise InterpError('a tool has no name. Write it as {"name": ..., "parameters": {...}}.')
     name = as_text(name, "a tool's name")
-    schema = first_of(function, ("parameters", "input_schema", "inputSchema")) or {}
+    schema = first_of(function, SCHEMA_KEYS) or {}
     parameters = as_object(schema, f"the parameters of {name}")
     if _is_bare_properties(parameters):
         parameters = {"properties": parameters}
