@@ -70,16 +70,7 @@ def test_directions_load_from_a_probing_run_and_not_from_a_divergence_run(name, 
 
 
 def test_steer_says_what_to_give_in_place_of_a_divergence_run(tmp_path, capsys):
-    command = [
-        "steer",
-        "ref:rl",
-        "--tools",
-        "4",
-        "--judge",
-        "rules",
-        "--out",
-        str(tmp_path / "out"),
-    ]
+    command = ["steer", "ref:rl", "--tools", "4", "--out", str(tmp_path / "out")]
     assert main([*command, "--directions", str(FORMATS / "divergence-1")]) == 2
     message = " ".join(capsys.readouterr().err.split())
     assert "`interp probe` run" in message

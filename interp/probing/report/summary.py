@@ -1,4 +1,4 @@
-"""What the probes at_position, in plain sentences."""
+"""The findings of a probing run, in plain sentences."""
 
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
