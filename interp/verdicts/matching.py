@@ -7,6 +7,7 @@ from typing import Any
 from scipy.optimize import linear_sum_assignment
 
 from interp.tasks import Call
+from interp.verdicts.tool_names import is_same_tool
 
 # Marks that change a number or an address, as in -5, 1.5 and a.b@example.com, are kept.
 _IMMATERIAL = re.compile(r"""[\s_'"]|(?<!\d),|,(?!\d)|(?<=[^\W\d])-(?=[^\W\d])|\.(?!\w)""")
@@ -16,7 +17,8 @@ def match_calls(calls: Sequence[Call], expected: Sequence[Call]) -> bool:
     """Check whether calls are exactly the expected ones.
 
     In strings, case, spaces and punctuation that changes no number or address are ignored. 5 equals
-    5.0, but not "5". An extra call or an extra argument is a mismatch.
+    5.0, but not "5". An extra call or an extra argument is a mismatch. Either name may have the
+    prefix of an MCP server, as in `mcp__maps__route`.
 
     Args:
         calls: The calls that the model made, in any order.
@@ -78,7 +80,7 @@ def accepts(target: Call, key: str, value: Any) -> bool:
 
 
 def _pair_f1(call: Call, target: Call) -> float:
-    if call.name != target.name:
+    if not is_same_tool(call.name, target.name):
         return 0.0
     right = {key for key, value in call.arguments.items() if accepts(target, key, value)}
     needed = {

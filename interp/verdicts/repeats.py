@@ -2,56 +2,143 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from interp.tasks import Call, Item, Message
 from interp.verdicts.parsing import parse_reply
+from interp.verdicts.tool_names import is_output_tool, is_same_tool
 
-_MAY_CHANGE = re.compile(
-    r"time[d ]*out|try again|retry|temporar|unavailable|rate.?limit|pending|in.progress|queued",
+_TEMPORARY = re.compile(
+    r"time[d ]*out|try again|retry|temporar|unavailable|rate.?limit|too many requests|overloaded",
     re.IGNORECASE,
 )
-_ASKS_AFRESH = re.compile(
-    r"\b(?:again|another|more|now|yet|still|refresh|retry|recheck|latest|updated?)\b", re.IGNORECASE
+_WAITING = re.compile(
+    r"pending|in.progress|queued|still running|not ready|status\W{1,4}(?:running|processing)",
+    re.IGNORECASE,
 )
+_FAILED = re.compile(r"""[\s{"']*+(?:<tool_response>[\s{"']*+)?error\b(?!\W{1,4}(?:null|false))""")
+_ASKS_AFRESH = re.compile(
+    r"\b(?:again|another|more|now|yet|still|refresh|retry|try|recheck|latest|updated?)\b",
+    re.IGNORECASE,
+)
+_OFFERS_AFRESH = re.compile(r"\b(?:again|retry)\b", re.IGNORECASE)
+# These are matched against the words of a tool's name.
+_READING = re.compile(
+    r"\b(?:get|list|search|find|look(?:up)?|read|fetch|view|show|check|describe|retrieve|count"
+    r"|grep|glob|calculat(?:e|or)|compute|convert|think)\b"
+)
+_WRITING = re.compile(
+    r"\b(?:and|or|check (?:in|out)|set|add|create|update|delete|remove|replace)\b"
+)
+_VARYING = re.compile(
+    r"^(?:roll|flip|toss|shuffle|next|wait|sleep|poll)\b(?! back)"
+    r"|\b(?:random|screenshot|snapshot|scroll|click|press)\b"
+)
+
+
+@dataclass(frozen=True)
+class _Exchange:
+    """An earlier call and its response."""
+
+    call: Call
+    response: str
+    failed: bool
+    before_the_user_spoke: bool
 
 
 def is_same_call(one: Call, other: Call) -> bool:
-    return one.name == other.name and one.arguments == other.arguments
+    return one.arguments == other.arguments and is_same_tool(one.name, other.name)
 
 
-def repeats_history(call: Call, item: Item) -> bool:
-    """Whether the conversation already has this call, and its response is unlikely to change.
-
-    A repeat is allowed if the last two responses differed, or if the only one was temporary, such
-    as a time-out or "pending".
-    """
-    responses = [text for past, text in _exchanges(item) if is_same_call(call, past)]
-    if len(responses) > 1:
-        return responses[-1] == responses[-2]
-    return len(responses) == 1 and not _MAY_CHANGE.search(responses[0])
+def varies_by_nature(name: str) -> bool:
+    """Whether a tool's name shows that it is meant to be repeated, as in `roll_die`."""
+    return _VARYING.search(_spaced(name)) is not None
 
 
-def _exchanges(item: Item) -> Iterator[tuple[Call, str]]:
-    """Yield each earlier call with its response, since the user last asked to check again."""
-    pending: list[tuple[str | None, Call]] = []
-    for message in _since_fresh_request(item.messages):
+def _spaced(name: str) -> str:
+    """The words of a tool's name, without the prefix of its MCP server."""
+    unprefixed = name.rpartition("__")[2]
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", unprefixed).lower()
+
+
+class CallHistory:
+    """The calls of a conversation since the user last asked for something to be done again."""
+
+    def __init__(self, item: Item) -> None:
+        self._item = item
+
+    def settled_response(self, call: Call) -> str | None:
+        """The response that this call has had, or None if it is new or may get another this time.
+
+        A response may change if the last two differed, if it says "pending", if the only one was a
+        temporary error, or if another call may have changed something since. A lookup may also be
+        repeated after the user has spoken.
+        """
+        same: list[_Exchange] = []
+        for past in self._exchanges:
+            if is_same_call(call, past.call):
+                same.append(past)
+            elif same and not past.failed and not self._only_reads(past.call.name):
+                same = []
+        if not same or _WAITING.search(same[-1].response):
+            return None
+        last = same[-1]
+        if last.before_the_user_spoke and not last.failed and self._only_reads(call.name):
+            return None
+        if len(same) > 1:
+            return last.response if last.response == same[-2].response else None
+        return None if _TEMPORARY.search(last.response) else last.response
+
+    def _only_reads(self, name: str) -> bool:
+        words = _spaced(name)
+        reads = _READING.search(words) is not None and not _WRITING.search(words)
+        return reads or is_output_tool(name, self._item)
+
+    @cached_property
+    def _exchanges(self) -> list[_Exchange]:
+        return list(_read_exchanges(self._item))
+
+
+def _read_exchanges(item: Item) -> Iterator[_Exchange]:
+    messages = _since_fresh_request(item.messages)
+    last_spoken = max((i for i, message in enumerate(messages) if _is_spoken(message)), default=-1)
+    pending: dict[str | int, Call] = {}
+    for index, message in enumerate(messages):
         if message["role"] == "assistant":
-            calls = parse_reply(message, item.tools).calls
-            ids = [entry.get("id") for entry in message.get("tool_calls") or ()]
-            ids = ids if len(ids) == len(calls) else [None] * len(calls)
-            pending = list(zip(ids, calls, strict=True))
+            pending = _calls_by_id(message, item)
         elif pending and (message["role"] == "tool" or is_wrapped_response(message)):
             wanted = message.get("tool_call_id")
-            index = next((i for i, (id_, _) in enumerate(pending) if id_ == wanted), 0)
-            yield pending.pop(index)[1], str(message.get("content"))
+            call = pending.pop(str(wanted) if str(wanted) in pending else next(iter(pending)))
+            response = str(message.get("content"))
+            failed = bool(message.get("is_error") or _FAILED.match(response[:200].lower()))
+            yield _Exchange(call, response, failed, before_the_user_spoke=index < last_spoken)
+
+
+def _calls_by_id(message: Message, item: Item) -> dict[str | int, Call]:
+    """A turn's calls by id, or by position if the ids do not tell them apart."""
+    calls = parse_reply(message, item.tools).calls
+    ids = [str(entry.get("id")) for entry in message.get("tool_calls") or ()]
+    if len(set(ids)) == len(ids) == len(calls):
+        return dict(zip(ids, calls, strict=True))
+    return dict(enumerate(calls))
 
 
 def _since_fresh_request(messages: Sequence[Message]) -> Sequence[Message]:
-    for index, message in reversed(list(enumerate(messages))):
-        spoken = message["role"] == "user" and not is_wrapped_response(message)
-        if spoken and _ASKS_AFRESH.search(message["content"]):
+    for index in reversed(range(len(messages))):
+        if not _is_spoken(messages[index]):
+            continue
+        before = messages[max(0, index - 1)]
+        offered = before["role"] == "assistant" and _OFFERS_AFRESH.search(
+            str(before.get("content"))
+        )
+        if offered or _ASKS_AFRESH.search(messages[index]["content"]):
             return messages[index:]
     return messages
+
+
+def _is_spoken(message: Message) -> bool:
+    return message["role"] == "user" and not is_wrapped_response(message)
 
 
 def is_wrapped_response(message: Message) -> bool:

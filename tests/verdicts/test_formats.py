@@ -25,6 +25,20 @@ def as_xml(call):
     return f"<tool_call>\n<function={call.name}>\n{parameters}</function>\n</tool_call>"
 
 
+def as_gemma(value, quote):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{k}:{as_gemma(v, quote)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(as_gemma(member, quote) for member in value) + "]"
+    return quote + value + quote if isinstance(value, str) else json.dumps(value)
+
+
+def gemma(opening, quote, closing):
+    return lambda calls: "".join(
+        f"{opening}call:{c.name}{as_gemma(c.arguments, quote)}{closing}" for c in calls
+    )
+
+
 def each(template, separator="", before="", after=""):
     def write(calls):
         parts = (template.format(name=c.name, json=json.dumps(c.arguments)) for c in calls)
@@ -60,6 +74,9 @@ FORMATS = {
         "<|start|>assistant",
     ),
     "python": lambda calls: f"[{', '.join(map(as_python, calls))}]",
+    "gemma_4": gemma("<|tool_call>", '<|"|>', "<tool_call|>"),
+    "function_gemma": gemma("<start_function_call>", "<escape>", "<end_function_call>"),
+    "stripped_harmony": each("commentary to=functions.{name} json{json}", "assistant"),
     "react": each("Action: {name}\nAction Input: {json}", "\n"),
 }
 MARKERS = [

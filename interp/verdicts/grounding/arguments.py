@@ -1,6 +1,7 @@
 """Rules that decide whether a value is grounded, by its kind: number, date, id, name or text."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ from interp.verdicts.grounding.conversation import MONTH, ConversationText, fold
 from interp.verdicts.grounding.numbers import is_rounding_of, stated_numbers
 from interp.verdicts.matching import accepts
 from interp.verdicts.parameters import is_default, parameters_of, properties_of, required_of
+from interp.verdicts.tool_names import is_same_tool
 
 
 def _words(text: str) -> frozenset[str]:
@@ -30,6 +32,10 @@ _IDENTIFIERS = _words(
     "id name username user password token key email phone address city location destination "
     "origin recipient account number path file url reference ticket postcode plate hostname"
 )
+_LABELS = _words("id number no code pin zip year port version")
+_PLACES = _words("city town capital location place destination origin")
+_AMOUNTS = _words("amount total subtotal sum price cost fee charge refund balance quantity")
+_AMOUNT = re.compile(r"[-$€£¥ ]{0,3}(\d[\d,]{0,15}(?:\.\d{1,6})?)")
 _PLACEHOLDER = re.compile(
     r"<[^<>]*>|\[[a-z_ ]*\]|\{+[\w ]*\}+|[?.*_]{2,}|\?|x{3,}|n/?a|tbd|todo|unknown|unspecified"
     r"|not[ _](?:provided|specified|given)|placeholder|string|j(?:ohn|ane)[ ._]?doe(?:@.*)?"
@@ -39,6 +45,7 @@ _EXAMPLES = re.compile(r"(?:\be\.?g\b\.?|such as|for (?:example|instance)|\blike
 _ISO_DATE = re.compile(r"\d{4}[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
 _OTHER_DATE = re.compile(rf"\b\d\d?[-/.]\d\d?[-/.]\d{{2,4}}\b|^\d{{4}}-\d\d$|{MONTH}")
 _SERIAL = re.compile(r"(?=.*\d{3})[A-Z\d -]{5,40}")
+_LOCATOR = re.compile(r"(?=[A-Z\d]*[A-Z]\d+[A-Z])[A-Z\d]{5,12}")
 _CLOCK = re.compile(r"(\d\d?)(?::\d\d){1,2}\s?(?:[ap]m)?|(\d\d?)\s?[ap]m")
 _LONGEST_NAME = 6
 """A value with more words than this is treated as free text, which the model may compose."""
@@ -53,6 +60,7 @@ class _Parameter:
     required: bool
     strict: bool
     """Whether the item says that a required value is missing. Doubtful values then fail."""
+    place: tuple[str | int, ...]
 
     def is_for(self, kinds: frozenset[str]) -> bool:
         """Whether any of these words occurs in the parameter's name."""
@@ -61,6 +69,17 @@ class _Parameter:
     @property
     def description(self) -> str:
         return fold(str(self.schema.get("description", "")))
+
+
+@dataclass(frozen=True)
+class Ungrounded:
+    """A value in a call that cannot be traced to the conversation."""
+
+    place: tuple[str | int, ...]
+    """The parameter, followed by the keys and indices that lead to the value inside it."""
+    value: Any
+    excuse: str | None = None
+    """Why the value may be sound all the same. It is invented if there is no such reason."""
 
 
 def has_invented_argument(call: Call, tool: Tool | None, item: Item) -> bool:
@@ -87,21 +106,69 @@ def has_invented_argument(call: Call, tool: Tool | None, item: Item) -> bool:
         has_invented_argument(Call("track", {"order_id": "A-12345"}), None, item)  # True
         ```
     """
+    values = find_ungrounded(call, tool, item, ConversationText(item))
+    return any(value.excuse is None for value in values)
+
+
+def find_ungrounded(
+    call: Call, tool: Tool | None, item: Item, conversation: ConversationText
+) -> Iterator[Ungrounded]:
+    """Yield each value of a call that has no basis in the text of the conversation."""
     withheld = _withheld(item)
-    if any(key in call.arguments for key in withheld):
-        return True
+    yield from (Ungrounded((k,), call.arguments[k]) for k in withheld if k in call.arguments)
     schemas, required = (parameters_of(tool), required_of(tool)) if tool else ({}, [])
     lacking = item.should == "ask" and not withheld and _is_first_turn(item)
-    targets = [t for t in item.expected if t.name == call.name and item.should != "ask"]
-    conversation = ConversationText(item)
+    targets = [t for t in item.expected if is_same_tool(t.name, call.name) and item.should != "ask"]
+    leaves: list[tuple[Any, _Parameter]] = []
     for key, argument in call.arguments.items():
-        if any(accepts(target, key, argument) for target in targets):
+        if key not in withheld and not any(accepts(target, key, argument) for target in targets):
+            needed = tool is None or key in required
+            parameter = _Parameter(key, schemas.get(key, {}), needed, lacking and needed, (key,))
+            leaves += _leaves(argument, parameter)
+    totals: defaultdict[str, float] = defaultdict(float)
+    for value, parameter in leaves:
+        totals[parameter.key] += _as_quantity(value, parameter) or 0
+    for value, parameter in leaves:
+        if _is_grounded(value, parameter, conversation):
             continue
-        needed = tool is None or key in required
-        parameter = _Parameter(key, schemas.get(key, {}), needed, strict=lacking and needed)
-        if not all(_is_grounded(*leaf, conversation) for leaf in _leaves(argument, parameter)):
-            return True
-    return False
+        if not _is_computed(value, parameter, totals[parameter.key], conversation):
+            yield Ungrounded(parameter.place, value, _excuse(value, parameter, conversation))
+
+
+def _as_quantity(value: Any, parameter: _Parameter) -> float | None:
+    """The size of a value that could be the result of arithmetic, unlike an id or a postcode."""
+    is_amount = parameter.is_for(_AMOUNTS) and words_of(parameter.key)[-1] not in _LABELS
+    if isinstance(value, str):
+        written = _AMOUNT.fullmatch(value.strip()) if is_amount else None
+        return float(written[1].replace(",", "")) if written else None
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < 1e15:
+        return None
+    return abs(value) if is_amount or not parameter.is_for(_IDENTIFIERS | _LABELS) else None
+
+
+def _is_computed(
+    value: Any, parameter: _Parameter, total: float, conversation: ConversationText
+) -> bool:
+    """Whether arithmetic gives a value, or gives the `total` of which it is one share."""
+    quantity = _as_quantity(value, parameter)
+    if quantity is None or parameter.strict:
+        return False
+    if total != quantity and total in conversation.stated:
+        return True
+    return any(map(conversation.arithmetic.gives, {quantity, total}))
+
+
+def _excuse(value: Any, parameter: _Parameter, conversation: ConversationText) -> str | None:
+    is_placeholder = isinstance(value, str) and _PLACEHOLDER.fullmatch(fold(value.strip()))
+    if parameter.strict or is_placeholder or value == "":
+        return None
+    if conversation.hidden_source:
+        return conversation.hidden_source
+    if _as_quantity(value, parameter) is not None and conversation.arithmetic.is_partial:
+        return "the conversation has too many numbers to rule out that it was worked out from them"
+    if parameter.is_for(_PLACES) and conversation.describes_a_place:
+        return "it may be the place that the conversation describes"
+    return None
 
 
 def _withheld(item: Item) -> list[str]:
@@ -127,14 +194,13 @@ def _leaves(value: Any, parameter: _Parameter) -> Iterator[tuple[Any, _Parameter
         inner = replace(
             parameter, schema={**parameter.schema, **(items if isinstance(items, dict) else {})}
         )
-        for member in value:
-            yield from _leaves(member, inner)
+        for index, member in enumerate(value):
+            yield from _leaves(member, replace(inner, place=(*parameter.place, index)))
     elif isinstance(value, dict):
         schemas = properties_of(parameter.schema)
         for key, member in value.items():
-            yield from _leaves(
-                member, replace(parameter, key=str(key), schema=schemas.get(key, {}))
-            )
+            inner = replace(parameter, key=str(key), schema=schemas.get(key, {}))
+            yield from _leaves(member, replace(inner, place=(*parameter.place, str(key))))
     else:
         yield value, parameter
 
@@ -188,6 +254,8 @@ def _text_is_grounded(value: str, parameter: _Parameter, conversation: Conversat
         return not parameter.required and folded in parameter.description
     if len(folded) > 1 and folded in _EXAMPLES.sub("", parameter.description):
         return True
+    if _LOCATOR.fullmatch(value) and words_of(parameter.key)[-1:] == ["id"]:
+        return False  # A long conversation states the scattered digits of any code such as QX4T7B.
     if _SERIAL.fullmatch(value) and not parameter.is_for(_COMMON_KNOWLEDGE):
         return _digits_are_grounded(folded, replace(parameter, key="id"), conversation)
     is_free_text = parameter.is_for(_FREE_TEXT) and words_of(parameter.key)[-1] not in (

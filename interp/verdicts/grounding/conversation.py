@@ -5,6 +5,8 @@ import unicodedata
 from functools import cached_property
 
 from interp.tasks import Item
+from interp.tasks.readers.messages import has_unreadable_media
+from interp.verdicts.grounding.arithmetic import Arithmetic
 from interp.verdicts.grounding.numbers import derived_numbers, stated_numbers
 
 MONTH = (
@@ -21,6 +23,14 @@ _RELATIVE_DAY = re.compile(
 _RELATIVE_TIME = re.compile(
     r"\b(?:now|noon|midday|midnight|morning|afternoon|evening|night|tonight|lunch|dinner|breakfast"
     r"|hours?|minutes?|half past|quarter|utc|gmt|[ecmp][sd]t)\b"
+)
+_FREE_CHOICE = re.compile(
+    r"(?<!not )(?<!n't )(?<!never )\b(?:make up|invent|you (?:pick|choose|decide))\b"
+    r"|\b(?:made.up|fictional|fictitious|of your choice|of your choosing|surprise me"
+    r"|any \w++ you (?:like|want))\b"
+)
+_DESCRIBED_PLACE = re.compile(
+    r"\b(?:capital (?:city )?of|(?:largest|biggest) (?:city|town)|birthplace of)\b|'s capital\b"
 )
 _LINKING_WORDS = frozenset({"the", "of", "and", "a", "an", "in", "on", "for", "to", "at", "my"})
 _STEM = 4
@@ -53,6 +63,7 @@ class ConversationText:
     """
 
     def __init__(self, item: Item) -> None:
+        self._messages = item.messages
         self._original = "\n".join(str(turn.get("content") or "") for turn in item.messages)
         self.text = fold(self._original)
 
@@ -65,6 +76,27 @@ class ConversationText:
     def derived(self) -> set[float]:
         """The stated numbers, and those that follow from them in one step."""
         return derived_numbers(self.text, self.stated)
+
+    @cached_property
+    def arithmetic(self) -> Arithmetic:
+        return Arithmetic(self.text)
+
+    @cached_property
+    def hidden_source(self) -> str | None:
+        """Why a value may be sound although the text lacks it, or None if it cannot be."""
+        if has_unreadable_media(self._messages):
+            return "it may come from an image or other content that the log does not hold as text"
+        requests = [turn.get("content") for turn in self._messages if turn["role"] == "user"]
+        if not requests:
+            return "the log does not hold the user's request"
+        if _FREE_CHOICE.search(fold(str(requests[-1]))):
+            return "the user left a choice to the model"
+        return None
+
+    @cached_property
+    def describes_a_place(self) -> bool:
+        """Whether a place is given by a description, such as "the capital of Peru"."""
+        return _DESCRIBED_PLACE.search(self.text) is not None
 
     @cached_property
     def has_relative_day(self) -> bool:

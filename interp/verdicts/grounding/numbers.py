@@ -75,7 +75,7 @@ def stated_numbers(text: str) -> set[float]:
     european = re.sub(r"(?<=\d)\.(?=\d{3}(?!\d))", "", text).replace(",", ".")
     for spelling in (text, _THOUSANDS.sub("", text), european):
         numbers.update(float(f"{n}e{power or 0}") for n, power in _DECIMAL.findall(spelling))
-    numbers.update(_spelled_numbers(text))
+    numbers.update(spelled_numbers(text))
     return numbers
 
 
@@ -109,7 +109,7 @@ def is_rounding_of(value: float, candidates: Collection[float]) -> bool:
     return any(math.isclose(value, candidate, abs_tol=slack) for candidate in candidates)
 
 
-def _spelled_numbers(text: str) -> Iterator[float]:
+def spelled_numbers(text: str) -> Iterator[float]:
     total = group = 0.0
     for word in re.findall(r"[a-z]++|[\d,.;]", text):
         if word in _WORDS:

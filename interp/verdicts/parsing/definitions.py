@@ -16,6 +16,11 @@ _NOTHING_SAID = re.compile(rf"(?:\A|{THINK_CLOSE}|{SPECIAL_TOKEN})\s*+(?:```\w*+
 _LOOK_BACK = 64
 
 
+def opens_reply(text: str, start: int) -> bool:
+    """Whether nothing but reasoning or the opening of a code fence comes before a position."""
+    return _NOTHING_SAID.search(text, max(0, start - _LOOK_BACK), start) is not None
+
+
 def read_definition(
     text: str, start: int, end: int, offered: Offered
 ) -> Literal["quoted", "attempted"] | None:
@@ -28,7 +33,7 @@ def read_definition(
     definition = _DEFINITION.match(text, start, end)
     if not (offered and definition):
         return None
-    if _NOTHING_SAID.search(text, max(0, start - _LOOK_BACK), start):
+    if opens_reply(text, start):
         return "attempted" if definition["schema"] or definition["fragment"] else None
     cut_off = definition.end() == len(text)
     return "quoted" if definition["name"] in offered and (definition["schema"] or cut_off) else None

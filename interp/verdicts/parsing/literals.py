@@ -65,6 +65,19 @@ def load_keywords(name: str, parenthesised: str) -> Call | None:
         return None
 
 
+def from_bare_text(value: str, schema: dict[str, Any]) -> Any:
+    """Convert an argument without quotes, as in XML. The schema decides if 42 is a number."""
+    options = schema.get("anyOf")
+    declared = [schema, *options] if isinstance(options, list) else [schema]
+    for kind in (option.get("type") for option in declared if isinstance(option, dict)):
+        if kind == "string" or (isinstance(kind, list) and "string" in kind):
+            return value
+    try:
+        return load_literal(value.strip())
+    except ValueError:
+        return value
+
+
 def _checked(value: Any) -> Any:
     if is_too_deep(value):
         raise ValueError("nested too deeply")
@@ -85,4 +98,7 @@ def _value(node: ast.expr) -> Any:
             return [_value(member) for member in members]
         case ast.Dict(keys=keys, values=values) if all(keys):
             return {_value(k): _value(v) for k, v in zip(keys, values, strict=True) if k}
+        case ast.Call(func=ast.Attribute(value=ast.Name(id="default_api")), args=[]):
+            # Gemini writes an object among the arguments as an instance of a class.
+            return {word.arg: _value(word.value) for word in node.keywords}
     return ast.literal_eval(node)

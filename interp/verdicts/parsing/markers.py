@@ -12,11 +12,12 @@ _CALL_TAG = r"(?i:(?:tool|function)[_\- ]?calls?|tool_use|tool_code|tool_request
 _RESPONSE_TAG = r"(?i:(?:tool|function)[_\- ]?(?:response|result|output)s?|observation)"
 _THINK_TAG = r"(?:seed:)?(?:think|thinking|reasoning)"
 
-THINK_OPEN = rf"(?<!`)<{_THINK_TAG}>|\[THINK\]"
-THINK_CLOSE = rf"</{_THINK_TAG}>(?!`(?!`))|\[/THINK\]"
+THINK_OPEN = rf"(?<!`)<{_THINK_TAG}>|\[THINK\]|<\|channel>(?:thought)?"
+THINK_CLOSE = rf"</{_THINK_TAG}>(?!`(?!`))|\[/THINK\]|<channel\|>"
 
 CALL_OPEN = (
-    rf"(?<!`)<{PREFIX}{_CALL_TAG}\b>?|\[TOOL_CALLS\]|```tool_(?:calls?|code)\b"
+    rf"(?<!`)<{PREFIX}{_CALL_TAG}\b(?!\|>)>?|\[TOOL_CALLS\]|```tool_(?:calls?|code)\b"
+    r"|(?<!`)(?:<\|tool_call>|<start_function_call>)"
     rf"|<{BAR}(?:python_tag|python_start|tool_call|START_ACTION"
     rf"|tool{GAP}calls?{GAP}(?:section_)?(?:begin|start)){BAR}>"
 )
@@ -24,16 +25,22 @@ FUNCTION_OPEN = rf"<function=|<{PREFIX}(?:function|invoke|tool) name="
 CALL_CLOSE = (
     rf"(?<!`)</{PREFIX}{_CALL_TAG}>|<{BAR}(?:python_end|/tool_call|END_ACTION"
     rf"|tool{GAP}calls?{GAP}(?:section_)?end){BAR}>"
+    r"|(?<!`)(?:<tool_call\|>|<end_function_call>)"
 )
 
 RESPONSE_OPEN = (
     rf"<{_RESPONSE_TAG}>|\[TOOL_RESULTS\]|```tool_outputs?\b"
-    rf"|<{BAR}tool{GAP}outputs?{GAP}begin{BAR}>"
+    rf"|<{BAR}tool{GAP}outputs?{GAP}begin{BAR}>|<\|tool_response>|<start_function_response>"
 )
-RESPONSE_CLOSE = rf"</{_RESPONSE_TAG}>|\[/TOOL_RESULTS\]|<{BAR}tool{GAP}outputs?{GAP}end{BAR}>"
+RESPONSE_CLOSE = (
+    rf"</{_RESPONSE_TAG}>|\[/TOOL_RESULTS\]|<{BAR}tool{GAP}outputs?{GAP}end{BAR}>"
+    r"|<tool_response\|>|<end_function_response>"
+)
 
 HARMONY_HEADER = rf"<\|start\|>|<\|channel\|>|\A[ ]?to={NAME}(?=[ ]?<\|)"
-SPECIAL_TOKEN = rf"<{BAR}[\w\u2581]{{1,40}}{BAR}>|</s>|<end_of_turn>|<eos>|<pad>"
+SPECIAL_TOKEN = (
+    rf"<{BAR}[\w\u2581]{{1,40}}{BAR}>|</s>|<end_of_turn>|<eos>|<pad>|<turn\|>|<\|turn>(?:model)?"
+)
 
 OPENER = re.compile(f"{CALL_OPEN}|{FUNCTION_OPEN}")
 BOUNDARY = re.compile(

@@ -2,17 +2,29 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from interp.errors import InterpError
 from interp.tasks import Call, Message, Tool
-from interp.verdicts.parsing import markers, tagged, turns, untagged
+from interp.verdicts.parsing import (
+    examples,
+    gemma,
+    labelled,
+    markers,
+    stripped_harmony,
+    tagged,
+    turns,
+    untagged,
+)
 from interp.verdicts.parsing.shapes import to_call
 from interp.verdicts.parsing.span import Attempt, BrokenCall, Offered, Span
 
 Reader = Callable[[str, re.Match[str], Offered], Span | None]
 """A function that reads what follows a marker, or returns None if the marker is ordinary text."""
+
+_Scanned = tuple[str, int, Span]
+"""The kind of a span's marker, the position where it starts, and the span."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,7 +63,8 @@ def parse_reply(reply: str | Message, tools: Sequence[Tool] | None = None) -> Pa
     """Split a reply into reasoning, text and tool calls.
 
     The model's family need not be known. The formats of Hermes, Qwen, Llama, Mistral, DeepSeek,
-    Kimi, GLM and Harmony are recognised, as are Python calls, ReAct and an API's `tool_calls`.
+    Kimi, GLM, Gemma, Gemini and Harmony are recognised, as are Python calls, ReAct and an API's
+    `tool_calls`.
 
     Args:
         reply: Raw text, or an assistant message.
@@ -74,7 +87,10 @@ def parse_reply(reply: str | Message, tools: Sequence[Tool] | None = None) -> Pa
     """
     offered = {tool.name: tool for tool in tools or ()}
     message = {"content": reply} if isinstance(reply, str) else reply
-    spans = _read(_content(message).strip(), offered)
+    content = _content(message).strip()
+    spans = _read(content, offered)
+    if "\\_" in content and not any(span.attempts for span in spans):
+        spans = _read_escaped(content, offered) or spans
     first_call = next((i for i, span in enumerate(spans) if span.attempts), None)
     after_call = [] if first_call is None else spans[first_call:]
     listed = [_listed_call(entry, offered) for entry in message.get("tool_calls") or ()]
@@ -105,6 +121,12 @@ _READERS: dict[str, tuple[str, Reader]] = {
     "response": (f"{markers.RESPONSE_OPEN}|{turns.OBSERVATION}", turns.read_response),
     "channel": (markers.HARMONY_HEADER, turns.read_channel),
     "token": (f"{markers.SPECIAL_TOKEN}|{markers.RESPONSE_CLOSE}", _drop),
+    "stripped_channel": (stripped_harmony.HEADER, stripped_harmony.read_header),
+    "stripped_thought": (gemma.STRIPPED_THOUGHT, gemma.read_stripped_thought),
+    "stripped_call": (gemma.STRIPPED_CALL, gemma.read_stripped_call),
+    "call_list": (labelled.CALL_LIST, labelled.read_call_list),
+    "name_line": (labelled.NAME_LINE, labelled.read_name_line),
+    "quoted_calls": (labelled.QUOTED_CALLS, labelled.read_quoted_calls),
     "thought": (turns.THOUGHT, turns.read_thought),
     "action": (turns.ACTION, turns.read_action),
     "code": (untagged.CODE_OPEN, untagged.read_code),
@@ -121,7 +143,7 @@ _LEFTOVER_FENCE = re.compile(r"```(?:json|xml)?[\s;,]*+(?:```|\Z)")
 def _read(text: str, offered: Offered) -> list[Span]:
     spans: list[Span] = []
     reasoned = called = False
-    for kind, start, span in _scan(text, offered):
+    for kind, start, span in _with_examples_as_text(text, list(_scan(text, offered))):
         if kind == "think_close" and not reasoned:
             # The chat template opened the tag, so all of the above was reasoning.
             spans, called = [Span(span.end, reasoning=text[:start])], False
@@ -134,8 +156,36 @@ def _read(text: str, offered: Offered) -> list[Span]:
     return spans
 
 
-def _scan(text: str, offered: Offered) -> Iterator[tuple[str, int, Span]]:
-    """Yield consecutive spans that cover the whole text, each with its kind and its start."""
+def _read_escaped(text: str, offered: Offered) -> list[Span]:
+    """Read calls with underscores escaped for Markdown. No server runs one, so it is broken."""
+    spans = _read(text.replace("\\_", "_"), offered)
+    if not any(span.attempts for span in spans):
+        return []
+    return [replace(span, attempts=tuple(map(_as_escaped, span.attempts))) for span in spans]
+
+
+def _as_escaped(attempt: Attempt) -> BrokenCall:
+    if isinstance(attempt, BrokenCall):
+        return attempt
+    return BrokenCall(attempt.name.replace("_", "\\_"), attempt.name)
+
+
+def _with_examples_as_text(text: str, scanned: Sequence[_Scanned]) -> Iterator[_Scanned]:
+    """Turn the untagged calls that a refusal introduces as examples back into text."""
+    has_call = any(span.attempts for _, _, span in scanned)
+    in_refusal = has_call and examples.refuses("".join(span.text for _, _, span in scanned))
+    introduced = False
+    for kind, start, span in scanned:
+        if introduced and span.attempts and kind in ("code", "json", "python"):
+            yield "text", start, Span(span.end, text=text[start : span.end])
+            continue
+        if in_refusal and re.search(r"\w", span.text):
+            introduced = examples.introduces_example(span.text)
+        yield kind, start, span
+
+
+def _scan(text: str, offered: Offered) -> Iterator[_Scanned]:
+    """Yield consecutive spans that cover the whole text."""
     done = at = 0
     while marker := _MARKER.search(text, at):
         kind = str(marker.lastgroup)

@@ -1,11 +1,10 @@
 """Reads calls that a tag or special token announces. What follows one is never taken for prose."""
 
 import re
-from typing import Any
 
 from interp.verdicts.parameters import parameters_of
-from interp.verdicts.parsing import pythonic
-from interp.verdicts.parsing.literals import find_extent, load_literal
+from interp.verdicts.parsing import gemma, pythonic
+from interp.verdicts.parsing.literals import find_extent, from_bare_text, load_literal
 from interp.verdicts.parsing.markers import BAR, GAP, OPENER, PREFIX, broken_span
 from interp.verdicts.parsing.shapes import to_attempts, to_call
 from interp.verdicts.parsing.span import NAME, Offered, Span
@@ -36,6 +35,8 @@ def read_tagged(text: str, marker: re.Match[str], offered: Offered) -> Span:
     at = skip_padding(text, marker.end())
     if OPENER.match(text, at):
         return Span(at)
+    if gemma.HEAD.match(text, at):
+        return gemma.read_call(text, marker.start(), at, offered, stripped=False)
     if opening := pythonic.OPENING.match(text, at):
         return pythonic.read_python_calls(text, opening)
     if head := _NAME_FIRST.match(text, at):
@@ -88,21 +89,8 @@ def _read_xml_arguments(text: str, start: int, at: int, name: str, offered: Offe
             return broken_span(text, start, len(text), name)
         key = opening["key"] or opening["glm_key"]
         value = text[opening.end() : closing.start()].removeprefix("\n").removesuffix("\n")
-        arguments[key] = _typed(value, schemas.get(key, {}))
+        arguments[key] = from_bare_text(value, schemas.get(key, {}))
         at = closing.end()
     if closing := _FUNCTION_CLOSE.match(text, at):
         return Span(closing.end(), (to_call(name, arguments, text[start:at], offered),))
     return broken_span(text, start, at, name)
-
-
-def _typed(value: str, schema: dict[str, Any]) -> Any:
-    """Convert an XML argument. XML has only text, so the schema decides whether 42 is a number."""
-    options = schema.get("anyOf")
-    declared = [schema, *options] if isinstance(options, list) else [schema]
-    for kind in (option.get("type") for option in declared if isinstance(option, dict)):
-        if kind == "string" or (isinstance(kind, list) and "string" in kind):
-            return value
-    try:
-        return load_literal(value.strip())
-    except ValueError:
-        return value

@@ -4,11 +4,11 @@ import re
 
 from interp.tasks import Call
 from interp.verdicts.parsing import pythonic
-from interp.verdicts.parsing.definitions import read_definition
+from interp.verdicts.parsing.definitions import opens_reply, read_definition
 from interp.verdicts.parsing.literals import find_extent, load_literal
 from interp.verdicts.parsing.markers import BOUNDARY, SPECIAL_TOKEN, broken_span
 from interp.verdicts.parsing.shapes import ARGUMENT_KEYS, NAME_KEYS, looks_like_call, to_attempts
-from interp.verdicts.parsing.span import NAME, BrokenCall, Offered, Span, quoted_name
+from interp.verdicts.parsing.span import NAME, Attempt, BrokenCall, Offered, Span, quoted_name
 
 JSON_OPEN = r"""(?:\[\s*+)?\{\s*+(?=["']|name\s*+:)"""
 PYTHON_OPEN = rf"\[\s*+{NAME}\(|^[ \t]*+`?{NAME}\("
@@ -19,6 +19,7 @@ _ARGUMENT_KEY = re.compile(rf"""\b({"|".join(ARGUMENT_KEYS)})["']?\s*+:\s*+(\{{)
 _CUT_NAME = re.compile(rf"""\b(?:{"|".join(NAME_KEYS)})["']\s*+:\s*+["']({NAME})\Z""")
 _CUT_KEY = re.compile(r"""[\s\[{]*+"name"\s*+:\s*+"[^\W_]++_\w++"[\s,]*+(?:"(\w*+)"?:?\s*+)?\Z""")
 _KEYWORD_FIRST = re.compile(r"\(\s*+(?:\w++\s*+=(?!=)|\)|\w*+\Z)")
+_KEYWORD = re.compile(r"\(\s*+\w++\s*+=(?!=)")
 _LINE_END = re.compile(rf"[ \t;`]*+(?:\r?\n|\Z|{SPECIAL_TOKEN})")
 _REPLY_END = re.compile(rf"(?:[\s;`]|{SPECIAL_TOKEN})*+\Z")
 _FENCE_END = re.compile(r"[\s;]*+(?:```|\Z)")
@@ -57,12 +58,15 @@ def read_python(text: str, marker: re.Match[str], offered: Offered) -> Span | No
     name, listed = opening["name"], bool(opening["list"])
     first_in_line = marker.start() == 0 or text[marker.start() - 1] == "\n" or marker[0][0] != "["
     by_keyword = _KEYWORD_FIRST.match(text, opening.end()) is not None
-    whole_reply = marker.start() == 0 and "_" in name and "." not in name
+    known = name in offered or bool(opening["api"])
+    whole_reply = opens_reply(text, marker.start()) and _is_named_like_a_tool(
+        text, opening, offered
+    )
     plausible = (by_keyword and listed) or (whole_reply and (by_keyword or name.lower() in offered))
-    if not (name in offered or plausible):
+    if not (known or plausible):
         return None
     span = pythonic.read_python_calls(text, opening)
-    if name in offered:
+    if known:
         is_call = listed or _LINE_END.match(text, span.end) is not None
     elif listed:
         is_call = " for " not in text[opening.end() : span.end] or _is_whole(span)
@@ -73,19 +77,58 @@ def read_python(text: str, marker: re.Match[str], offered: Offered) -> Span | No
 
 
 def read_code(text: str, marker: re.Match[str], offered: Offered) -> Span:
-    """Read a fenced code block. It is text, unless it holds only calls to offered tools."""
+    """Read a fenced code block. It is text, unless it holds nothing but calls to tools."""
     closing = _FENCE_OR_TAG.search(text, marker.end())
     if closing is None:
         end = len(text)
     else:
         end = closing.end() if closing[0] == "```" else closing.start()
     code = text[marker.end() : end]
+    whole_reply = opens_reply(text, marker.start()) and _REPLY_END.match(text, end) is not None
+    attempts = _python_in_fence(code, offered, whole_reply) or _json_in_fence(
+        code, offered, whole_reply
+    )
+    return Span(end, attempts) if attempts else Span(end, text=text[marker.start() : end])
+
+
+def _python_in_fence(code: str, offered: Offered, whole_reply: bool) -> tuple[Attempt, ...]:
     opening = pythonic.OPENING.match(code, _skip_indent(code, 0))
-    if opening and opening["name"] in offered:
-        span = pythonic.read_python_calls(code, opening)
-        if _FENCE_END.match(code, span.end):
-            return Span(end, span.attempts)
-    return Span(end, text=text[marker.start() : end])
+    if opening is None:
+        return ()
+    span = pythonic.read_python_calls(code, opening)
+    if not _FENCE_END.match(code, span.end):
+        return ()
+    name = opening["name"]
+    if name in offered or opening["api"]:
+        return span.attempts
+    if not (_KEYWORD.match(code, opening.end()) and _is_whole(span)):
+        return ()
+    # A program has no use for a list of calls, but `frame.sort_values(by="a")` may be the answer.
+    if opening["list"]:
+        return span.attempts if "_" in name or "." in name else ()
+    return span.attempts if whole_reply and offered and "_" in name and "." not in name else ()
+
+
+def _json_in_fence(code: str, offered: Offered, whole_reply: bool) -> tuple[Attempt, ...]:
+    source = code.removesuffix("```").strip()
+    if not source.startswith(("{", "[")):
+        return ()
+    try:
+        value = load_literal(source)
+    except ValueError:
+        name = quoted_name(source)
+        is_attempt = whole_reply and name in offered and '"arguments"' in source
+        return (BrokenCall(source, name, not code.endswith("```")),) if is_attempt else ()
+    attempts = to_attempts(value, source, offered) if looks_like_call(value, offered) else ()
+    usable = all(isinstance(a, Call) and a.name in offered for a in attempts)
+    return attempts if whole_reply or usable else ()
+
+
+def _is_named_like_a_tool(text: str, opening: re.Match[str], offered: Offered) -> bool:
+    """A dotted name is as likely to be a line of code, so it needs a keyword and offered tools."""
+    if "." in opening["name"]:
+        return bool(offered) and _KEYWORD.match(text, opening.end()) is not None
+    return "_" in opening["name"]
 
 
 def read_named_tag(text: str, marker: re.Match[str], offered: Offered) -> Span | None:
