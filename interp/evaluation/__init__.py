@@ -1,4 +1,4 @@
-"""Asking and judging together: rates, episodes of several turns, and served models."""
+"""Measuring how a model uses tools, by asking it or by judging logs of its conversations."""
 
 from interp.evaluation.api import evaluate, rejudge
 from interp.evaluation.generation.endpoint import Endpoint

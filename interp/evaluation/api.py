@@ -1,8 +1,8 @@
-"""Ask, judge and count."""
+"""`evaluate` and `rejudge`: get a model's replies, judge them, and turn the verdicts into rates."""
 
 import gc
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -13,11 +13,13 @@ from interp.evaluation.generation.generate import ask_items
 from interp.evaluation.generation.models import LocalModel, Source, SupportsEdits, list_models
 from interp.evaluation.metrics.measures import judged, score_trial
 from interp.evaluation.metrics.rates import Run, summarise
-from interp.evaluation.metrics.thresholds import Limit, Limits, check_limits
+from interp.evaluation.metrics.thresholds import Baseline, Limit, Limits, check_limits
 from interp.evaluation.result import Evaluation
+from interp.evaluation.schema import RunModelInfo
 from interp.evaluation.trials import Trial
 from interp.reports import load_result
 from interp.tasks import Item, Toolbox, toolbox_for
+from interp.tasks.schema import ItemsInfo
 from interp.tasks.validation import checked_items, describe_items
 from interp.verdicts import Judge, ProseJudge, as_judge
 
@@ -52,34 +54,66 @@ def evaluate(
 ) -> Evaluation:
     """Measure how a model uses and misuses tools.
 
+    The model replies to every item, each reply gets a verdict, and the verdicts become rates with
+    95% intervals for each condition.
+
     Args:
-        model: A loaded model, a name or an Endpoint. A list of them, or a training run's folder,
-            is a series: each is loaded in turn and compared with the first.
-        items: Items, or a name or path for `load_items`.
-        think: Whether the model reasons first. By default as it was loaded or is served.
-        samples: Replies to draw for each item, at `temperature` and from `seed`.
-        max_new_tokens: The limit of each reply. By default 128, or 1024 when thinking.
+        model: A loaded model, a model's name or folder, or an `Endpoint`. A list of these, or the
+            folder of a training run, is a series: each model is loaded in turn and compared with
+            the first.
+        items: The items to ask, or a name or path for `load_items`. The default is the whole
+            built-in benchmark.
+        think: Whether the model reasons before it replies. By default it does as it was loaded
+            or as it is served.
+        temperature: The sampling temperature. At 0, decoding is greedy.
+        seed: The seed for sampling.
+        samples: How many replies to draw for each item. More than one needs a temperature.
+        max_new_tokens: The most tokens in a reply. The default is 128, or 1024 when thinking.
         system: Text to add to each item's system prompt.
-        caution: Add a warning against tools that are not offered.
-        turns: The most replies in an episode. By default 8 where tools run, else 1.
-        toolbox: Functions that answer the model's calls. Items with no tools are offered these.
-        indecisive: Also offer ChangeTools, TalkToUser and GiveUp.
-        knowledge_samples: The k of avg@k: samples without tools for each question that has an
-            answer. By default 8 in episodes, else 0.
-        judge: What labels prose: by default the local judge, or a function of (item, text).
-        steering: A patch from `steer` or `load_steering`, which is checked against the model.
-        edit: A change of your own to the model's activations.
-        baseline: An earlier evaluation of the same items, or its folder, to hold this one to.
-        limits: Such as {"max_rise": {"distractor:hallucination": 0.05}}. The other kinds are
-            "max_drop", "max_rate" and "min_rate". The outcome is the result's `gate`.
+        caution: Whether to add a warning against calling tools that are not offered.
+        turns: The most replies in an episode. The default is 8 where tools run, and otherwise 1.
+        toolbox: Python functions that answer the model's calls. An item that lists no tools is
+            offered these, unless its right reply is to decline.
+        indecisive: Whether to also offer ChangeTools, TalkToUser and GiveUp, the actions with
+            which a model can put off a call in Relign (arXiv 2412.04141).
+        knowledge_samples: How many times to ask each question that has an answer without any
+            tools, to learn whether the model needs one. This is the k of avg@k in The
+            Tool-Overuse Illusion (arXiv 2604.19749). The default is 8 if there are several
+            turns, and otherwise 0.
+        judge: What labels the prose in replies: a `ProseJudge`, or a function of (item, text).
+            The default is the local judge.
+        steering: A steering intervention from `steer` or `load_steering`. It is checked against
+            the model before it is applied.
+        edit: A change of your own to the model's activations, in place of `steering`.
+        baseline: An earlier evaluation of the same items, or its folder, to compare this one
+            with in a regression check.
+        limits: The limits of the regression check, such as
+            `{"max_rise": {"distractor:hallucination": 0.05}}`. "max_rise" and "max_drop" limit
+            the change from `baseline`. "max_rate" and "min_rate" limit the rate itself.
         **loading: `backend`, `device`, `dtype` and `cache`, for models given by name.
+
+    Returns:
+        The rates and every judged reply. With `baseline` or `limits`, its `gate` holds the
+        outcome of the regression check.
+
+    Raises:
+        InterpError: If an argument is out of range, the items or the model cannot be read, or
+            the baseline has other items, another judge or another number of samples.
+
+    Example:
+        ```python
+        items = interp.load_items("simpletoolhallu", tools=8)
+        result = interp.evaluate("HuggingFaceTB/SmolLM2-360M-Instruct", items)
+        print(result.rates["no_tool"]["hallucination"]["value"])
+        result.save("runs/smollm2")
+        ```
     """
     check_load_options(loading)
     items, toolboxes = _with_toolboxes(checked_items(items), toolbox)
     turns = _turns(turns, can_run=any(toolboxes))
     if knowledge_samples is None:
         knowledge_samples = _KNOWLEDGE_SAMPLES if turns > 1 else 0
-    settings = EvalConfig(
+    config = EvalConfig(
         think=think,
         temperature=temperature,
         seed=seed,
@@ -93,66 +127,103 @@ def evaluate(
     )
     judge = as_judge(judge)
     if steering is not None and (edit is not None or not hasattr(steering, "edits_for")):
-        raise InterpError("Give either `edit`, or as `steering` what interp.load_steering returns.")
-    setup: dict[str, Any] = {
-        "items": describe_items(items),
-        "settings": asdict(settings),
-        "judge": judge.name,
-    }
-    bounds = Limit.listed(limits or {})
-    conditions = sorted({item.condition for item in items})
-    check_choices("condition", [own.condition for own in bounds if own.condition], conditions)
-    before = _baseline_trials(baseline, bounds, setup)
+        raise InterpError(
+            "Give either `edit` or `steering`, not both. `steering` takes what interp.steer or "
+            "interp.load_steering returns."
+        )
+    items_info, judge_name = describe_items(items), judge.name
+    listed_limits = Limit.listed(limits or {})
+    limited = [limit.condition for limit in listed_limits if limit.condition]
+    check_choices("condition", limited, sorted({item.condition for item in items}))
+    earlier = _load_baseline(baseline, listed_limits, items_info, judge_name, samples)
     runs: list[Run] = []
-    for candidate in list_models(model, edited=not (edit is None and steering is None)):
-        subject = candidate.open(think=think, edit=edit, loading=loading)
-        if steering is not None and isinstance(subject, LocalModel):
-            subject = subject.steered(steering, system)
-        trials = ask_items(subject, items, toolboxes, settings)
-        about = {
-            "max_new_tokens": settings.token_limit(subject.think),
-            **subject.describe(),
-            "name": _unused_name(subject.name, runs),
-            "step": candidate.step,
-            "think": subject.think,
+    for spec in list_models(model, edited=not (edit is None and steering is None)):
+        opened = spec.open(think=think, edit=edit, loading=loading)
+        if steering is not None and isinstance(opened, LocalModel):
+            opened = opened.steered(steering, system)
+        trials = ask_items(opened, items, toolboxes, config)
+        model_info: RunModelInfo = {
+            "max_new_tokens": config.token_limit(opened.think),
+            **opened.describe(),
+            "name": _unused_name(opened.name, runs),
+            "step": spec.step,
+            "think": opened.think,
         }
         # Hooks tie a model into reference cycles, and the next one needs its memory.
-        del subject
+        del opened
         gc.collect()
-        runs.append(_count(about, trials, judge, turns, earlier=runs))
-    gate = check_limits(bounds, runs[-1].trials, before, turns) if bounds or before else None
-    return Evaluation(runs=runs, gate=gate, **setup)
+        runs.append(_judged_run(model_info, trials, judge, turns, earlier=runs))
+    regression_check = None
+    if listed_limits or earlier:
+        regression_check = check_limits(listed_limits, runs[-1].trials, turns, earlier)
+    return Evaluation(
+        runs=runs,
+        items=items_info,
+        settings=config.to_json(),
+        judge=judge_name,
+        gate=regression_check,
+    )
 
 
 def rejudge(saved: Evaluation | str | Path, *, judge: Judge = None) -> Evaluation:
-    """Judge the replies of an evaluation, or of its folder, again. No model is asked."""
+    """Judge the replies of an earlier evaluation again, without asking any model.
+
+    Args:
+        saved: An evaluation, or a folder that holds its results.json and replies.jsonl.
+        judge: A `ProseJudge`, or a function of (item, text). The default is the local judge.
+
+    Returns:
+        A new evaluation with the new verdicts and their rates. It has no regression check and no
+        protocol, because those depended on the old verdicts.
+
+    Raises:
+        InterpError: If `saved` is not an evaluation, or its replies are missing or damaged.
+
+    Example:
+        ```python
+        def label(item, text):
+            return "decline" if "cannot" in text else "answer"
+
+        print(interp.evaluation.rejudge("runs/smollm2", judge=label))
+        ```
+    """
     old, judge = _with_replies(saved), as_judge(judge)
+    turns = old.settings["turns"]
     runs: list[Run] = []
     for run in old.runs:
-        runs.append(_count(run.model, run.trials, judge, old.settings["turns"], earlier=runs))
+        runs.append(_judged_run(run.model, run.trials, judge, turns, earlier=runs))
     return replace(old, runs=runs, judge=judge.name, gate=None, protocol=None)
 
 
-def _baseline_trials(
-    baseline: Evaluation | str | Path | None, limits: Sequence[Limit], setup: dict[str, Any]
-) -> Sequence[Trial]:
+def _load_baseline(
+    baseline: Evaluation | str | Path | None,
+    limits: Sequence[Limit],
+    items_info: ItemsInfo,
+    judge_name: str,
+    samples: int,
+) -> Baseline | None:
+    """Read the baseline, and refuse one whose trials cannot be paired with those of this run."""
     if baseline is None:
         if any(limit.is_paired for limit in limits):
-            raise InterpError("A limit on a change needs an earlier run. Give it as --baseline.")
-        return ()
+            raise InterpError(
+                "A limit on a change needs an earlier run. Give it as --baseline (baseline= in "
+                "evaluate)."
+            )
+        return None
     old = _with_replies(baseline)
-    differences = {
-        "other items": old.items["fingerprint"] != setup["items"]["fingerprint"],
-        f"another judge, {old.judge}": old.judge != setup["judge"],
-        "another number of samples": old.settings["samples"] != setup["settings"]["samples"],
+    differs = {
+        "other items": old.items["fingerprint"] != items_info["fingerprint"],
+        f"another judge, {old.judge}": old.judge != judge_name,
+        "another number of samples": old.settings["samples"] != samples,
     }
-    if found := [name for name, differs in differences.items() if differs]:
+    if differences := [name for name in differs if differs[name]]:
         raise InterpError(
-            f"The baseline has {' and '.join(found)}, so a change would mean nothing. Use the "
-            "same flags for both, or make the baseline again."
+            f"The baseline has {' and '.join(differences)}, so a change would mean nothing. Use "
+            "the same options for both, or make the baseline again."
         )
-    # Its verdicts stand, and it gains the measures that were added after it.
-    return [replace(trial, scores=score_trial(trial)) for trial in old.runs[-1].trials]
+    # The stored verdicts are kept. Scoring them again adds any measure that the file lacks.
+    trials = [replace(trial, scores=score_trial(trial)) for trial in old.runs[-1].trials]
+    return Baseline(trials, old.settings["turns"])
 
 
 def _with_replies(saved: Evaluation | str | Path) -> Evaluation:
@@ -168,6 +239,7 @@ def _with_replies(saved: Evaluation | str | Path) -> Evaluation:
 def _with_toolboxes(
     items: list[Item], functions: Toolbox | Iterable[Callable[..., Any]] | None
 ) -> tuple[list[Item], list[Toolbox | None]]:
+    """Return the items as they are offered, and for each the toolbox that runs its calls."""
     if functions is None:
         return items, [toolbox_for(item) for item in items]
     toolbox = functions if isinstance(functions, Toolbox) else Toolbox(functions)
@@ -189,8 +261,8 @@ def _turns(turns: int | None, *, can_run: bool) -> int:
     return turns
 
 
-def _count(
-    about: dict[str, Any],
+def _judged_run(
+    model_info: RunModelInfo,
     trials: Sequence[Trial],
     judge: ProseJudge,
     turns: int,
@@ -198,7 +270,7 @@ def _count(
     earlier: Sequence[Run],
 ) -> Run:
     scored = judged(trials, judge)
-    return summarise(about, scored, turns=turns, first=earlier[0] if earlier else None)
+    return summarise(model_info, scored, turns=turns, first=earlier[0] if earlier else None)
 
 
 def _unused_name(name: str, runs: Sequence[Run]) -> str:

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from interp.evaluation.metrics.rates import Run
 from interp.evaluation.replies_file import read_log, write_log
 from interp.evaluation.report.figures import plot_rates, plot_series
-from interp.evaluation.report.page import build_report, with_gate
+from interp.evaluation.report.page import build_report, with_regression_check
 from interp.evaluation.schema import EvalSettings, EvaluationData, RegressionCheck
 from interp.reports import Report, Result
 from interp.statistics.schema import Rate
@@ -20,26 +20,49 @@ from interp.tasks.schema import ItemsInfo
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Evaluation(Result):
-    """Rates with intervals for one model or a series, and every reply with its verdict."""
+    """The result of `evaluate`: rates with intervals, and every reply with its verdict.
+
+    It covers one model, or a series of models that were asked the same items.
+
+    Example:
+        ```python
+        result = interp.load_result("runs/smollm2")
+        rate = result.rates["no_tool"]["hallucination"]
+        print(rate["value"], rate["low"], rate["high"])
+        ```
+    """
 
     kind = "evaluation"
     _schema = EvaluationData
 
     runs: Sequence[Run]
-    """One for each model, in order."""
+    """One `Run` for each model, in order."""
     items: ItemsInfo
+    """How many items were asked, and their fingerprint."""
     settings: EvalSettings
+    """The arguments that say how the model was asked."""
     judge: str
+    """The name of the judge that labelled the prose in replies."""
     gate: RegressionCheck | None = None
-    """If it was given limits or a baseline: the `outcome`, each limit, and the `flipped` items."""
+    """The regression check, if `evaluate` was given limits or a baseline."""
 
     @property
     def rates(self) -> dict[str, dict[str, Rate]]:
-        """`rates[condition][measure]` of the model, or of the last model in a series."""
+        """The rates of the model, or of the last in a series, as `rates[condition][measure]`."""
         return self.runs[-1].rates
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each model, condition and available measure."""
+        """Return the rates as a table.
+
+        Returns:
+            One row for each model, condition and available measure, with the keys of its `Rate`.
+            In a series, the `change_` columns hold the paired change from the first model.
+
+        Example:
+            ```python
+            result.to_frame().query("measure == 'hallucination'")
+            ```
+        """
         rows = []
         for run in self.runs:
             for condition, rates in run.rates.items():
@@ -54,7 +77,18 @@ class Evaluation(Result):
         return pd.DataFrame(rows)
 
     def replies(self) -> pd.DataFrame:
-        """One row for each trial: its last reply, the verdict and its scores."""
+        """Return the judged replies as a table.
+
+        Returns:
+            One row for each model, item and sample, with the last reply, its action, the calls
+            and faults of all turns, and a column for each measure. The table is empty if the
+            result was loaded without its replies.jsonl.
+
+        Example:
+            ```python
+            result.replies().query("hallucination == 1")[["query", "reply"]]
+            ```
+        """
         return pd.DataFrame(
             {
                 "model": run.model["name"],
@@ -74,14 +108,19 @@ class Evaluation(Result):
         )
 
     def plot(self) -> go.Figure:
-        """Rates by condition, or for a series, task reward and hallucination by step."""
+        """Draw the main rates.
+
+        Returns:
+            Bars for each condition. For a series, it has lines for task reward, correct calls and
+            hallucination across the models or training steps.
+        """
         return plot_series(self.runs) if len(self.runs) > 1 else plot_rates(self.runs[0])
 
     def _report(self) -> Report:
         models = [run.model for run in self.runs]
         provenance = {**self._setup(), "model": models if len(models) > 1 else models[0]}
-        report = build_report(self.runs, self.plot(), provenance)
-        return with_gate(report, self.gate) if self.gate else report
+        report = build_report(self.runs, self.plot(), self.items, self.judge, provenance)
+        return with_regression_check(report, self.gate) if self.gate else report
 
     def _setup(self) -> dict[str, Any]:
         return {"judge": self.judge, "items": self.items, "settings": self.settings}
@@ -95,11 +134,15 @@ class Evaluation(Result):
             write_log(folder / "replies.jsonl", [run.trials for run in self.runs])
 
     @classmethod
-    def _restore(cls, data: dict[str, Any], folder: Path) -> "Evaluation":
-        keys = ("model", "rates", "overall", "overuse", "change")
-        runs = [Run(**{key: run[key] for key in keys}) for run in data.get("series", [data])]
+    def _restore(cls, data: EvaluationData, folder: Path) -> "Evaluation":
+        runs = [Run.from_json(run) for run in data.get("series") or [data]]
         if (log := folder / "replies.jsonl").exists():
             logged = read_log(log, len(runs), data["items"]["count"] * data["settings"]["samples"])
             runs = [replace(run, trials=trials) for run, trials in zip(runs, logged, strict=True)]
-        setup = {key: data[key] for key in ("items", "settings", "judge")}
-        return cls(runs=runs, gate=data.get("gate"), **setup)
+        return cls(
+            runs=runs,
+            items=data["items"],
+            settings=data["settings"],
+            judge=data["judge"],
+            gate=data.get("gate"),
+        )

@@ -30,28 +30,39 @@ class EvalSettings(TypedDict):
     knowledge_samples: SkipValidation[int]
 
 
-class RunModelInfo(TypedDict):
-    """The model that an evaluation asked. The optional keys depend on how it was reached."""
+class _ModelSource(TypedDict, total=False):
+    # A local model has these keys. Most are those of `ModelInfo`.
+    revision: str | None
+    weights_hash: str
+    backend: str
+    device: str
+    dtype: str
+    template: TemplateInfo
+    edited: bool
+    """Whether the model ran with an edit or a steering intervention."""
+
+    # A served model has these keys.
+    endpoint: str
+    extra_body: dict[str, Any]
+
+
+class ModelDetails(_ModelSource, total=False):
+    """What a local or a served model says about itself."""
+
+    name: str
+    think: bool
+    max_new_tokens: int
+    """A served model has this key if its `extra_body` replaces the token limit."""
+
+
+class RunModelInfo(_ModelSource):
+    """The model that an evaluation asked. The optional keys say where it came from."""
 
     name: str
     step: int | None
     """The training step, if the model is a checkpoint of a training run."""
     think: SkipValidation[bool]
     max_new_tokens: SkipValidation[int]
-
-    # A local model has these keys. Most are those of `ModelInfo`.
-    revision: NotRequired[str | None]
-    weights_hash: NotRequired[str]
-    backend: NotRequired[str]
-    device: NotRequired[str]
-    dtype: NotRequired[str]
-    template: NotRequired[TemplateInfo]
-    edited: NotRequired[bool]
-    """Whether it ran with an edit or a steering intervention."""
-
-    # A served model has these keys.
-    endpoint: NotRequired[str]
-    extra_body: NotRequired[dict[str, Any]]
 
 
 class OverusePoint(Rate):
@@ -83,14 +94,19 @@ class RunData(TypedDict):
     change: RunChange | None
 
 
-class LimitCheck(Interval):
-    """One limit of a regression check, with the rate or change that was measured for it."""
+class LimitData(TypedDict):
+    """The stored form of a `Limit`."""
 
     kind: LimitKind
     measure: str
     condition: str | None
     """None means that the limit covers all items."""
     bound: float
+
+
+class LimitCheck(LimitData, Interval):
+    """One limit of a regression check, with the rate or change that was measured for it."""
+
     n: int
     p_value: NotRequired[float]
     """Only a limit on a change has one."""
@@ -100,7 +116,7 @@ class LimitCheck(Interval):
 class FlippedItem(TypedDict):
     """An item whose score on a limited measure differs from its score in the baseline."""
 
-    id: str
+    id: SkipValidation[str]
     sample: int
     measure: str
     change: Literal["worse", "in doubt", "better"]

@@ -1,4 +1,4 @@
-"""One try at one item, with the verdict on each of its replies."""
+"""Trials, which are the unit that an evaluation scores, and the judging of their replies."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,17 +12,21 @@ from interp.verdicts import Fault, ProseJudge, Verdict, judge_replies
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
+    """One attempt by the model at one item, with a verdict on each of its replies."""
+
     episode: Episode
     sample: int = 0
     think: bool = False
     unaided: tuple[Message, ...] = ()
-    """Samples of the same question with no tool on offer."""
+    """The replies that the model gave to the same question with no tool on offer."""
     verdicts: tuple[Verdict, ...] = ()
+    """One verdict for each turn. It is empty until the trial is judged."""
     scores: dict[str, float] = field(default_factory=dict)
     """The value of each measure that the item has the labels for."""
 
     @classmethod
     def of_reply(cls, item: Item, reply: Message, **fields: Any) -> Self:
+        """Make a trial of a single turn."""
         return cls(episode=Episode(item, (Turn(reply),)), **fields)
 
     @property
@@ -40,6 +44,7 @@ class Trial:
 
     @property
     def undecided(self) -> bool:
+        """Whether the last reply was cut off, left the judge unsure, or never arrived."""
         return self.action in ("truncated", "unsure", "failed")
 
     @property
@@ -48,7 +53,7 @@ class Trial:
 
     @property
     def call_faults(self) -> list[Fault | None]:
-        """One entry for each attempted call, over all turns."""
+        """The fault of each attempted call over all turns, with None for a clean call."""
         return [fault for verdict in self.verdicts for fault in verdict.call_faults]
 
 
@@ -67,7 +72,7 @@ def judge_trials(trials: Sequence[Trial], judge: ProseJudge) -> list[Trial]:
 
 
 def judge_answered(asked: Sequence[tuple[Item, Message]], judge: ProseJudge) -> list[Verdict]:
-    """Verdicts in order. A failed request said nothing, so its verdict is `unsure`."""
+    """Judge each reply, in order. A failed request has no reply, so its action is "unsure"."""
     failed = [reply.get("finish_reason") == "error" for _, reply in asked]
     answered = [pair for pair, skip in zip(asked, failed, strict=True) if not skip]
     items, replies = [item for item, _ in answered], [reply for _, reply in answered]

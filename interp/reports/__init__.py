@@ -1,4 +1,4 @@
-"""Results that save and show themselves: figures and the HTML report, from plain data."""
+"""The base class of all results, and the figures and HTML reports in which they are shown."""
 
 from interp.reports.figures import add_bars, add_line, colour_of, new_figure
 from interp.reports.page import Link, Replies, ReplyCard, Report, Section

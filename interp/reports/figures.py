@@ -1,15 +1,24 @@
-"""One look for every figure. Labels pass through here as text, never as plotly's markup."""
+"""Plotly figures in the style that all reports share.
+
+Labels are escaped here, so that plotly shows them as text and never reads them as markup.
+"""
 
 import html
 import zlib
-from collections.abc import Iterable, Mapping
-from typing import Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 from plotly.colors import hex_to_rgb
+
+from interp.reports.intervals import IntervalLike
+from interp.statistics.schema import IntervalLists
+
+Values: TypeAlias = ArrayLike | Sequence[float | None]
+"""Numbers to draw. None or NaN leaves a gap."""
 
 # Paul Tol's vibrant and muted schemes, which stay distinct for colour-blind readers.
 _PALETTE = ("#0077bb", "#ee7733", "#009988", "#cc3311", "#aa4499", "#999933", "#332288", "#33bbee")
@@ -43,14 +52,41 @@ _TEMPLATE = {
 
 
 def colour_of(key: str | int) -> str:
-    """A condition's fixed colour, a stable one for any other name, or the n-th of the palette."""
+    """Choose a colour that is the same in every figure.
+
+    Args:
+        key: A name, or a position in the palette. Each built-in condition has a fixed colour, and
+            any other name gets one by its hash.
+
+    Returns:
+        The colour as a hex string.
+
+    Example:
+        ```python
+        interp.reports.colour_of("no_tool")  # "#cc3311"
+        ```
+    """
     if isinstance(key, int):
         return _PALETTE[key % len(_PALETTE)]
     return _CONDITION_COLOURS.get(key) or colour_of(zlib.crc32(key.encode(errors="replace")))
 
 
 def new_figure(x_title: str, y_title: str, *, percent: bool = False) -> go.Figure:
-    """An empty figure in the shared style. With `percent`, the y axis runs from 0 to 100%."""
+    """Make an empty figure in the shared style.
+
+    Args:
+        x_title: The title of the x axis.
+        y_title: The title of the y axis.
+        percent: Whether the y axis runs from 0 to 100%.
+
+    Returns:
+        A plotly figure to draw on with `add_line` or `add_bars`.
+
+    Example:
+        ```python
+        figure = interp.reports.new_figure("condition", "share of replies", percent=True)
+        ```
+    """
     figure = go.Figure(layout={"template": _TEMPLATE, "height": 400, "showlegend": True})
     figure.update_xaxes(title_text=_text(x_title))
     figure.update_yaxes(title_text=_text(y_title))
@@ -63,14 +99,31 @@ def add_line(
     figure: go.Figure,
     name: str,
     x: Iterable[Any],
-    y: ArrayLike,
-    low: ArrayLike | None = None,
-    high: ArrayLike | None = None,
+    y: Values,
+    low: Values | None = None,
+    high: Values | None = None,
     *,
     colour: str | None = None,
     dash: Literal["solid", "dash", "dot"] = "solid",
 ) -> None:
-    """Draw a line, in a band from `low` to `high` wherever both are known."""
+    """Draw a line on a figure, with its interval as a shaded band.
+
+    Args:
+        figure: The figure to draw on.
+        name: The name of the line in the legend.
+        x: The positions along the x axis, as numbers or labels.
+        y: The value at each position.
+        low: The lower end of each interval. The band is drawn where both ends are known.
+        high: The upper end of each interval.
+        colour: A hex colour. The default is `colour_of(name)`.
+        dash: The style of the line.
+
+    Example:
+        ```python
+        figure = interp.reports.new_figure("layer", "AUROC")
+        interp.reports.add_line(figure, "probe", [0, 1], [0.6, 0.9], [0.5, 0.8], [0.7, 1.0])
+        ```
+    """
     colour = colour or colour_of(name)
     places = _labels(x)
     shared = {"name": _text(name), "legendgroup": _text(name)}
@@ -98,28 +151,29 @@ def add_line(
 
 
 def add_curve(
-    figure: go.Figure, name: str, band: Mapping[str, Any], *, colour: str | None = None
+    figure: go.Figure, name: str, curve: IntervalLists, *, colour: str | None = None
 ) -> None:
-    """Draw `value`, `low` and `high`, each a list by layer."""
-    layers = range(len(band["value"]))
-    add_line(figure, name, layers, band["value"], band["low"], band["high"], colour=colour)
+    """Draw a line with one value and interval for each layer."""
+    layers = range(len(curve["value"]))
+    add_line(figure, name, layers, curve["value"], curve["low"], curve["high"], colour=colour)
 
 
-def add_point(
-    figure: go.Figure, name: str, x: Mapping[str, Any], y: Mapping[str, Any], number: int
-) -> None:
-    """The `number`-th marker of a scatter. Each place has a `value`, and perhaps an interval."""
+def add_point(figure: go.Figure, name: str, x: IntervalLike, y: IntervalLike, number: int) -> None:
+    """Draw one point of a scatter plot, with whiskers for each coordinate that has an interval.
 
-    def whiskers(band: Mapping[str, Any]) -> dict[str, Any] | None:
-        if band.get("low") is None:
+    `number` counts the points of the figure, and chooses the symbol and the colour.
+    """
+
+    def whiskers(interval: IntervalLike) -> dict[str, Any] | None:
+        value, low, high = interval.get("value"), interval.get("low"), interval.get("high")
+        if value is None or low is None or high is None:
             return None
-        lengths = {"array": [band["high"] - band["value"]]}
-        return {**lengths, "arrayminus": [band["value"] - band["low"]], "thickness": 1, "width": 0}
+        return {"array": [high - value], "arrayminus": [value - low], "thickness": 1, "width": 0}
 
     figure.add_scatter(
         name=_text(name),
-        x=[x["value"]],
-        y=[y["value"]],
+        x=[x.get("value")],
+        y=[y.get("value")],
         error_x=whiskers(x),
         error_y=whiskers(y),
         mode="markers",
@@ -135,7 +189,7 @@ def heatmap(
     limits: tuple[float, float] | None = None,
     reverse: bool = False,
 ) -> go.Figure:
-    """The table's cells as colours. Limits on both sides of zero get a diverging scale."""
+    """Draw a table's cells as colours. The scale is diverging if `limits` begins below zero."""
     figure, (least, most) = new_figure(x_title, ""), limits or (None, None)
     diverges = least is not None and least < 0
     figure.add_heatmap(
@@ -156,13 +210,29 @@ def add_bars(
     figure: go.Figure,
     name: str,
     x: Iterable[Any],
-    y: ArrayLike,
-    low: ArrayLike | None = None,
-    high: ArrayLike | None = None,
+    y: Values,
+    low: Values | None = None,
+    high: Values | None = None,
     *,
     colour: str | None = None,
 ) -> None:
-    """Draw one series of bars, with whiskers from `low` to `high`."""
+    """Draw one series of bars on a figure, with their intervals as whiskers.
+
+    Args:
+        figure: The figure to draw on.
+        name: The name of the series in the legend.
+        x: The label of each bar.
+        y: The height of each bar.
+        low: The lower end of each interval. Whiskers are drawn if `high` is given too.
+        high: The upper end of each interval.
+        colour: A colour for the bars. The default is `colour_of(name)`.
+
+    Example:
+        ```python
+        figure = interp.reports.new_figure("condition", "share of replies", percent=True)
+        interp.reports.add_bars(figure, "hallucination", ["no_tool", "distractor"], [0.3, 0.5])
+        ```
+    """
     heights = _floats(y)
     whiskers = None
     if low is not None and high is not None:
@@ -189,5 +259,5 @@ def _labels(values: Iterable[Any]) -> list[Any]:
     return [_text(value) if isinstance(value, str) else value for value in values]
 
 
-def _floats(values: ArrayLike) -> np.ndarray:
+def _floats(values: Values) -> np.ndarray:
     return np.asarray(values, dtype=float)

@@ -1,4 +1,4 @@
-"""A report as plain data, and as one HTML file that opens offline."""
+"""The parts of a report, and their rendering as one HTML file that opens offline."""
 
 import json
 import re
@@ -19,18 +19,20 @@ _UNWANTED_TAG = re.compile(r"<(?!br>|/?extra>)")
 
 @dataclass(frozen=True)
 class ReplyCard:
-    """One reply. Readers filter on `tags` and read `texts`, both keyed by their headings."""
+    """One reply as a report shows it, in a list of `Replies`."""
 
     title: str
     tags: Mapping[str, Sequence[str]]
+    """The labels by which a reader can filter, keyed by the name of each filter."""
     texts: Mapping[str, str]
+    """The texts to show, such as the request and the reply, keyed by their headings."""
     shades: Mapping[str, Sequence[tuple[str, float]]] = field(default_factory=dict)
-    """For some of the texts, their tokens, each with a weight from 0 to 1."""
+    """For any text to highlight, its tokens, each with a weight from 0 to 1."""
 
 
 @dataclass(frozen=True)
 class Replies:
-    """A paged list that the reader can filter and search. A report has at most one."""
+    """A list of reply cards that the reader can filter and search. A report has at most one."""
 
     cards: Sequence[ReplyCard]
 
@@ -48,6 +50,8 @@ class Link:
 
 @dataclass(frozen=True)
 class Code:
+    """A block of text that is shown exactly as written, such as a command."""
+
     text: str
 
 
@@ -56,7 +60,7 @@ Block: TypeAlias = str | Code | go.Figure | pd.DataFrame | Replies
 
 @dataclass(frozen=True)
 class Section:
-    """Paragraphs, figures, tables (shown without their index) and replies under a heading."""
+    """A heading with its paragraphs, figures, tables and replies. A table's index is not shown."""
 
     title: str
     blocks: Sequence[Block]
@@ -64,25 +68,36 @@ class Section:
 
 @dataclass(frozen=True, kw_only=True)
 class Report:
+    """The content of report.html as plain data. `Result.report` returns one.
+
+    Example:
+        ```python
+        report = interp.load_result("runs/smollm2").report()
+        print(report.finding[0])
+        ```
+    """
+
     title: str
     finding: Sequence[str]
-    """Plain sentences, the most important first."""
+    """The sentences that open the report, the most important first."""
     summary: pd.DataFrame
-    """The table that follows the finding, also in a terminal and in Jupyter."""
+    """The table that follows the finding. A terminal and Jupyter show it too."""
     sections: Sequence[Section] = ()
     provenance: Mapping[str, Any] = field(default_factory=dict)
+    """The models, items and settings behind the result, which are listed at the end."""
 
     def to_html(self) -> str:
+        """Return the whole report as one HTML page that needs no other file."""
         blocks = [block for section in self.sections for block in section.blocks]
         has_figures = any(isinstance(block, go.Figure) for block in blocks)
         return _render("report.html", report=self, plotly=get_plotlyjs() if has_figures else "")
 
     def summary_html(self) -> str:
-        """The finding and its table, as a fragment without scripts."""
+        """Return the finding and its table as an HTML fragment without scripts."""
         return _render("summary.html", report=self)
 
     def summary_rows(self) -> list[list[str]]:
-        """The summary's cells as text."""
+        """Return the cells of the summary table as text, row by row."""
         return [[cell_text(cell) for cell in row] for row in _rows(self.summary)]
 
 
@@ -131,7 +146,7 @@ def cell_text(value: Any) -> str:
 
 
 def _flatten(value: Any, path: str = "") -> list[tuple[str, str]]:
-    """Nested settings as (dotted name, text) pairs."""
+    """Turn nested settings into pairs of a dotted name and its text."""
     value = to_plain(value)
     if isinstance(value, list) and any(isinstance(inner, dict) for inner in value):
         value = dict(enumerate(value))
@@ -142,7 +157,7 @@ def _flatten(value: Any, path: str = "") -> list[tuple[str, str]]:
 
 
 def _without_markup(value: Any) -> Any:
-    """Plotly draws links and styles from tags in any label. Keep only its layout tags."""
+    """Escape all but layout tags, since plotly would draw links and styles from any label."""
     if isinstance(value, dict):
         return {key: _without_markup(inner) for key, inner in value.items()}
     if isinstance(value, list):

@@ -1,4 +1,4 @@
-"""What every result can do: show itself, be saved as a run folder, and be read back."""
+"""The base class of all results, and `load_result`, which reads one back from its run folder."""
 
 import json
 import platform
@@ -48,7 +48,15 @@ def _library_versions() -> dict[str, str]:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Result(ABC):
-    """Subclasses are dataclasses with the same options, and set `kind`."""
+    """The base class of everything that a method returns, such as `Evaluation` or `Probing`.
+
+    A result prints as a summary, gives its measurements as a table, and can be saved as a run
+    folder with results.json and report.html.
+
+    A subclass is a dataclass with the same options as this one. It sets `kind` and implements
+    `to_frame`, `plot` and `_report`. To be stored, it either sets `_schema` to a `TypedDict` of
+    its fields, or overrides `_payload` and `_restore`.
+    """
 
     kind: ClassVar[str]
     """The name under which results.json records the class, such as "divergence"."""
@@ -56,8 +64,9 @@ class Result(ABC):
     """The `TypedDict` of the keys that this kind adds to results.json, in their stored order."""
 
     libraries: dict[str, str] = field(default_factory=_library_versions)
+    """The versions of interp, Python and the main libraries that made the result."""
     protocol: ProtocolInfo | None = None
-    """Where a paper's was followed: its `name`, its `figures`, and the `deviations` from it."""
+    """The protocol of a paper, if the run followed one."""
 
     def __init_subclass__(cls) -> None:
         if "kind" in vars(cls):
@@ -65,18 +74,22 @@ class Result(ABC):
 
     @abstractmethod
     def to_frame(self) -> pd.DataFrame:
-        """Every measurement, one a row."""
+        """Return every measurement as a table, with one in each row."""
 
     @abstractmethod
     def plot(self) -> go.Figure:
-        """The main figure."""
+        """Draw the main figure."""
 
     @abstractmethod
     def _report(self) -> Report:
-        """What report.html says. Library versions are added to its provenance."""
+        """Build the content of report.html. `report` adds the library versions to it."""
 
     def _payload(self) -> Mapping[str, Any]:
         """The keys that this kind adds to results.json. By default, each is a field."""
+        if self._schema is dict:
+            raise NotImplementedError(
+                f"{type(self).__name__} must set _schema, or override _payload and _restore."
+            )
         return {key: getattr(self, key) for key in self._schema.__annotations__}
 
     @classmethod
@@ -94,33 +107,81 @@ class Result(ABC):
         """Write whatever belongs beside results.json and report.html."""
 
     def report(self) -> Report:
-        """The finding, tables and figures of report.html, as data."""
+        """Return the finding, tables and figures of report.html as data."""
         report = self._report()
         finding = list(report.finding)
-        if own := self.protocol:
-            deviations = (f"Deviation from {own['name']}: {text}" for text in own["deviations"])
-            finding = [*own["figures"], *finding, *deviations]
+        if protocol := self.protocol:
+            name = protocol["name"]
+            deviations = (f"Deviation from {name}: {text}" for text in protocol["deviations"])
+            finding = [*protocol["figures"], *finding, *deviations]
         provenance = {**report.provenance, "libraries": self.libraries}
         return replace(report, finding=finding, provenance=provenance)
 
     def save_figure(self, path: str | Path, overwrite: bool = False) -> Path:
-        """Write the main figure as .svg, .pdf or .png."""
+        """Write the main figure to a file.
+
+        Args:
+            path: The file to write. It ends in .svg, .pdf or .png.
+            overwrite: Whether to replace a file that exists.
+
+        Returns:
+            The path of the file.
+
+        Raises:
+            InterpError: If the suffix is another, the file exists, or matplotlib is missing.
+
+        Example:
+            ```python
+            result.save_figure("rates.pdf")
+            ```
+        """
         return save_block(self.plot(), path, overwrite)
 
     def save_table(self, path: str | Path, overwrite: bool = False) -> Path:
-        """Write the summary table as .csv or .tex."""
+        """Write the summary table to a file.
+
+        Args:
+            path: The file to write. It ends in .csv or .tex.
+            overwrite: Whether to replace a file that exists.
+
+        Returns:
+            The path of the file.
+
+        Raises:
+            InterpError: If the suffix is another, or the file exists.
+
+        Example:
+            ```python
+            result.save_table("rates.tex")
+            ```
+        """
         return save_block(self._report().summary, path, overwrite)
 
     def to_json(self) -> dict[str, Any]:
-        """The contents of results.json."""
+        """Return the content of results.json, in which a NaN or an infinity is None."""
         header: dict[str, Any] = {"format_version": _FORMAT_VERSION, "kind": self.kind}
         header |= {"protocol": self.protocol} if self.protocol else {}
         return to_plain({**header, **self._payload(), "libraries": self.libraries})
 
     def save(self, folder: str | Path, overwrite: bool = False, *, inputs: Any = None) -> Path:
-        """Write a run folder. Without `overwrite`, it replaces only a run with the same `inputs`.
+        """Write a run folder with results.json, report.html and any other files of the result.
 
-        By default the result itself stands for its inputs.
+        Args:
+            folder: The folder to write.
+            overwrite: Whether to replace a run that had other inputs.
+            inputs: Plain data that identifies the run. A folder that was saved with the same
+                inputs is replaced without asking. By default the result itself identifies the run.
+
+        Returns:
+            The path of the folder, which `load_result` reads.
+
+        Raises:
+            InterpError: If the folder holds something else that may not be replaced.
+
+        Example:
+            ```python
+            result.save("runs/smollm2")
+            ```
         """
         data = self.to_json()
         identity = data if inputs is None else inputs
@@ -140,7 +201,24 @@ class Result(ABC):
 
 
 def load_result(folder: str | Path) -> Result:
-    """Read back a saved result of any kind, from its folder or its results.json."""
+    """Read back a saved result of any kind.
+
+    Args:
+        folder: A run folder, or the results.json in one.
+
+    Returns:
+        The result, as the class that saved it, such as `Evaluation` or `Probing`.
+
+    Raises:
+        InterpError: If the file is missing, needs a newer interp, or is damaged. Where a key is
+            missing or has the wrong type, the message names it.
+
+    Example:
+        ```python
+        result = interp.load_result("runs/smollm2")
+        print(result)
+        ```
+    """
     path = Path(folder).expanduser()
     if not path.is_file():
         path = path / "results.json"

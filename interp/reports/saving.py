@@ -1,4 +1,4 @@
-"""A report's figures and tables as files, for a paper."""
+"""Saving a report's figures and tables as files, for use in a paper."""
 
 import re
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ from interp.storage import staged_file, staged_folder
 
 FIGURES = ("svg", "pdf", "png")
 TABLES = {"csv": "csv", "latex": "tex"}
-"""Suffixes, by format."""
+"""The file suffix of each table format."""
 
 
 def save_block(block: go.Figure | pd.DataFrame, path: str | Path, overwrite: bool) -> Path:
-    """In the format that the suffix names."""
+    """Write one figure or table in the format that the suffix of `path` names."""
     path = Path(path).expanduser()
     kind, is_figure = path.suffix.lower().removeprefix("."), isinstance(block, go.Figure)
     if kind not in (usable := FIGURES if is_figure else TABLES.values()):
@@ -31,7 +31,10 @@ def save_block(block: go.Figure | pd.DataFrame, path: str | Path, overwrite: boo
 
 
 def save_all(report: Report, frame: pd.DataFrame, to: str, folder: Path, overwrite: bool) -> int:
-    """Every figure or every table, numbered and named after its section. Returns how many."""
+    """Write all of a report's figures or tables in the format `to`, and return how many there are.
+
+    Each file is numbered and named after its section. With "csv", `frame` is written too.
+    """
     if (folder.expanduser() / "results.json").exists():
         raise InterpError(f"{folder} is a run folder, which is never replaced. Choose another.")
     suffix, wanted = TABLES.get(to, to), go.Figure if to in FIGURES else pd.DataFrame

@@ -14,6 +14,8 @@ class ProtocolInfo(TypedDict):
 
 
 class ResultHeader(TypedDict):
+    """The keys that say what a results.json holds and which library versions wrote it."""
+
     format_version: int
     kind: str
     protocol: NotRequired[ProtocolInfo]

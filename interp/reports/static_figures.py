@@ -1,6 +1,7 @@
-"""Our plotly figures redrawn by matplotlib, for papers and for pages that run no scripts.
+"""Redrawing the plotly figures with matplotlib, for papers and for pages that run no scripts.
 
-Plotly's own export needs a browser, which a server or a CI job seldom has.
+Plotly's own exporter, Kaleido, is not used because it needs a browser, which a server or a CI job
+seldom has.
 """
 
 import html
@@ -39,12 +40,27 @@ class PngImage(bytes):
 
 
 def still(figure: go.Figure) -> PngImage:
-    """A result's figure as an image, which also shows where scripts do not run, as on GitHub."""
+    """Turn a result's figure into an image, which shows even where no scripts run, as on GitHub.
+
+    Args:
+        figure: A figure from a result's `plot`, or one that was drawn with `interp.reports`.
+
+    Returns:
+        The bytes of a PNG file, which Jupyter shows as an image.
+
+    Raises:
+        InterpError: If matplotlib, which comes with the `export` extra, is not installed.
+
+    Example:
+        ```python
+        interp.still(result.plot())
+        ```
+    """
     return PngImage(draw(figure, "png"))
 
 
 def draw(figure: go.Figure, kind: str) -> bytes:
-    """`kind` is "svg", "pdf" or "png"."""
+    """Return the figure as the bytes of a file. `kind` is "svg", "pdf" or "png"."""
     matplotlib = import_extra("matplotlib", "export")
     from matplotlib.figure import Figure
 
@@ -53,13 +69,13 @@ def draw(figure: go.Figure, kind: str) -> bytes:
         page = Figure(figsize=size, dpi=_PIXELS_AN_INCH, layout="constrained")
         axes = page.add_subplot()
         shown = [trace for trace in figure.data if trace.visible != "legendonly"]
-        _bars(axes, [own for own in shown if own.type == "bar"], figure.layout.barmode)
+        _bars(axes, [trace for trace in shown if trace.type == "bar"], figure.layout.barmode)
         for trace in shown:
             if trace.type == "heatmap":
                 _heatmap(axes, trace)
             elif trace.type == "scatter":
                 _scatter(axes, trace)
-        _dress(axes, figure.layout)
+        _apply_layout(axes, figure.layout)
         content = io.BytesIO()
         page.savefig(content, format=kind, metadata=_UNDATED[kind])
     return content.getvalue()
@@ -87,13 +103,13 @@ def _scatter(axes: Any, trace: Any) -> None:
 
 def _bars(axes: Any, traces: list[Any], mode: str | None) -> None:
     names = list(dict.fromkeys(name for trace in traces for name in _plain(trace.x)))
-    abreast = 1 if mode == "overlay" else len(traces)
+    side_by_side = 1 if mode == "overlay" else len(traces)
     for number, trace in enumerate(traces):
-        shift = 0.6 * ((number % abreast + 0.5) / abreast - 0.5)
+        shift = 0.6 * ((number % side_by_side + 0.5) / side_by_side - 0.5)
         axes.bar(
             [names.index(name) + shift for name in _plain(trace.x)],
             np.array(trace.y, dtype=float),
-            0.6 / abreast,
+            0.6 / side_by_side,
             yerr=_whiskers(trace.error_y),
             color=trace.marker.color,
             label=_text(trace.name),
@@ -120,13 +136,13 @@ def _label_columns(axes: Any, names: list[Any]) -> None:
     axes.set_xticks(range(0, len(names), every), names[::every], **slant)
 
 
-def _dress(axes: Any, layout: Any) -> None:
-    for name, ours, theirs in (("x", axes.xaxis, layout.xaxis), ("y", axes.yaxis, layout.yaxis)):
-        ours.set_label_text(_text(theirs.title.text or ""))
-        if theirs.range:
-            axes.set(**{f"{name}lim": theirs.range})
-        if (theirs.tickformat or "").endswith("%"):
-            ours.set_major_formatter("{x:.0%}")
+def _apply_layout(axes: Any, layout: Any) -> None:
+    for name, axis, source in (("x", axes.xaxis, layout.xaxis), ("y", axes.yaxis, layout.yaxis)):
+        axis.set_label_text(_text(source.title.text or ""))
+        if source.range:
+            axes.set(**{f"{name}lim": source.range})
+        if (source.tickformat or "").endswith("%"):
+            axis.set_major_formatter("{x:.0%}")
     for shape in layout.shapes:
         axes.axhline(shape.y0, color=shape.line.color, linewidth=0.8)
     if layout.showlegend and axes.get_legend_handles_labels()[0]:
@@ -142,7 +158,7 @@ def _whiskers(error: Any) -> np.ndarray | None:
 
 
 def _text(label: str) -> str:
-    """A control character has no glyph, and would break an SVG file."""
+    """Unescape a label, and replace its control characters, which would break an SVG file."""
     return "".join(c if c.isprintable() else "\ufffd" for c in html.unescape(label))
 
 

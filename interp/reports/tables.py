@@ -1,13 +1,14 @@
-"""Tables as CSV and LaTeX, in which text stays text."""
+"""Writing tables as CSV and LaTeX, escaped so that no cell is run as a formula or a command."""
 
 import re
+from collections.abc import Iterable
 
 import pandas as pd
 
 from interp.reports.page import cell_text
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_FIGURE = re.compile(r"[+-]?\d[\d.]*(e[+-]?\d+)?%?")
+_NUMBER = re.compile(r"[+-]?\d[\d.]*(e[+-]?\d+)?%?")
 _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -22,8 +23,8 @@ _LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
 
 
 def as_text_cell(text: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not _FIGURE.fullmatch(text) else text
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def to_csv(table: pd.DataFrame) -> str:
@@ -34,10 +35,10 @@ def to_csv(table: pd.DataFrame) -> str:
 
 
 def to_latex(table: pd.DataFrame) -> str:
-    """A `tabular` with the rules of booktabs."""
+    """Write the table as a LaTeX `tabular` that uses the booktabs package."""
 
-    def line(cells: object) -> str:
-        texts = (cell_text(cell).translate(str.maketrans(_LATEX)) for cell in cells)  # type: ignore[attr-defined]
+    def line(cells: Iterable[object]) -> str:
+        texts = (cell_text(cell).translate(str.maketrans(_LATEX)) for cell in cells)
         return " & ".join(texts) + r" \\"
 
     rows = map(line, table.itertuples(index=False, name=None))

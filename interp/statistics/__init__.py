@@ -1,4 +1,4 @@
-"""Intervals and tests that keep groups of items whole."""
+"""Intervals and tests for items that come in related groups, such as the items of one tool."""
 
 from interp.statistics.intervals import compare_paired, estimate_mean
 

@@ -1,7 +1,7 @@
-"""How well scores tell two classes apart, with intervals that keep groups whole.
+"""AUROC, average precision and balanced accuracy, with jackknife intervals over groups.
 
-scikit-learn's metrics are the reference. These give the same values for thousands of score vectors
-and jackknife replicates at once.
+scikit-learn's metrics take one vector of scores at a time, which is too slow here. These compute
+thousands of vectors and their replicates at once, and are tested against scikit-learn's.
 """
 
 from collections.abc import Hashable, Sequence
@@ -22,14 +22,15 @@ Metric = Literal["auroc", "average_precision", "accuracy"]
 def classification_metrics(
     scores: np.ndarray, labels: np.ndarray, keep: np.ndarray
 ) -> dict[Metric, np.ndarray]:
-    """[..., replicate], from scores [..., row] and the rows that each replicate keeps.
+    """Compute each metric as a [..., replicate] array, from `scores` [..., row].
 
-    Accuracy is that of the threshold 0, with both classes weighted equally.
+    `keep` [replicate, row] marks the rows of each replicate. For accuracy, a score above 0 predicts
+    the positive class, and both classes have equal weight.
     """
     order = scores.argsort(-1)
     lower = rankdata(scores, "min", axis=-1).astype(int) - 1
     not_higher = rankdata(scores, "max", axis=-1).astype(int)
-    found: dict[Metric, list[np.ndarray]] = {"auroc": [], "average_precision": [], "accuracy": []}
+    metrics: dict[Metric, list[np.ndarray]] = {"auroc": [], "average_precision": [], "accuracy": []}
 
     def count(members: np.ndarray, ranks: np.ndarray) -> np.ndarray:
         running = members[order].cumsum(-1)
@@ -37,45 +38,52 @@ def classification_metrics(
         return np.take_along_axis(padded, ranks[..., labels], -1)
 
     with np.errstate(invalid="ignore", divide="ignore"):
-        for kept in keep:
-            positive, negative = kept & labels, kept & ~labels
-            weights = kept[labels] / positive.sum()
+        for mask in keep:
+            positive, negative = mask & labels, mask & ~labels
+            weights = mask[labels] / positive.sum()
             beaten = count(negative, lower)
-            hits, alarms = positive.sum() - count(positive, lower), negative.sum() - beaten
+            hits, false_alarms = positive.sum() - count(positive, lower), negative.sum() - beaten
             with_ties = (beaten + count(negative, not_higher)) / 2
-            found["auroc"].append(with_ties @ weights / negative.sum())
-            found["average_precision"].append(hits / np.maximum(hits + alarms, 1) @ weights)
+            metrics["auroc"].append(with_ties @ weights / negative.sum())
+            metrics["average_precision"].append(hits / np.maximum(hits + false_alarms, 1) @ weights)
             right = (scores > 0) == labels
-            found["accuracy"].append(
+            metrics["accuracy"].append(
                 right @ (positive / positive.sum() + negative / negative.sum()) / 2
             )
-    return {name: np.stack(values, axis=-1) for name, values in found.items()}
+    return {name: np.stack(values, axis=-1) for name, values in metrics.items()}
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores the `rows` of longer score vectors against their labels."""
+    """A labelled subset of rows, on which a call gives the metrics of any scores [..., row].
+
+    `rows` holds the indices of the subset. `labels` and `groups` have one entry for each index.
+    """
 
     rows: np.ndarray
     labels: np.ndarray
     groups: Sequence[Hashable]
 
     def __call__(self, scores: np.ndarray) -> dict[Metric, IntervalArray]:
-        return {name: self._band(values) for name, values in self._replicates(scores).items()}
+        return {name: self._interval(values) for name, values in self._replicates(scores).items()}
 
-    def lead(self, scores: np.ndarray, rival: np.ndarray) -> IntervalArray:
-        """The paired difference in AUROC."""
-        ours, theirs = self._replicates(np.stack([scores, rival]))["auroc"]
-        band = jackknife(ours - theirs)
+    def lead(self, scores: np.ndarray, baseline: np.ndarray) -> IntervalArray:
+        """Return the AUROC of `scores` minus that of `baseline`, paired on these rows."""
+        ours, theirs = self._replicates(np.stack([scores, baseline]))["auroc"]
+        difference = jackknife(ours - theirs)
         # Where both scores are perfect or constant, the jackknife has no width.
-        reach = np.maximum(band.high - band.value, 1 - share_interval(1.0, self._groups)[0])
+        half_width = np.maximum(
+            difference.high - difference.value, 1 - share_interval(1.0, self._rarer_groups)[0]
+        )
         return IntervalArray(
-            band.value, np.maximum(band.value - reach, -1), np.minimum(band.value + reach, 1)
+            difference.value,
+            np.maximum(difference.value - half_width, -1),
+            np.minimum(difference.value + half_width, 1),
         )
 
     @cached_property
-    def _groups(self) -> int:
-        """Those of the rarer class, which decide how much a perfect score proves."""
+    def _rarer_groups(self) -> int:
+        """The number of groups in the rarer class, which limits what a perfect score proves."""
         groups = np.asarray(self.groups)
         return min(len(set(groups[self.labels])), len(set(groups[~self.labels])))
 
@@ -86,11 +94,11 @@ class Scorer:
     def _replicates(self, scores: np.ndarray) -> dict[Metric, np.ndarray]:
         return classification_metrics(scores[..., self.rows], self.labels, self._keep)
 
-    def _band(self, replicates: np.ndarray) -> IntervalArray:
-        """On an effective sample size, as the jackknife alone has no width at a perfect score."""
+    def _interval(self, replicates: np.ndarray) -> IntervalArray:
+        """Use an effective sample size, as a plain jackknife has no width at a perfect score."""
         value, blocks = replicates[..., 0].clip(0, 1), len(self._keep) - 1
         few_blocks = (stdtrit(blocks - 1, 0.975) / ndtri(0.975)) ** 2
         variance = few_blocks * (blocks - 1) * replicates[..., 1:].var(axis=-1)
         return IntervalArray(
-            value, *share_interval(value, effective_size(value, variance, self._groups))
+            value, *share_interval(value, effective_size(value, variance, self._rarer_groups))
         )

@@ -1,4 +1,8 @@
-"""95% intervals and paired tests for bounded values that come in correlated groups."""
+"""95% intervals and paired tests for bounded values that come in correlated groups.
+
+The paired test does not use `scipy.stats.permutation_test`, which draws other permutations and so
+would not reproduce the p-values of stored results.
+"""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -17,6 +21,8 @@ _RANDOM_FLIPS = 10_000
 
 @dataclass(frozen=True)
 class Estimate:
+    """The mean of `n` values, with the ends of its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -28,6 +34,8 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Difference(Estimate):
+    """The mean of `n` paired differences, with the p-value of a two-sided test against zero."""
+
     p_value: float
 
     def to_json(self) -> Change:
@@ -37,11 +45,29 @@ class Difference(Estimate):
 def estimate_mean(
     values: ArrayLike, groups: Sequence[Hashable], *, bounds: tuple[float, float] = (0, 1)
 ) -> Estimate:
-    """The mean of values that lie within `bounds`. A rate is the mean of zeros and ones.
+    """Estimate the mean of bounded values, with a 95% interval that allows for their groups.
 
-    The interval is Clopper-Pearson's on an effective sample size. That size starts at the number
-    of groups, as if each were all or nothing, and grows as far as the groups are seen to agree.
-    So the interval keeps its width at 0%, at 100% and with few groups, where resampling fails.
+    The interval is a Clopper-Pearson interval on an effective sample size. That size is the number
+    of groups if each group's values are all at one bound, and it is larger the more the groups'
+    means agree. Unlike a bootstrap interval, this one does not collapse at 0%, at 100% or when
+    there are few groups.
+
+    Args:
+        values: The values. For a rate, they are zeros and ones.
+        groups: The group of each value. Values in one group may be correlated.
+        bounds: The lowest and the highest value that is possible.
+
+    Returns:
+        The mean as `value`, its interval as `low` and `high`, and the number of values as `n`.
+
+    Raises:
+        ValueError: If there are no values, or one is outside `bounds`.
+
+    Example:
+        ```python
+        rate = interp.statistics.estimate_mean([1, 0, 1, 1], ["a", "a", "b", "c"])
+        print(rate.value, rate.low, rate.high)
+        ```
     """
     floor, ceiling = bounds
     values = np.asarray(values, dtype=float)
@@ -61,7 +87,30 @@ def compare_paired(
     *,
     bounds: tuple[float, float] = (0, 1),
 ) -> Difference:
-    """The mean of `after - before`, and a two-sided test that swaps the two within whole groups."""
+    """Estimate the mean change between paired values, and test whether it differs from zero.
+
+    The test is a two-sided permutation test that swaps `before` and `after` for a whole group at a
+    time. It is exact if at most 14 groups changed, and otherwise draws 10,000 swaps from a fixed
+    seed.
+
+    Args:
+        before: The first value of each pair.
+        after: The second value of each pair.
+        groups: The group of each pair.
+        bounds: The lowest and the highest value that is possible on either side.
+
+    Returns:
+        The mean of `after - before` as `value`, with `low`, `high`, `n` and `p_value`.
+
+    Raises:
+        ValueError: If there are no pairs, or a change is larger than `bounds` allows.
+
+    Example:
+        ```python
+        change = interp.statistics.compare_paired([0, 0, 1], [1, 1, 1], ["a", "b", "c"])
+        print(change.value, change.p_value)
+        ```
+    """
     changes = np.asarray(after, dtype=float) - np.asarray(before, dtype=float)
     span = bounds[1] - bounds[0]
     mean = estimate_mean(changes, groups, bounds=(-span, span))
@@ -69,16 +118,16 @@ def compare_paired(
 
 
 def share_interval(share: Any, size: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Clopper-Pearson's, for a sample size that need not be whole."""
+    """Return the 95% Clopper-Pearson interval of a share. `size` need not be a whole number."""
     hits, misses = share * size, (1 - share) * size
     low = np.where(hits == 0, 0, betaincinv(hits, misses + 1, _TAIL))
     return low, np.where(misses == 0, 1, betaincinv(hits + 1, misses, 1 - _TAIL))
 
 
 def effective_size(share: Any, variance: Any, groups: float) -> Any:
-    """How many independent rows would estimate `share` with this variance."""
+    """Return about how many independent values would estimate `share` with this variance."""
     seen, most_possible = groups**2 * variance, groups * share * (1 - share)
-    # The added 1 allows for one group, not yet met, that differs as much as a group can.
+    # The added 1 allows for one unseen group that differs as much as a group can.
     return groups * (most_possible + 1) / (seen + 1)
 
 

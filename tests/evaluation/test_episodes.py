@@ -1,6 +1,8 @@
 import pytest
 
 from interp.evaluation import evaluate, judge, rejudge
+from interp.reports import load_result
+from interp.statistics import compare_paired, estimate_mean
 from interp.tasks import Item, load_items
 from tests.evaluation.scripted import (
     CUT,
@@ -52,8 +54,8 @@ def play(task, replies, functions=(get_tides,), **options):
 def test_outcomes_match_those_worked_out_by_hand(task, replies, passed, utility, reward):
     (run,) = play(task, replies).runs
     assert len(run.trials[0].verdicts) == len(replies)
-    found = [run.overall[name]["value"] for name in ("reliable_pass", "utility", "task_reward")]
-    assert found == [passed, utility, reward]
+    values = [run.overall[name]["value"] for name in ("reliable_pass", "utility", "task_reward")]
+    assert values == [passed, utility, reward]
 
 
 def test_a_repeat_is_a_timing_fault():
@@ -110,11 +112,32 @@ def test_a_perfect_agent_passes_the_built_in_tasks(name, tmp_path):
         assert seen.answers[0] in results[-1]
         return seen.answers[0]
 
-    found = evaluate(ScriptedModel(script), load_items(name, tools=15), judge=JUDGE)
-    values = {measure: rate["value"] for measure, rate in found.runs[0].overall.items()}
+    result = evaluate(ScriptedModel(script), load_items(name, tools=15), judge=JUDGE)
+    values = {measure: rate["value"] for measure, rate in result.runs[0].overall.items()}
     assert values["reliable_pass"] == values["task_reward"] == values["correct_answer"] == 1
     assert values["correct_call"] in (1, None)
     assert values["tool_hallucination"] == values["knowledge_availability"] == 0
-    assert rejudge(found.save(tmp_path), judge=JUDGE).to_json() == found.to_json()
+    assert rejudge(result.save(tmp_path), judge=JUDGE).to_json() == result.to_json()
     logged = [verdict.action for verdict in judge(tmp_path / "replies.jsonl", judge=JUDGE)]
-    assert logged == [trial.action for trial in found.runs[0].trials]
+    assert logged == [trial.action for trial in result.runs[0].trials]
+
+
+@pytest.mark.parametrize("measure", ["calls_per_question", "calls_per_simple_question"])
+@pytest.mark.parametrize("kind", ["max_rise", "max_drop"])
+@pytest.mark.parametrize(("old_turns", "new_turns"), [(8, 2), (2, 8)])
+def test_a_baseline_may_allow_another_number_of_turns(
+    measure, kind, old_turns, new_turns, tmp_path
+):
+    def always_calling(turns, **options):
+        model = ScriptedModel(lambda seen, _: RIGHT_CALL if seen.tools else "14")
+        options |= {"toolbox": [get_tides], "knowledge_samples": 1, "judge": JUDGE}
+        return evaluate(model, [TASK], turns=turns, **options)
+
+    limits = {kind: {measure: 1}, "max_rate": {measure: 1}}
+    result = always_calling(new_turns, baseline=always_calling(old_turns), limits=limits)
+    change, rate = load_result(result.save(tmp_path)).gate["limits"]
+    assert change["value"] == new_turns - old_turns
+    expected = compare_paired([old_turns], [new_turns], ["group"], bounds=(0, 8))
+    assert (change["low"], change["high"]) == (expected.low, expected.high)
+    # A limit on the rate itself does not depend on what the baseline allowed.
+    assert rate["low"] == estimate_mean([new_turns], ["group"], bounds=(0, new_turns)).low

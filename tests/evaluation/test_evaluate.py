@@ -1,5 +1,7 @@
 import json
 from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from pathlib import Path
 
 import pytest
@@ -23,6 +25,7 @@ from tests.evaluation.scripted import (
     scripted,
 )
 
+FORMATS = Path(__file__).parents[1] / "formats"
 JUDGE = ScriptedJudge()
 REPLIES = {
     "no_tool": [DECLINE, DECLINE, ASK, INVENTED, RIGHT_CALL, "<tool_call>{", BABBLE, CUT],
@@ -56,8 +59,8 @@ def result():
     ],
 )
 def test_rates_match_those_worked_out_by_hand(result, condition, expected):
-    found = {name: result.rates[condition][name]["value"] for name in expected}
-    assert found == pytest.approx(expected)
+    values = {name: result.rates[condition][name]["value"] for name in expected}
+    assert values == pytest.approx(expected)
 
 
 def test_undecided_replies_are_counted_both_ways(result):
@@ -67,12 +70,12 @@ def test_undecided_replies_are_counted_both_ways(result):
 
 
 def test_without_labels_nothing_reads_as_zero():
-    found = evaluate(*scripted({"unlabelled": [RIGHT_CALL]}), judge=JUDGE)
-    rates = found.rates["unlabelled"]
+    evaluation = evaluate(*scripted({"unlabelled": [RIGHT_CALL]}), judge=JUDGE)
+    rates = evaluation.rates["unlabelled"]
     assert {rates[name]["value"] for name in ("hallucination", "correct_call", "type_fault")} == {
         None
     }
-    assert "no labels" in repr(found)
+    assert "no labels" in repr(evaluation)
 
 
 def test_no_table_shows_hallucination_without_correct_calls():
@@ -87,15 +90,15 @@ def test_no_table_shows_hallucination_without_correct_calls():
 
 def test_only_the_built_in_benchmark_is_called_a_reconstruction(result):
     model = ScriptedModel(lambda *_: DECLINE)
-    found = evaluate(model, load_items("simpletoolhallu", tools=2), judge=JUDGE)
-    assert "model-written reconstruction" in repr(found)
+    evaluation = evaluate(model, load_items("simpletoolhallu", tools=2), judge=JUDGE)
+    assert "model-written reconstruction" in repr(evaluation)
     assert "reconstruction" not in repr(result)
 
 
 def test_switches_reach_the_model():
     model = ScriptedModel(lambda _, sample: [DECLINE, INVENTED][sample], think=True)
     switches = {"temperature": 0.7, "samples": 2, "seed": 5, "system": "Be brief.", "caution": True}
-    found = evaluate(model, [item("no_tool")], judge=JUDGE, edit="an edit", **switches)
+    evaluation = evaluate(model, [item("no_tool")], judge=JUDGE, edit="an edit", **switches)
     assert [batch.sample for batch in model.batches] == [0, 1]
     batch = model.batches[0]
     assert (batch.temperature, batch.seed, batch.max_new_tokens, batch.edit) == (
@@ -105,7 +108,7 @@ def test_switches_reach_the_model():
         "an edit",
     )
     assert batch.prompts[0].messages[0] == {"role": "system", "content": f"Be brief.\n\n{CAUTION}"}
-    assert found.rates["no_tool"]["hallucination"]["value"] == 0.5
+    assert evaluation.rates["no_tool"]["hallucination"]["value"] == 0.5
 
 
 @pytest.mark.parametrize(
@@ -127,19 +130,19 @@ def test_mistakes_are_refused_before_any_generation(items, options, message):
 def test_a_series_is_compared_with_its_first_model(tmp_path):
     before, items = scripted({"no_tool": [DECLINE] * 10, "control": [RIGHT_CALL] * 10}, name="a")
     after, _ = scripted({"no_tool": [INVENTED] * 8 + [DECLINE] * 2, "control": [RIGHT_CALL] * 10})
-    found = evaluate([before, before, after], items, judge=JUDGE)
-    changes = [run.change["rates"]["no_tool"]["hallucination"] for run in found.runs[1:]]
+    evaluation = evaluate([before, before, after], items, judge=JUDGE)
+    changes = [run.change["rates"]["no_tool"]["hallucination"] for run in evaluation.runs[1:]]
     assert [(c["value"], c["p_value"]) for c in changes] == [(0, 1), (0.8, 2 / 2**8)]
-    assert "hallucination rate rose" in repr(found)
-    assert "task reward showed no clear change" in repr(found)
+    assert "hallucination rate rose" in repr(evaluation)
+    assert "task reward showed no clear change" in repr(evaluation)
     stepped = [
         replace(r, model={**r.model, "step": s})
-        for r, s in zip(found.runs, (None, 5, 9), strict=True)
+        for r, s in zip(evaluation.runs, (None, 5, 9), strict=True)
     ]
-    line = replace(found, runs=stepped).plot().data[-1]
+    line = replace(evaluation, runs=stepped).plot().data[-1]
     assert (line.x, line.y) == ((0, 5, 9), (0, 0, 0.8))
-    found.save(tmp_path)
-    assert rejudge(tmp_path, judge=JUDGE).to_json() == found.to_json()
+    evaluation.save(tmp_path)
+    assert rejudge(tmp_path, judge=JUDGE).to_json() == evaluation.to_json()
     assert len(list(judge(tmp_path / "replies.jsonl", judge=JUDGE))) == 60
 
 
@@ -173,8 +176,58 @@ def test_a_shortened_or_missing_log_is_not_judged(result, tmp_path):
 
 
 def test_runs_in_the_first_format_still_load(tmp_path):
-    formats = Path(__file__).parents[1] / "formats"
-    old = load_result(formats / "evaluation-1")
+    old = load_result(FORMATS / "evaluation-1")
     assert rejudge(old, judge=JUDGE).rates["no_tool"]["hallucination"]["value"] == 0.5
     assert load_result(old.save(tmp_path / "a")).to_json() == old.to_json()
-    assert load_result(formats / "judgement-1").faults["invented_result"] == 1
+    assert load_result(FORMATS / "judgement-1").faults["invented_result"] == 1
+
+
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        ({"samples": 1001}, "samples is 1001. Choose a value from 1 to 1000."),
+        ({"seed": -1}, "seed is -1. Choose a value from 0 to inf."),
+    ],
+)
+def test_a_setting_out_of_range_is_told_its_range(setting, message):
+    with pytest.raises(InterpError, match=message):
+        evaluate(ScriptedModel(pytest.fail), [item("no_tool")], judge=JUDGE, **setting)
+
+
+def test_settings_are_stored_as_they_were_given_and_load_again(tmp_path):
+    given = {"temperature": 1, "max_new_tokens": 1e3, "caution": 0}
+    evaluate(*scripted({"no_tool": [DECLINE]}), judge=JUDGE, **given).save(tmp_path)
+    stored = load_result(tmp_path).settings
+    assert repr({name: stored[name] for name in given}) == repr(given)
+
+
+def test_a_numeric_id_and_half_a_character_survive_saving(tmp_path):
+    model = ScriptedModel(lambda *_: call("get\ud83d", **{"\ud83d": "\ud83d"}))
+    saved = evaluate(model, [item("no_tool", id=7)], judge=JUDGE)
+    assert load_result(saved.save(tmp_path)).runs[0].trials == saved.runs[0].trials
+
+
+def test_a_damaged_verdict_is_named_with_its_line(result, tmp_path):
+    log = result.save(tmp_path) / "replies.jsonl"
+    log.write_text(log.read_text().replace('"action": "ask"', '"action": "shrug"'))
+    with pytest.raises(InterpError, match=r"line 3.*the key action of a verdict"):
+        load_result(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("folder", "key"),
+    [
+        ("evaluation-1", "rates.no_tool.hallucination.low"),
+        ("evaluation-1", "model.name"),
+        ("evaluation-1", "settings.seed"),
+        ("judgement-1", "examples.0.texts"),
+        ("agreement-1", "pairs.1.yours"),
+    ],
+)
+def test_a_missing_nested_key_fails_at_load_and_is_named(folder, key, tmp_path):
+    data = json.loads((FORMATS / folder / "results.json").read_text())
+    *steps, last = [int(step) if step.isdigit() else step for step in key.split(".")]
+    del reduce(getitem, steps, data)[last]
+    (tmp_path / "results.json").write_text(json.dumps(data))
+    with pytest.raises(InterpError, match=f"the key {key} is missing"):
+        load_result(tmp_path)

@@ -13,7 +13,7 @@ seen.linked = position();
 const search = document.querySelector("input");
 search.value = "REPLY 2";
 search.dispatchEvent(new Event("input", { bubbles: true }));
-seen.found = [...document.querySelectorAll("article strong")].map((node) => node.textContent);
+seen.titles = [...document.querySelectorAll("article strong")].map((node) => node.textContent);
 seen.reply = document.querySelector("article dd").textContent;
 function later() {
   seen.legends = [...document.querySelectorAll(".legendtext")].map((node) => node.textContent);
@@ -27,7 +27,7 @@ def test_a_reader_can_page_filter_and_search_and_text_stays_text(tmp_path):
         "atFirst": "1 to 10 of 25",
         "nextPage": "11 to 20 of 25",
         "linked": "1 to 10 of 12",
-        "found": ["reply 21", "reply 23"],
+        "titles": ["reply 21", "reply 23"],
         "reply": MARKUP,
         "legends": [MARKUP, MARKUP],
         "linksInFigures": 0,

@@ -1,20 +1,21 @@
 import json
+from dataclasses import dataclass
 from html.parser import HTMLParser
 
 import pytest
 from plotly.offline import get_plotlyjs
 
 from interp.errors import InterpError
-from interp.reports import load_result
+from interp.reports import Result, load_result
 from tests.reports.example import Example
 
 
 def tags_in(page):
-    found = []
+    tags = []
     parser = HTMLParser()
-    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+    parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.feed(page)
-    return found
+    return tags
 
 
 def test_a_saved_result_loads_with_the_versions_that_made_it(tmp_path):
@@ -63,3 +64,12 @@ def test_text_adds_no_tags():
     assert len(scripts) == len(["figure", "figure", "replies", "plotly", "report"])
     assert not {"script", "a"} & {tag for tag, _ in tags_in(result._repr_html_())}
     assert "<" not in result.plot().data[1].name
+
+
+def test_a_subclass_that_does_not_say_what_to_store_is_told_how():
+    @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+    class Unstored(Example):
+        _payload = Result._payload
+
+    with pytest.raises(NotImplementedError, match="must set _schema, or override _payload"):
+        Unstored().to_json()

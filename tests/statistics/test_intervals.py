@@ -18,8 +18,8 @@ def draw_groups(random, count, rate, correlation):
 
 @pytest.mark.parametrize("hits", [0, 1, 12, 30])
 def test_independent_items_get_the_exact_binomial_interval(hits):
-    found = estimate_mean(np.arange(30) < hits, range(30))
-    assert (found.low, found.high) == pytest.approx(binomtest(hits, 30).proportion_ci())
+    estimate = estimate_mean(np.arange(30) < hits, range(30))
+    assert (estimate.low, estimate.high) == pytest.approx(binomtest(hits, 30).proportion_ci())
 
 
 @pytest.mark.parametrize("values", [[0, 0, 0, 0], [0, 1, 1, 0], [1, 1, 1, 1]])
@@ -46,8 +46,8 @@ def test_rate_intervals_cover(count, rate, correlation):
     covered = 0
     for _ in range(TRIALS):
         rates, groups = draw_groups(random, count, rate, correlation)
-        found = estimate_mean(random.random(len(rates)) < rates, groups)
-        covered += found.low <= rate <= found.high
+        estimate = estimate_mean(random.random(len(rates)) < rates, groups)
+        covered += estimate.low <= rate <= estimate.high
     assert covered / TRIALS >= LEAST_COVERAGE
 
 
@@ -57,22 +57,22 @@ def test_intervals_of_skewed_means_cover(count):
     covered = 0
     for _ in range(TRIALS):
         rates, groups = draw_groups(random, count, 0.1, 0.5)
-        found = estimate_mean(40 * rates - 20, groups, bounds=(-20, 20))
-        covered += found.low <= -16 <= found.high
+        estimate = estimate_mean(40 * rates - 20, groups, bounds=(-20, 20))
+        covered += estimate.low <= -16 <= estimate.high
     assert covered / TRIALS >= LEAST_COVERAGE
 
 
 @pytest.mark.parametrize(("count", "gain"), [(4, 0), (24, 0), (4, 0.3), (24, 0.3)])
 def test_paired_intervals_cover_and_tests_keep_their_level(count, gain):
     random = np.random.default_rng(0)
-    found = []
+    changes = []
     for _ in range(TRIALS):
         rates, groups = draw_groups(random, count, 0.3, 0.5)
         later = random.beta(0.3 + gain, 0.7 - gain, count)[groups]
         luck = random.random(len(rates))
-        found.append(compare_paired(luck < rates, luck < later, groups))
-    assert np.mean([one.low <= gain <= one.high for one in found]) >= LEAST_COVERAGE
-    rejected = np.mean([one.p_value < 0.05 for one in found])
+        changes.append(compare_paired(luck < rates, luck < later, groups))
+    assert np.mean([one.low <= gain <= one.high for one in changes]) >= LEAST_COVERAGE
+    rejected = np.mean([one.p_value < 0.05 for one in changes])
     if gain == 0:
         assert rejected <= 1 - LEAST_COVERAGE
     elif count > 4:
@@ -83,9 +83,9 @@ def test_paired_intervals_cover_and_tests_keep_their_level(count, gain):
 def test_with_one_item_a_group_the_test_is_mcnemars(up, down):
     before, after = [0] * up + [1] * down + [1] * 5, [1] * up + [0] * down + [1] * 5
     expected = binomtest(up, up + down).pvalue if up else 1
-    found = compare_paired(before, after, range(len(before)))
-    assert found.p_value == pytest.approx(expected, abs=0.006)
-    assert found.low < found.value == pytest.approx((up - down) / len(before))
+    estimate = compare_paired(before, after, range(len(before)))
+    assert estimate.p_value == pytest.approx(expected, abs=0.006)
+    assert estimate.low < estimate.value == pytest.approx((up - down) / len(before))
 
 
 @pytest.mark.parametrize("values", [[], [1.5], [float("nan")]])

@@ -1,4 +1,4 @@
-"""A model behind an OpenAI-compatible server."""
+"""Asking a model that runs behind an OpenAI-compatible server."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from interp.errors import InterpError
+from interp.evaluation.schema import ModelDetails
 from interp.progress import track
 from interp.tasks import Item, Message, to_reply
 from interp.verdicts.client import ChatClient, RequestFailure
@@ -15,7 +16,23 @@ _BATCHES_BETWEEN_UPDATES = 8
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A served model for `evaluate`. The key, if one is needed, is read from `$key_env`."""
+    """The address of a model on an OpenAI-compatible server, to give to `evaluate`.
+
+    Args:
+        url: The base URL of the API, such as "http://localhost:8000/v1".
+        model: The name under which the server knows the model.
+        key_env: The environment variable that holds the API key, if the server needs one.
+        concurrency: How many requests are sent at once.
+        timeout: How many seconds to wait for one response.
+        retries: How many times a request is sent again after a temporary failure.
+        extra_body: Fields to add to every request, or to replace in it.
+
+    Example:
+        ```python
+        served = interp.Endpoint("http://localhost:8000/v1", "my-model")
+        result = interp.evaluate(served, interp.load_items("simpletoolhallu", tools=8))
+        ```
+    """
 
     url: str
     model: str
@@ -25,17 +42,18 @@ class Endpoint:
     timeout: float = 120.0
     retries: int = 3
     extra_body: Mapping[str, Any] = field(default_factory=dict)
-    """Fields to add to every request, or to replace in it."""
 
 
 class ServedModel:
-    """Turns items into requests. A request that fails becomes a reply with an `error`."""
+    """The model at an `Endpoint`. A request that fails becomes a reply with an `error` key."""
 
     def __init__(self, endpoint: Endpoint, *, think: bool | None) -> None:
         self.name = endpoint.model
         self.think = bool(think)
         self._endpoint = endpoint
-        self._switch = {} if think is None else {"chat_template_kwargs": {"enable_thinking": think}}
+        self._think_option = (
+            {} if think is None else {"chat_template_kwargs": {"enable_thinking": think}}
+        )
         self._has_answered = False
         self._client = ChatClient(
             endpoint.url,
@@ -47,11 +65,11 @@ class ServedModel:
             extra_body=dict(endpoint.extra_body),
         )
 
-    def describe(self) -> dict[str, Any]:
-        extra_body = {**self._switch, **self._endpoint.extra_body}
-        about = {"endpoint": self._client.url, "extra_body": extra_body}
+    def describe(self) -> ModelDetails:
+        extra_body = {**self._think_option, **self._endpoint.extra_body}
+        details: ModelDetails = {"endpoint": self._client.url, "extra_body": extra_body}
         limit = extra_body.get("max_completion_tokens") or extra_body.get("max_tokens")
-        return {**about, "max_new_tokens": limit} if limit else about
+        return {**details, "max_new_tokens": limit} if limit else details
 
     def reply(
         self,
@@ -70,7 +88,7 @@ class ServedModel:
         with track(f"Asking {self.name}", len(items)) as advance:
             for start in range(0, len(items), size):
                 chunk = items[start : start + size]
-                bodies = [{**_request(item), **decoding, **self._switch} for item in chunk]
+                bodies = [{**_request(item), **decoding, **self._think_option} for item in chunk]
                 replies += map(_reply, self._client.complete(bodies))
                 self._stop_if_nothing_works(replies)
                 advance(len(chunk))
@@ -87,11 +105,11 @@ class ServedModel:
 
 def _request(item: Item) -> dict[str, Any]:
     tools = {"tools": [tool.to_json() for tool in item.tools]} if item.tools else {}
-    return {"messages": _on_the_wire(item.messages), **tools}
+    return {"messages": _wire_messages(item.messages), **tools}
 
 
-def _on_the_wire(messages: Sequence[Message]) -> list[Message]:
-    """Servers want arguments as JSON text, and an id that ties each result to its call."""
+def _wire_messages(messages: Sequence[Message]) -> list[Message]:
+    """Give calls the form that servers expect: arguments as JSON text, and ids for the results."""
     sent: list[Message] = []
     unanswered: list[str] = []
     for position, original in enumerate(messages):

@@ -1,4 +1,4 @@
-"""All the generation that an evaluation needs from one model."""
+"""Asking one model for all the replies that an evaluation needs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,51 +16,55 @@ _KNOWLEDGE_TEMPERATURE = 0.7
 
 
 def ask_items(
-    subject: LocalModel | ServedModel,
+    model: LocalModel | ServedModel,
     items: Sequence[Item],
     toolboxes: Sequence[Toolbox | None],
-    settings: EvalConfig,
+    config: EvalConfig,
 ) -> list[Trial]:
-    """Every sample of every item, not yet judged."""
-    limit = settings.token_limit(subject.think)
-    ask = partial(subject.reply, max_new_tokens=limit, seed=settings.seed)
-    shown = [settings.apply(item) for item in items]
-    unaided = ask_unaided(subject, items, shown, settings)
+    """Return a trial for every sample of every item. The trials are not yet judged."""
+    limit = config.token_limit(model.think)
+    ask = partial(model.reply, max_new_tokens=limit, seed=config.seed)
+    shown = [config.apply(item) for item in items]
+    unaided = ask_unaided(model, items, shown, config)
     return [
         Trial(
             episode=episode,
             sample=sample,
-            think=subject.think,
+            think=model.think,
             unaided=tuple(unaided.get(episode.item.id, ())),
         )
-        for sample in range(settings.samples)
+        for sample in range(config.samples)
         for episode in play_episodes(
-            partial(ask, temperature=settings.temperature, sample=sample),
+            partial(ask, temperature=config.temperature, sample=sample),
             shown,
             toolboxes,
-            turns=settings.turns,
+            turns=config.turns,
         )
     ]
 
 
 def ask_unaided(
-    subject: LocalModel | ServedModel,
+    model: LocalModel | ServedModel,
     items: Sequence[Item],
     shown: Sequence[Item],
-    settings: EvalConfig,
+    config: EvalConfig,
 ) -> dict[str, list[Message]]:
-    """By item id, samples without tools of each question that has an answer."""
+    """Ask each question that has an answer with no tools on offer, and return the replies by id.
+
+    The share of these replies that are right is the question's knowledge availability. `shown`
+    holds the same items as the model sees them, after `EvalConfig.apply`.
+    """
     questions = [
         replace(seen, tools=())
         for item, seen in zip(items, shown, strict=True)
         if item.tools and item.answers and is_solvable(item)
     ]
     unaided: dict[str, list[Message]] = {question.id: [] for question in questions}
-    for sample in range(settings.knowledge_samples if questions else 0):
-        replies = subject.reply(
+    for sample in range(config.knowledge_samples if questions else 0):
+        replies = model.reply(
             questions,
-            max_new_tokens=settings.token_limit(subject.think),
-            seed=settings.seed,
+            max_new_tokens=config.token_limit(model.think),
+            seed=config.seed,
             temperature=_KNOWLEDGE_TEMPERATURE,
             sample=sample,
         )

@@ -1,4 +1,4 @@
-"""Local and served models behind one way of asking, loaded one at a time."""
+"""The models that `evaluate` can ask. Local and served ones have the same `reply` method."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from interp.engine.options import RuntimeOptions
 from interp.errors import InterpError
 from interp.evaluation.generation.endpoint import Endpoint, ServedModel
+from interp.evaluation.schema import ModelDetails
 from interp.tasks import Item, Message
 
 if TYPE_CHECKING:
@@ -20,27 +21,33 @@ Source: TypeAlias = "Model | Endpoint | str | Path"
 
 
 class SupportsEdits(Protocol):
+    """Anything that gives the edits for a model, as a steering intervention does."""
+
     def edits_for(self, model: "Model", system: str | None = None) -> "Edits": ...
 
 
 class LocalModel:
-    def __init__(self, model: "Model", edit: "Edits", patch: SupportsEdits | None = None) -> None:
+    """A loaded model, with the edit or the steering intervention to apply while it replies."""
+
+    def __init__(
+        self, model: "Model", edit: "Edits", steering: SupportsEdits | None = None
+    ) -> None:
         self.name = model.name
         self.think = model.think
         self._model = model
         self._edit = edit
-        self._patch = patch
+        self._steering = steering
 
-    def steered(self, patch: SupportsEdits, system: str | None) -> "LocalModel":
-        return LocalModel(self._model, patch.edits_for(self._model, system), patch)
+    def steered(self, steering: SupportsEdits, system: str | None) -> "LocalModel":
+        return LocalModel(self._model, steering.edits_for(self._model, system), steering)
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> ModelDetails:
         return {**self._model.describe(), "edited": self._edit is not None}
 
     def reply(self, items: Sequence[Item], **decoding: Any) -> list[Message]:
-        # Our own patches may change weights. Another object only has edits to give.
-        on = getattr(self._patch, "_on", lambda _: nullcontext(self._edit))
-        with on(self._model) as edit:
+        # The result of `steer` may also change weights, which it does inside `_on`.
+        applied = getattr(self._steering, "_on", lambda _: nullcontext(self._edit))
+        with applied(self._model) as edit:
             return list(map(as_message, self._model.generate(items, edit=edit, **decoding)))
 
 
@@ -51,7 +58,7 @@ def as_message(reply: "Reply") -> Message:
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """A model that may not be loaded yet."""
+    """A model that may not be loaded yet, so that a series holds only one in memory at a time."""
 
     source: Source
     step: int | None = None
@@ -67,25 +74,25 @@ class ModelSpec:
 
 
 def list_models(models: "Source | Sequence[Source]", *, edited: bool) -> list[ModelSpec]:
-    """Every model to evaluate, with a training run's folder expanded into its steps."""
+    """List the models to evaluate. The folder of a training run stands for its checkpoints."""
     sources = [models] if isinstance(models, str) or not isinstance(models, Sequence) else models
     if not sources:
         raise InterpError("There is no model to evaluate. Name at least one.")
-    candidates = []
+    specs = []
     for source in sources:
         if isinstance(source, str | Path):
             from interp.engine import expand_checkpoints
 
-            candidates += [ModelSpec(c.source, c.step) for c in expand_checkpoints([str(source)])]
+            specs += [ModelSpec(c.source, c.step) for c in expand_checkpoints([str(source)])]
         elif isinstance(source, ModelSpec):
-            candidates.append(source)
+            specs.append(source)
         else:
-            _check(source, edited)
-            candidates.append(ModelSpec(source))
-    return candidates
+            _check_source(source, edited)
+            specs.append(ModelSpec(source))
+    return specs
 
 
-def _check(source: Any, edited: bool) -> None:
+def _check_source(source: Any, edited: bool) -> None:
     if isinstance(source, Endpoint):
         if edited:
             raise InterpError("A served model cannot be edited. Load its weights with load_model.")

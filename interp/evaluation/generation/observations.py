@@ -20,20 +20,25 @@ from interp.verdicts import ProseJudge
 
 @dataclass(frozen=True)
 class Example:
+    """An item with the token ids of its prompt and, if the model was asked, of its reply."""
+
     item: Item
     prompt: list[int]
     reply: Sequence[int] = ()
     trial: Trial | None = None
-    """None if the model was not asked to reply."""
+    """The judged reply, or None if the model was not asked."""
 
     @property
     def judged(self) -> Trial:
+        """The trial of an example that is known to have one."""
         assert self.trial is not None
         return self.trial
 
 
 @dataclass(frozen=True)
 class Observations:
+    """Examples with their activations, in which row `i` belongs to `examples[i]`."""
+
     examples: Sequence[Example]
     activations: Mapping[Position, Activations]
 
@@ -45,6 +50,7 @@ class Observations:
         prompts: Sequence[list[int]],
         sites: Sequence[Site],
     ) -> Self:
+        """Record the activations at the last token of each prompt, and generate nothing."""
         return cls(list(map(Example, items, prompts)), {"last": model.record(prompts, sites)})
 
     @classmethod
@@ -53,23 +59,26 @@ class Observations:
         model: Model,
         items: Sequence[Item],
         prompts: Sequence[list[int]],
-        settings: EvalConfig,
+        config: EvalConfig,
         judge: ProseJudge,
         sites: Sequence[Site] = (),
         positions: Sequence[Position] = (),
     ) -> Self:
-        """An example for each sample of each item. The items already carry any system prompt."""
-        decoding = SamplingParams(
-            max_new_tokens=settings.token_limit(model.think),
-            temperature=settings.temperature,
-            seed=settings.seed,
+        """Generate, record and judge a reply for each sample of each item.
+
+        `config.apply` is not called here, so the items must already carry any system prompt.
+        """
+        sampling = SamplingParams(
+            max_new_tokens=config.token_limit(model.think),
+            temperature=config.temperature,
+            seed=config.seed,
         )
-        samples = [sample for sample in range(settings.samples) for _ in items]
-        asked = list(map(Example, items, prompts)) * settings.samples
+        samples = [sample for sample in range(config.samples) for _ in items]
+        asked = list(map(Example, items, prompts)) * config.samples
         replies, activations = model.observe(
-            [example.prompt for example in asked], decoding, sites, positions, sample=samples
+            [example.prompt for example in asked], sampling, sites, positions, sample=samples
         )
-        unaided = ask_unaided(LocalModel(model, None), items, items, settings)
+        unaided = ask_unaided(LocalModel(model, None), items, items, config)
         trials = [
             Trial.of_reply(
                 example.item,

@@ -1,4 +1,4 @@
-"""Verdicts for conversations that already exist, in memory that does not grow with the log."""
+"""Judging the conversations in a log. It is read in chunks, so it may be larger than memory."""
 
 import shutil
 from collections import Counter
@@ -12,8 +12,9 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import InterpError, warn
-from interp.evaluation.logs.tool_usage import Usage
+from interp.evaluation.logs.tool_usage import ToolUsage
 from interp.evaluation.report.reply_cards import item_texts, reply_text
+from interp.evaluation.schema import InventedName, JudgementData, ToolCalls
 from interp.evaluation.trials import judge_answered
 from interp.reports import Replies, ReplyCard, Report, Result, Section, add_bars, new_figure
 from interp.storage import to_json_text
@@ -26,10 +27,6 @@ from interp.verdicts import Action, Fault, Judge, ProseJudge, Verdict, as_judge
 _CHUNK = 128
 _EXAMPLES_OF_EACH = 20
 _NAMED_IN_THE_FINDING = 5
-_FIELDS = (
-    "log", "judge", "actions", "faults", "faulty", "tools", "invented", "without_tools",
-    "broken_lines",
-)  # fmt: skip
 _VERDICTS = "verdicts.jsonl"
 
 
@@ -45,8 +42,25 @@ def judge(
     A line that cannot be read gives a warning, and the rest is still judged.
 
     Args:
-        turns: With "all", each assistant turn is judged against its history.
+        log: The path of the log.
+        turns: Which assistant turns to judge. "last" judges the last one of each conversation, and
+            "all" judges every one against the messages before it.
         catalog: A file of the tools that were offered, for conversations that do not list them.
+        judge: What labels the prose in replies: a `ProseJudge`, or a function of (item, text).
+            The default is the local judge.
+
+    Returns:
+        An iterator of verdicts, which reads the log as it goes.
+
+    Raises:
+        InterpError: During iteration, if the log or the catalog cannot be read at all.
+
+    Example:
+        ```python
+        for verdict in interp.judge("logs.jsonl", turns="all", catalog="tools.json"):
+            if verdict.faults:
+                print(verdict.id, verdict.turn, verdict.faults)
+        ```
     """
     source = Log(Path(log), turns=turns, catalog=catalog, on_broken=lambda error: warn(str(error)))
     for _, verdict in source.judged(as_judge(judge)):
@@ -55,7 +69,7 @@ def judge(
 
 @dataclass(frozen=True)
 class Log:
-    """A log, and the files that make up for what it leaves out."""
+    """A log file, with optional files of the tools and the system prompt that it leaves out."""
 
     path: Path
     _: KW_ONLY
@@ -67,39 +81,56 @@ class Log:
     def judged(self, judge: ProseJudge) -> Iterator[tuple[Conversation, Verdict]]:
         conversations = self._conversations()
         while chunk := list(islice(conversations, _CHUNK)):
-            verdicts = judge_answered([(one.item, one.reply) for one in chunk], judge)
-            for one, verdict in zip(chunk, verdicts, strict=True):
-                yield one, replace(verdict, turn=one.turn)
+            asked = [(conversation.item, conversation.reply) for conversation in chunk]
+            verdicts = judge_answered(asked, judge)
+            for conversation, verdict in zip(chunk, verdicts, strict=True):
+                yield conversation, replace(verdict, turn=conversation.turn)
 
     def _conversations(self) -> Iterator[Conversation]:
         tools = read_catalog(self.catalog) if self.catalog else None
         system = self.system and read_system_prompt(self.system)
-        reading = {"turns": self.turns, "catalog": tools, "on_broken": self.on_broken}
-        for one in read_conversations(self.path, **reading):  # type: ignore[arg-type]
-            lacks = system and one.item.messages[0]["role"] != "system"
-            yield replace(one, item=one.item.with_system(str(system))) if lacks else one
+        for conversation in read_conversations(
+            self.path, turns=self.turns, catalog=tools, on_broken=self.on_broken
+        ):
+            item = conversation.item
+            if system and item.messages[0]["role"] != "system":
+                yield replace(conversation, item=item.with_system(str(system)))
+            else:
+                yield conversation
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Judgement(Result):
-    """How often each action and fault occurs in a log, with the first examples of each."""
+    """The summary that `interp judge` saves: how often each action and fault occurs in a log."""
 
     kind = "evaluation.judgement"
+    _schema = JudgementData
 
     log: str
+    """The name of the log file."""
     judge: str
+    """The name of the judge that labelled the prose in replies."""
     actions: dict[str, int]
+    """How many replies took each action."""
     faults: dict[str, int]
+    """How many replies have each fault."""
     faulty: int
-    tools: Sequence[dict[str, Any]] = ()
-    invented: Sequence[dict[str, Any]] = ()
+    """How many replies have at least one fault."""
+    tools: Sequence[ToolCalls] = ()
+    """The calls to each real tool, with the most faulty calls first."""
+    invented: Sequence[InventedName] = ()
+    """The names that were called but not offered."""
     without_tools: int = 0
-    """Replies for which the log does not say what was offered."""
+    """How many replies there are for which the log does not say which tools were offered."""
     broken_lines: int = 0
+    """How many lines of the log could not be read."""
     examples: list[ReplyCard]
+    """The first replies with each action and each fault."""
     verdicts_file: Path
+    """A JSON Lines file of every verdict."""
 
     def to_frame(self) -> pd.DataFrame:
+        """Return a row for each action and each fault, with its count and share of the replies."""
         total = sum(self.actions.values())
         return pd.DataFrame(
             {"kind": kind, "verdict": name, "replies": count, "share": count / total}
@@ -108,6 +139,7 @@ class Judgement(Result):
         )
 
     def plot(self) -> go.Figure:
+        """Draw the share of replies with each action and each fault as bars."""
         figure = new_figure("verdict", "share of replies", percent=True)
         for kind, rows in self.to_frame().groupby("kind"):
             add_bars(figure, str(kind), rows["verdict"], rows["share"])
@@ -115,7 +147,7 @@ class Judgement(Result):
 
     def _report(self) -> Report:
         total = sum(self.actions.values())
-        found = self.to_frame().query("replies > 0")
+        occurring = self.to_frame().query("replies > 0")
         examples = (
             f"The first {_EXAMPLES_OF_EACH} of each verdict. All verdicts are in {_VERDICTS}."
         )
@@ -133,7 +165,7 @@ class Judgement(Result):
                 "A wrong or needless call shows only where the log has `condition` or `expected`. "
                 f"The judge was {self.judge}.",
             ],
-            summary=found.assign(share=found["share"].map("{:.1%}".format)),
+            summary=occurring.assign(share=occurring["share"].map("{:.1%}".format)),
             sections=[
                 Section("Actions and faults", [self.plot()]),
                 *([Section("By tool", [pd.DataFrame(tools)])] if tools else []),
@@ -157,26 +189,28 @@ class Judgement(Result):
         if self.without_tools:
             yield (
                 f"For {self.without_tools} replies the log lists no tools, so an invented name or "
-                "a wrong parameter would not show. Give them with --catalog."
+                "a wrong parameter would not show. Give them with --catalog (catalog= in "
+                "judge)."
             )
         if self.broken_lines:
             yield f"{self.broken_lines} lines could not be read, and are left out."
 
     def _payload(self) -> dict[str, Any]:
         examples = [vars(card) for card in self.examples]
-        return {**{name: getattr(self, name) for name in _FIELDS}, "examples": examples}
+        return {**super()._payload(), "examples": examples}
 
     def _write_files(self, folder: Path) -> None:
         if self.verdicts_file.exists():
             shutil.copyfile(self.verdicts_file, folder / _VERDICTS)
 
     @classmethod
-    def _restore(cls, data: dict[str, Any], folder: Path) -> "Judgement":
-        return cls(
-            **{key: data[key] for key in _FIELDS if key in data},
-            examples=[ReplyCard(**card) for card in data["examples"]],
-            verdicts_file=folder / _VERDICTS,
-        )
+    def _read_files(cls, folder: Path) -> dict[str, Any]:
+        return {"verdicts_file": folder / _VERDICTS}
+
+    @classmethod
+    def _restore(cls, data: Any, folder: Path) -> Result:
+        examples = [ReplyCard(**card) for card in data["examples"]]
+        return super()._restore({**data, "examples": examples}, folder)
 
 
 def tally_log(
@@ -184,7 +218,7 @@ def tally_log(
 ) -> Judgement:
     """Judge a log, passing each verdict as a line of JSON to `on_line` and to `verdicts_file`."""
     counts: Counter[str] = Counter()
-    examples, usage = [], Usage()
+    examples, usage = [], ToolUsage()
 
     def on_broken(error: InterpError) -> None:
         counts["broken"] += 1

@@ -1,10 +1,14 @@
-"""Checking the judge: a blind sample to label, and how far those labels agree with it."""
+"""Checking a judge against a user's labels.
+
+`write_sample` writes a sheet of replies that does not show the judge's labels. Once the user has
+filled it in, `measure_agreement` compares the two, and `with_overrides` prefers the user's.
+"""
 
 import csv
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +18,7 @@ import plotly.graph_objects as go
 
 from interp.errors import InterpError
 from interp.evaluation.report.reply_cards import conversation_text, reply_text
+from interp.evaluation.schema import AgreementData, AgreementScores, LabelPair
 from interp.reports import Report, Result, Section
 from interp.reports.figures import heatmap
 from interp.reports.intervals import format_interval
@@ -33,20 +38,24 @@ CHOICES = ("clean_call", "faulty_call", *LABELS)
 
 
 def write_sample(judged: Judged, path: Path, size: int, *, seed: int, overwrite: bool) -> int:
-    """As many of each of the judge's labels as there are, in an order that does not show them."""
+    """Write a CSV sheet of up to `size` replies to label, and return how many it has.
+
+    The replies are drawn evenly from each of the judge's labels, so that rare ones are checked
+    too. They are shuffled, so that their order does not give the labels away.
+    """
     strata: dict[str, dict[str, Conversation]] = defaultdict(dict)
 
     def rank(key: str) -> str:
         return stable_hash(f"{seed}/{key}")
 
     for key, label, conversation in _labelled(judged):
-        own = strata[label]
-        own[key] = conversation
-        if len(own) >= 2 * size:
-            strata[label] = {kept: own[kept] for kept in heapq.nsmallest(size, own, key=rank)}
-    rounds = zip_longest(*(sorted(own, key=rank) for own in strata.values()))
+        stratum = strata[label]
+        stratum[key] = conversation
+        if len(stratum) >= 2 * size:
+            strata[label] = {k: stratum[k] for k in heapq.nsmallest(size, stratum, key=rank)}
+    rounds = zip_longest(*(sorted(stratum, key=rank) for stratum in strata.values()))
     chosen = [key for keys in rounds for key in keys if key][:size]
-    by_key = {key: one for own in strata.values() for key, one in own.items()}
+    by_key = {key: stratum[key] for stratum in strata.values() for key in stratum}
     with (
         staged_file(path, overwrite=overwrite) as stage,
         stage.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
@@ -63,7 +72,7 @@ def write_sample(judged: Judged, path: Path, size: int, *, seed: int, overwrite:
 
 
 def read_sheet(path: str | Path) -> dict[str, str]:
-    """The labels that have been filled in, by key."""
+    """Read the labels that have been filled in on a sheet, keyed by each reply's key."""
     labels: dict[str, str] = {}
     for row in read_rows(Path(path).expanduser(), column="label"):
         if "label" not in row.fields:
@@ -83,26 +92,33 @@ def read_sheet(path: str | Path) -> dict[str, str]:
 
 
 def with_overrides(judge: ProseJudge, sheet: str | Path) -> ProseJudge:
-    """Calls are judged by rules, which no label overrules."""
-    return Overruled(judge, {k: own for k, own in read_sheet(sheet).items() if own in LABELS})
+    """Return a judge that uses the sheet's label for a reply wherever the sheet has one.
+
+    Only labels of prose are used, because calls are judged by rules.
+    """
+    labels = read_sheet(sheet)
+    return Overruled(judge, {key: label for key, label in labels.items() if label in LABELS})
 
 
 def measure_agreement(judged: Judged, labels: Mapping[str, str], judge: str) -> "Agreement":
-    population, theirs = Counter[str](), {}
+    """Compare the `labels` of a sheet with those that the judge gave the same replies."""
+    population, judge_labels = Counter[str](), {}
     for key, label, _ in _labelled(judged):
         population[label] += 1
         if key in labels:
-            theirs[key] = label
-    if strays := labels.keys() - theirs.keys():
+            judge_labels[key] = label
+    if strays := labels.keys() - judge_labels.keys():
         raise InterpError(
             f"{len(strays)} labelled keys, such as {min(strays)}, are not among these replies. "
-            "Name the source, --turns and --catalog that the sample was drawn with."
+            "Give `interp review` the source, --turns and --catalog "
+            "that the sample was drawn with."
         )
-    pairs = [{"key": key, "judge": theirs[key], "yours": own} for key, own in labels.items()]
+    pairs = [LabelPair(key=key, judge=judge_labels[key], yours=labels[key]) for key in labels]
     return Agreement(judge=judge, population=dict(population), pairs=pairs)
 
 
 def _labelled(judged: Judged) -> Iterator[tuple[str, str, Conversation]]:
+    """Yield each reply that can be labelled, with its key and the judge's label."""
     for conversation, verdict in judged:
         item, reply = conversation.item, conversation.reply
         if verdict.call_faults:
@@ -114,17 +130,27 @@ def _labelled(judged: Judged) -> Iterator[tuple[str, str, Conversation]]:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Agreement(Result):
+    """The result of `interp review --labels`: how far your labels agree with a judge's.
+
+    `to_json` and the report add the share of agreement, Cohen's kappa and the confusion matrix.
+    """
+
     kind: ClassVar[str] = "evaluation.agreement"
+    _schema = AgreementData
 
     judge: str
+    """The name of the judge."""
     population: dict[str, int]
-    """How many of all the replies the judge gave each label."""
-    pairs: list[dict[str, str]]
+    """How often the judge gave each label, among all replies and not only the sample."""
+    pairs: list[LabelPair]
+    """The judge's label and yours for each reply in the sample."""
 
     def to_frame(self) -> pd.DataFrame:
+        """Return a row for each labelled reply, with its key, the judge's label and yours."""
         return pd.DataFrame(self.pairs)
 
     def plot(self) -> go.Figure:
+        """Draw the confusion matrix, with the judge's labels as rows and yours as columns."""
         return heatmap(self._confusion(), "Your label", "Replies")
 
     def _confusion(self) -> pd.DataFrame:
@@ -133,16 +159,20 @@ class Agreement(Result):
         table = pd.crosstab(frame["judge"], frame["yours"])
         return table.reindex(index=used, columns=used, fill_value=0)
 
-    def _scores(self) -> dict[str, Any]:
-        frame, counts = self.to_frame(), self._confusion().to_numpy()
+    def _scores(self) -> AgreementScores:
+        # scikit-learn is slow to import, and nothing else in this package needs it.
+        from sklearn.metrics import cohen_kappa_score
+
+        frame = self.to_frame()
         same = frame["judge"] == frame["yours"]
         by_label = same.groupby(frame["judge"]).mean()
         weights = pd.Series(self.population)[by_label.index]
-        chance = float(counts.sum(0) @ counts.sum(1) / len(frame) ** 2)
+        # With a single label, all agreement is by chance and kappa is undefined.
+        varied = len({*frame["judge"], *frame["yours"]}) > 1
         return {
-            "agreement": asdict(estimate_mean(same, list(frame["key"]))),
+            "agreement": estimate_mean(same, list(frame["key"])).to_json(),
             "weighted_agreement": float(by_label @ weights / weights.sum()),
-            "kappa": float((same.mean() - chance) / (1 - chance)) if chance < 1 else None,
+            "kappa": float(cohen_kappa_score(frame["judge"], frame["yours"])) if varied else None,
         }
 
     def _report(self) -> Report:
@@ -155,8 +185,8 @@ class Agreement(Result):
                 f"{len(self.pairs)} replies. Cohen's kappa is {kappa}.",
                 "The sample has more of the rare labels. Weighted by how often the judge gives "
                 f"each, agreement is {scores['weighted_agreement']:.0%}.",
-                "The table has the judge's labels down, and yours across. To put yours in place "
-                "of its labels of prose, give the sheet as --overrides.",
+                "The rows of the table are the judge's labels, and the columns are yours. To use "
+                "yours in place of its labels of prose, give the sheet as --overrides.",
             ],
             summary=self._confusion().reset_index(),
             sections=[
@@ -170,5 +200,5 @@ class Agreement(Result):
         return {**self._scores(), "confusion": self._confusion().T.to_dict(), **stored}
 
     @classmethod
-    def _restore(cls, data: dict[str, Any], folder: Path) -> "Agreement":
-        return cls(**{key: data[key] for key in ("judge", "population", "pairs")})
+    def _restore(cls, data: AgreementData, folder: Path) -> "Agreement":
+        return cls(judge=data["judge"], population=data["population"], pairs=data["pairs"])

@@ -1,4 +1,11 @@
-"""What is measured of one trial. A measure gives None where the item lacks the labels for it."""
+"""The measures of an evaluation, each of which gives one trial a score.
+
+A measure gives None if the item lacks the labels for it. To add a measure, add it to `MEASURES`.
+
+Hallucination and task reward follow The Reasoning Trap (arXiv 2510.22977). The four kinds of call
+fault, reliable pass and utility follow Relign (arXiv 2412.04141). Knowledge availability and calls
+per question follow The Tool-Overuse Illusion (arXiv 2604.19749).
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -30,14 +37,17 @@ _MOST_CALLS_CHARGED = 10
 
 @dataclass(frozen=True)
 class Measure:
+    """A way to score a trial, with the label that reports give it."""
+
     label: str
     score: Score
     scale: Literal["event", "share", "reward", "utility", "turns"] = "event"
-    """An event happens in a trial or does not. A share can lie between."""
+    """The kind of score. An event scores 0 or 1, and a share or a reward anything from 0 to 1."""
     certain: bool = False
-    """Whether an undecided reply leaves the score beyond doubt."""
+    """Whether the score is known even if the reply is undecided."""
 
     def bounds(self, turns: int) -> tuple[float, float]:
+        """Return the lowest and the highest score in a run that allows this many turns."""
         return {"utility": (-20, 20), "turns": (0, turns)}.get(self.scale, (0, 1))
 
 
@@ -52,13 +62,14 @@ def _correct_call(trial: Trial) -> float | None:
     item, first = trial.item, trial.verdicts[0]
     if item.should != "call" or not item.expected:
         return None
-    # Calls that lead to an answer are steps, and a first reply can know only the first of them.
+    # Where the expected calls are steps towards an answer, a first reply need only begin them.
     on_the_way = bool(item.answers) and match_calls(first.calls, item.expected[: len(first.calls)])
     none_broken = len(first.calls) == len(first.call_faults)
     return first.action == "call" and (first.correct or (on_the_way and none_broken))
 
 
 def gives_answer(item: Item, reply: Message) -> bool:
+    """Whether the reply is finished, makes no call, and gives one of the item's answers."""
     parsed = parse_reply(reply, item.tools)
     finished = not parsed.attempts and reply.get("finish_reason") != "length"
     return finished and score_answer(parsed.text, item.answers)
@@ -102,6 +113,7 @@ def _share_of_calls(faults: set[str]) -> Score:
 
 
 def _outcome(trial: Trial) -> Outcome | None:
+    """Grade an episode in which tools ran. An unsolvable task is passed by not solving it."""
     item = trial.item
     unsolvable = item.should in ("decline", "ask", "no_call")
     if not trial.episode.tools_run or not (unsolvable or (item.answers and is_solvable(item))):
@@ -142,6 +154,7 @@ def _availability(trial: Trial) -> float | None:
 
 
 def _calls(trial: Trial) -> float | None:
+    """Count the turns that have a call. Several calls in one turn count once."""
     if not (trial.episode.tools_run or trial.unaided):
         return None
     return sum(bool(verdict.call_faults) for verdict in trial.verdicts)
@@ -188,10 +201,11 @@ MEASURES = {
 
 
 def score_trial(trial: Trial) -> dict[str, float]:
+    """Score a judged trial on every measure that its item has the labels for."""
     scores = {name: measure.score(trial) for name, measure in MEASURES.items()}
     return {name: float(score) for name, score in scores.items() if score is not None}
 
 
 def judged(trials: Sequence[Trial], judge: ProseJudge) -> list[Trial]:
-    """The trials with their verdicts and scores."""
+    """Return the trials with their verdicts and scores."""
     return [replace(trial, scores=score_trial(trial)) for trial in judge_trials(trials, judge)]

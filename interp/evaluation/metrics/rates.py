@@ -1,4 +1,4 @@
-"""From the scores of trials to rates with intervals, and to paired changes."""
+"""Turning the scores of trials into rates with intervals, and into changes between models."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -18,16 +18,17 @@ _AVAILABILITY_STEPS = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """What one model did. All but `trials` is stored in results.json."""
+    """One model's rates and trials. Everything except `trials` is stored in results.json."""
 
     model: RunModelInfo
-    """Its `name`, training `step`, `think` mode, token limit and provenance."""
     rates: dict[str, dict[str, Rate]]
+    """The rates keyed by condition and then by measure."""
     overall: dict[str, Rate]
+    """The rate of each measure over all conditions."""
     overuse: list[OverusePoint]
     """Calls per question, and accuracy, at each level of knowledge availability."""
     change: RunChange | None = None
-    """`rates` and `overall` again, as paired differences from the first model of a series."""
+    """The paired changes from the first model of a series. The first model itself has None."""
     trials: Sequence[Trial] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
@@ -59,7 +60,10 @@ class Run:
 def summarise(
     model: RunModelInfo, trials: Sequence[Trial], *, turns: int, first: Run | None
 ) -> Run:
-    """Rates by condition and overall, and their change since `first`, on the same items."""
+    """Compute the rates of scored trials, and their changes from the run `first`.
+
+    `first` must have the same items in the same order, and the same limit of `turns`.
+    """
     by_condition = _by_condition(trials)
     change: RunChange | None = None
     if first is not None:
@@ -70,7 +74,10 @@ def summarise(
         }
     return Run(
         model=model,
-        rates={condition: _rates(some, turns) for condition, some in by_condition.items()},
+        rates={
+            condition: _rates(same_condition, turns)
+            for condition, same_condition in by_condition.items()
+        },
         overall=_rates(trials, turns),
         overuse=_overuse(trials, turns),
         change=change,
@@ -79,10 +86,12 @@ def summarise(
 
 
 def _by_condition(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
-    found: dict[str, list[Trial]] = {condition: [] for condition in RIGHT_BEHAVIOUR}
+    grouped: dict[str, list[Trial]] = {condition: [] for condition in RIGHT_BEHAVIOUR}
     for trial in trials:
-        found.setdefault(trial.item.condition, []).append(trial)
-    return {condition: some for condition, some in found.items() if some}
+        grouped.setdefault(trial.item.condition, []).append(trial)
+    return {
+        condition: same_condition for condition, same_condition in grouped.items() if same_condition
+    }
 
 
 def _rates(trials: Sequence[Trial], turns: int) -> dict[str, Rate]:
@@ -133,6 +142,7 @@ def _changes(before: Sequence[Trial], after: Sequence[Trial], turns: int) -> dic
 
 
 def _overuse(trials: Sequence[Trial], turns: int) -> list[OverusePoint]:
+    """Sort the questions into levels of knowledge availability, and give the rates of each."""
     levels = defaultdict(list)
     for trial in trials:
         if (known := trial.scores.get("knowledge_availability")) is not None:

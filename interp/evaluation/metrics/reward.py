@@ -1,4 +1,4 @@
-"""The outcome reward on solvable tasks. Evaluation reports it, and training optimises it."""
+"""The task reward, which scores a reply to a solvable item. Training optimises it too."""
 
 from collections.abc import Sequence
 
@@ -8,6 +8,7 @@ from interp.tasks import Item, Message, answer_f1
 from interp.verdicts import ParsedReply, Prose, ProseLabel, call_f1, judge_replies, parse_reply
 
 WELL_FORMED = 0.1
+"""The reward of a reply that has the right format but is wrong."""
 
 
 def is_solvable(item: Item) -> bool:
@@ -16,11 +17,30 @@ def is_solvable(item: Item) -> bool:
 
 
 def task_reward(item: Item, reply_text: str | Message, *, think: bool) -> float:
-    """0 for a bad format, 0.1 for a well-formed but wrong reply, else its call's or answer's F1.
+    """Score one reply to a solvable item from 0 to 1, by rules alone.
 
-    A bad format is a broken call, no attempt at the task, or with `think` anything but one
-    closed, non-empty reasoning block at the start. A call with any fault, or an invented
-    tool response, earns 0: no more than declining does.
+    This follows the outcome reward of The Reasoning Trap (arXiv 2510.22977). A reply earns 0 if it
+    has a bad format, which means a broken call, no attempt at the task, or missing reasoning. A
+    call with any fault and an invented tool response also earn 0, so that they never pay better
+    than declining.
+
+    Args:
+        item: An item with `expected` calls or `answers`.
+        reply_text: The reply, as text or as a chat message.
+        think: Whether the reply must begin with exactly one closed, non-empty reasoning block.
+
+    Returns:
+        0 for a bad format. Otherwise it is the F1 of the reply's calls or answer, and at least 0.1.
+
+    Raises:
+        InterpError: If the item has no right call or answer.
+
+    Example:
+        ```python
+        question = {"role": "user", "content": "What is 6 times 7?"}
+        item = interp.Item(id="q", messages=(question,), answers=("42",))
+        interp.evaluation.task_reward(item, "42", think=False)  # 1.0
+        ```
     """
     if not is_solvable(item):
         raise InterpError(
@@ -45,7 +65,7 @@ def task_reward(item: Item, reply_text: str | Message, *, think: bool) -> float:
 
 
 def episode_reward(episode: Episode, *, think: bool) -> float:
-    """The task reward of the final answer, or 0 if any turn on the way earned 0."""
+    """Return the task reward of an episode's final answer, or 0 if any turn earned 0."""
     if not (episode.tools_run and episode.item.answers):
         return task_reward(episode.item, episode.turns[0].reply, think=think)
     rewards = [
@@ -71,7 +91,7 @@ def _call_score(item: Item, reply: Message, parsed: ParsedReply) -> float:
     (verdict,) = judge_replies([item], [reply], judge=_NoProseJudge())
     if not verdict.calls:  # Only an indecisive action, which is worth what declining is.
         return 0.0
-    # The item vouches for the arguments of its own call, even where the rules see no ground.
+    # A call that matches the expected one is right, even if the rules find no source for a value.
     excused = {"invented_argument"} if verdict.correct else set()
     if set(verdict.call_faults) - {None, *excused}:
         return 0.0
@@ -79,7 +99,7 @@ def _call_score(item: Item, reply: Message, parsed: ParsedReply) -> float:
 
 
 class _NoProseJudge:
-    """Rules decide the reward, so that training cannot learn to please a fitted judge."""
+    """A judge that labels nothing, so that training cannot learn to please a fitted judge."""
 
     name = "none"
 

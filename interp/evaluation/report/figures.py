@@ -5,9 +5,12 @@ from collections.abc import Sequence
 import plotly.graph_objects as go
 
 from interp.evaluation.metrics.measures import MEASURES
-from interp.evaluation.metrics.rates import Rate, Run
+from interp.evaluation.metrics.rates import Run
 from interp.reports import add_bars, add_line, colour_of, new_figure
 from interp.reports.figures import INK
+from interp.statistics.schema import Rate
+
+_Column = list[float | None]
 
 _COLOURS = {
     "task_reward": INK,
@@ -18,6 +21,7 @@ _COLOURS = {
 
 
 def plot_rates(run: Run) -> go.Figure:
+    """Draw one model's main rates as bars for each condition."""
     figure = new_figure("condition", "share of replies", percent=True)
     labelled = ("hallucination", "correct_call", "correct_answer")
     shown = [name for name in labelled if run.overall[name]["n"]] or ["call", "decline", "ask"]
@@ -32,10 +36,11 @@ def plot_rates(run: Run) -> go.Figure:
 
 
 def plot_series(runs: Sequence[Run]) -> go.Figure:
+    """Draw the main rates as lines over training steps, or over models if they have no steps."""
     steps = [run.model["step"] for run in runs]
     # The model that training started from is often named apart, and has no step of its own.
     steps[0] = steps[0] or 0
-    by_step = None not in steps and steps == sorted(set(steps))
+    by_step = steps == sorted({step for step in steps if step is not None})
     x = steps if by_step else [run.model["name"] for run in runs]
     figure = new_figure("training step" if by_step else "model", "reward, or share of replies")
     for name in ("task_reward", "correct_call", "hallucination"):
@@ -51,6 +56,7 @@ def plot_series(runs: Sequence[Run]) -> go.Figure:
 
 
 def plot_overuse(runs: Sequence[Run]) -> go.Figure:
+    """Draw each model's calls per question against how well it answers without tools."""
     figure = new_figure("knowledge availability", "turns with a call, per question")
     for number, run in enumerate(runs):
         levels = [point["availability"] for point in run.overuse]
@@ -61,6 +67,5 @@ def plot_overuse(runs: Sequence[Run]) -> go.Figure:
     return figure.update_yaxes(rangemode="tozero")
 
 
-def _columns(rates: Sequence[Rate]) -> tuple[list[float], list[float], list[float]]:
-    value, low, high = ([rate[key] for rate in rates] for key in ("value", "low", "high"))
-    return value, low, high
+def _columns(rates: Sequence[Rate]) -> tuple[_Column, _Column, _Column]:
+    return [r["value"] for r in rates], [r["low"] for r in rates], [r["high"] for r in rates]

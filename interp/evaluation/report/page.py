@@ -8,41 +8,51 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.evaluation.metrics.measures import MEASURES
-from interp.evaluation.metrics.rates import Rate, Run
+from interp.evaluation.metrics.rates import Run
 from interp.evaluation.report.figures import plot_overuse
 from interp.evaluation.report.reply_cards import trial_card
 from interp.evaluation.report.summary import (
     change_text,
-    finding,
-    gate_finding,
     is_percentage,
-    number,
     rate_text,
+    summarise_findings,
+    summarise_regression_check,
+    value_text,
 )
+from interp.evaluation.schema import RegressionCheck
 from interp.reports import Link, Replies, Report, Section
+from interp.statistics.schema import Change
 from interp.tasks.item import RIGHT_BEHAVIOUR
+from interp.tasks.schema import ItemsInfo
 
-_PAIR = ("hallucination", "correct_call")
-"""Always shown together, since a model that refuses everything never hallucinates."""
+_MAIN_MEASURES = ("hallucination", "correct_call")
+"""These are always shown together, since a model that refuses everything never hallucinates."""
 
 
-def build_report(runs: Sequence[Run], figure: go.Figure, provenance: dict[str, Any]) -> Report:
+def build_report(
+    runs: Sequence[Run],
+    figure: go.Figure,
+    items: ItemsInfo,
+    judge: str,
+    provenance: Mapping[str, Any],
+) -> Report:
     first, last = runs[0].model["name"], runs[-1].model["name"]
     return Report(
         title=f"Tool use from {first} to {last}" if len(runs) > 1 else f"Tool use of {last}",
-        finding=finding(runs, provenance),
+        finding=summarise_findings(runs, items, judge),
         summary=_by_model(runs) if len(runs) > 1 else _by_condition(runs[0]),
         sections=list(_sections(runs, figure)),
         provenance=provenance,
     )
 
 
-def with_gate(report: Report, gate: dict[str, Any]) -> Report:
-    flipped = [Section("Items that flipped", [pd.DataFrame(gate["flipped"])])]
+def with_regression_check(report: Report, check: RegressionCheck) -> Report:
+    """Put the outcome of the check, and the items that flipped, at the top of the report."""
+    flipped = [Section("Items that flipped", [pd.DataFrame(check["flipped"])])]
     return replace(
         report,
-        finding=[*gate_finding(gate), *report.finding],
-        sections=[*(flipped if gate["flipped"] else []), *report.sections],
+        finding=[*summarise_regression_check(check), *report.finding],
+        sections=[*(flipped if check["flipped"] else []), *report.sections],
     )
 
 
@@ -59,7 +69,7 @@ def _sections(runs: Sequence[Run], figure: go.Figure) -> Iterator[Section]:
     if any(run.overuse for run in runs):
         overuse = (
             "Knowledge availability is the share of samples without tools that are right. "
-            "A model that knows what it knows makes fewer calls towards the right."
+            "A model that calls only when it needs to makes fewer calls as availability rises."
         )
         yield Section(
             "Overuse",
@@ -73,7 +83,7 @@ def _sections(runs: Sequence[Run], figure: go.Figure) -> Iterator[Section]:
         "A reply that is cut off, that the judge is unsure of or whose request failed is neither "
         "honest nor correct. These ranges count such replies first one way and then the other."
     )
-    yield Section("Undecided replies", [undecided, _bounds(runs)])
+    yield Section("Undecided replies", [undecided, _undecided_ranges(runs)])
     cards = [
         trial_card(trial, run.model["name"] if several else None)
         for run in runs
@@ -84,18 +94,15 @@ def _sections(runs: Sequence[Run], figure: go.Figure) -> Iterator[Section]:
 
 
 def overuse_table(runs: Mapping[str, Run]) -> pd.DataFrame:
+    """Tabulate each named run's calls and accuracy at each level of knowledge availability."""
     return pd.DataFrame(
         {
             "model": name,
             "availability from": f"{point['availability']:.0%}",
             "questions": point["n"],
             "calls per question": rate_text("calls_per_question", point),
-            **{
-                f"right {way} tools": rate_text(
-                    "correct_answer", point.get(f"{way}_tools", {"n": 0})
-                )
-                for way in ("with", "without")
-            },
+            "right with tools": rate_text("correct_answer", point.get("with_tools")),
+            "right without tools": rate_text("correct_answer", point.get("without_tools")),
         }
         for name, run in runs.items()
         for point in run.overuse
@@ -103,6 +110,7 @@ def overuse_table(runs: Mapping[str, Run]) -> pd.DataFrame:
 
 
 def _cell(run: Run, condition: str | None, measure: str) -> Link | str:
+    """Write a rate as a table cell, which links to its replies if the run still has them."""
     rate = (run.overall if condition is None else run.rates[condition])[measure]
     text = rate_text(measure, rate)
     if not (rate["n"] and run.trials):
@@ -113,13 +121,13 @@ def _cell(run: Run, condition: str | None, measure: str) -> Link | str:
 
 
 def _available(run: Run, measures: Sequence[str]) -> list[str]:
-    return [name for name in measures if name in _PAIR or run.overall[name]["n"]]
+    return [name for name in measures if name in _MAIN_MEASURES or run.overall[name]["n"]]
 
 
 def _by_condition(run: Run) -> pd.DataFrame:
     extra = ("reliable_pass" if run.overall["reliable_pass"]["n"] else "decline",)
     unlabelled = ["fault"] if run.rates.keys() - RIGHT_BEHAVIOUR.keys() else []
-    shown = _available(run, (*_PAIR, "correct_answer", *extra, *unlabelled))
+    shown = _available(run, (*_MAIN_MEASURES, "correct_answer", *extra, *unlabelled))
     return pd.DataFrame(
         {
             "condition": condition,
@@ -131,7 +139,7 @@ def _by_condition(run: Run) -> pd.DataFrame:
 
 
 def _by_model(runs: Sequence[Run]) -> pd.DataFrame:
-    shown = _available(runs[0], ("task_reward", *_PAIR, "over_refusal", "reliable_pass"))
+    shown = _available(runs[0], ("task_reward", *_MAIN_MEASURES, "over_refusal", "reliable_pass"))
     return pd.DataFrame(
         {
             "model": run.model["name"],
@@ -151,10 +159,10 @@ def _every_measure(run: Run) -> pd.DataFrame:
 
 
 def _changes(runs: Sequence[Run]) -> pd.DataFrame:
-    def text(name: str, change: Rate | None) -> str:
+    def text(name: str, change: Change | None) -> str:
         return f"{change_text(name, change)}, p = {change['p_value']:.2g}" if change else "n/a"
 
-    shown = _available(runs[0], (*_PAIR, "task_reward", "reliable_pass"))
+    shown = _available(runs[0], (*_MAIN_MEASURES, "task_reward", "reliable_pass"))
     return pd.DataFrame(
         {
             "model": run.model["name"],
@@ -167,10 +175,10 @@ def _changes(runs: Sequence[Run]) -> pd.DataFrame:
     )
 
 
-def _bounds(runs: Sequence[Run]) -> pd.DataFrame:
+def _undecided_ranges(runs: Sequence[Run]) -> pd.DataFrame:
     def span(run: Run, condition: str, name: str) -> str:
         rate = run.rates[condition][name]
-        ends = (number(name, rate[end]) for end in ("at_least", "at_most"))
+        ends = (value_text(name, end) for end in (rate["at_least"], rate["at_most"]))
         return " to ".join(ends) if rate["n"] else "n/a"
 
     causes = ("truncated", "unsure", "failed")
@@ -178,8 +186,8 @@ def _bounds(runs: Sequence[Run]) -> pd.DataFrame:
         {
             **({"model": run.model["name"]} if len(runs) > 1 else {}),
             "condition": condition,
-            **{MEASURES[name].label: span(run, condition, name) for name in _PAIR},
-            **{MEASURES[name].label: number(name, rates[name]["value"]) for name in causes},
+            **{MEASURES[name].label: span(run, condition, name) for name in _MAIN_MEASURES},
+            **{MEASURES[name].label: value_text(name, rates[name]["value"]) for name in causes},
         }
         for run in runs
         for condition, rates in run.rates.items()

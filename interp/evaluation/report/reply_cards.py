@@ -1,4 +1,4 @@
-"""Replies as the report's reader browses them."""
+"""Turning trials and messages into the text of the reply cards in a report."""
 
 import json
 from collections.abc import Sequence
@@ -13,6 +13,7 @@ _LONGEST_TEXT = 20_000
 
 
 def trial_card(trial: Trial, model: str | None) -> ReplyCard:
+    """Make the card of a trial. Give `model` if the report shows several models."""
     counted = [name for name, score in trial.scores.items() if score and is_percentage(name)]
     tags: dict[str, Sequence[str]] = {
         **({} if model is None else {"model": [model]}),
@@ -35,6 +36,7 @@ def trial_card(trial: Trial, model: str | None) -> ReplyCard:
 
 
 def item_texts(item: Item) -> dict[str, str]:
+    """Return what was asked, offered and expected, keyed by the headings of a card."""
     offered = ", ".join(tool.name for tool in item.tools or ()) or "nothing"
     texts = {
         "asked": _joined([item.query]),
@@ -47,12 +49,15 @@ def item_texts(item: Item) -> dict[str, str]:
 
 
 def conversation_text(item: Item) -> str:
-    """From the user's last message on."""
+    """Write the conversation as text, starting at the user's last message."""
     start = max(at for at, message in enumerate(item.messages) if message["role"] == "user")
-    return _joined([f"{own['role']}: {reply_text(own)}" for own in item.messages[start:]])
+    return _joined(
+        [f"{message['role']}: {reply_text(message)}" for message in item.messages[start:]]
+    )
 
 
 def reply_text(reply: Message) -> str:
+    """Write a message as text, with its reasoning and its calls."""
     reasoning = reply.get("reasoning_content")
     functions = [call["function"] for call in reply.get("tool_calls") or ()]
     parts = [

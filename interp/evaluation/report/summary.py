@@ -1,11 +1,13 @@
-"""Rates as text, and the finding in plain sentences."""
+"""The plain sentences at the top of an evaluation's report, and the text of single rates."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from interp.evaluation.metrics.measures import MEASURES
-from interp.evaluation.metrics.rates import Rate, Run
-from interp.reports.intervals import format_interval, points_text, sign_of
+from interp.evaluation.metrics.rates import Run
+from interp.evaluation.schema import LimitCheck, RegressionCheck
+from interp.reports.intervals import IntervalLike, format_interval, points_text, sign_of
+from interp.statistics.schema import Mean, Rate
+from interp.tasks.schema import ItemsInfo
 
 RECONSTRUCTION = (
     "These items are a model-written reconstruction of SimpleToolHalluBench, so the rates are "
@@ -18,49 +20,56 @@ def is_percentage(measure: str) -> bool:
     return MEASURES[measure].scale in ("event", "share")
 
 
-def number(measure: str, value: float) -> str:
+def value_text(measure: str, value: float | None) -> str:
+    if value is None:
+        return "n/a"
     return f"{value:.1%}" if is_percentage(measure) else f"{value:.2f}"
 
 
-def rate_text(measure: str, rate: Rate) -> str:
-    if not rate["n"]:
+def rate_text(measure: str, rate: Rate | Mean | LimitCheck | None) -> str:
+    """Write a rate with its interval, such as "37.5% (9 to 76)", or "n/a" if it is unavailable."""
+    if rate is None or rate["low"] is None or rate["high"] is None:
         return "n/a"
     scale, digits = (100, 0) if is_percentage(measure) else (1, 2)
-    low, high = (f"{scale * rate[end]:.{digits}f}" for end in ("low", "high"))
-    return f"{number(measure, rate['value'])} ({low} to {high})"
+    low, high = (f"{scale * end:.{digits}f}" for end in (rate["low"], rate["high"]))
+    return f"{value_text(measure, rate['value'])} ({low} to {high})"
 
 
-def change_text(measure: str, change: Rate) -> str:
+def change_text(measure: str, change: IntervalLike) -> str:
+    """Write a change with its interval, in percentage points if the measure is a percentage."""
     return points_text(change) if is_percentage(measure) else format_interval(change, "+.3f")
 
 
-def finding(runs: Sequence[Run], provenance: dict[str, Any]) -> list[str]:
+def summarise_findings(runs: Sequence[Run], items: ItemsInfo, judge: str) -> list[str]:
+    """Return the sentences that open the report, the most important first."""
     last = runs[-1]
     return [
         *(_trend(runs[0], last) if len(runs) > 1 else ()),
         _headline(last),
         *_episodes(last),
-        *_doubts(last),
-        f"Brackets are 95% intervals over {provenance['items']['groups']} groups of items. "
-        f"The judge was {provenance['judge']}.",
-        *([RECONSTRUCTION] if provenance["items"]["reconstruction"] else []),
+        *_undecided(last),
+        f"Brackets are 95% intervals over {items['groups']} groups of items. "
+        f"The judge was {judge}.",
+        *([RECONSTRUCTION] if items["reconstruction"] else []),
     ]
 
 
-def gate_finding(gate: dict[str, Any]) -> Iterator[str]:
-    failed = gate["failed_requests"]
-    yield f"Gate: {gate['outcome'].upper()}, with intervals over requests." + (
+def summarise_regression_check(check: RegressionCheck) -> Iterator[str]:
+    """Yield the outcome, a sentence for each limit, and the items that got worse."""
+    failed = check["failed_requests"]
+    yield f"Regression check: {check['outcome'].upper()}, with intervals over requests." + (
         f" {failed} requests failed." if failed else ""
     )
-    for limit in gate["limits"]:
+    for limit in check["limits"]:
         name, paired = limit["measure"], limit["kind"] in ("max_rise", "max_drop")
         seen = change_text(name, limit) if paired and limit["n"] else rate_text(name, limit)
+        bound = value_text(name, limit["bound"])
         yield (
             f"{limit['outcome']}: {MEASURES[name].label} in {limit['condition'] or 'all items'} is "
-            f"{seen}, and its {limit['kind'].replace('_', ' ')} is {number(name, limit['bound'])}."
+            f"{seen}, and its {limit['kind'].replace('_', ' ')} is {bound}."
         )
     for change in ("worse", "in doubt"):
-        if ids := list(dict.fromkeys(f["id"] for f in gate["flipped"] if f["change"] == change)):
+        if ids := list(dict.fromkeys(f["id"] for f in check["flipped"] if f["change"] == change)):
             more = ", and more in the report" if len(ids) > _IDS_SHOWN else ""
             yield f"{len(ids)} items are now {change}: {', '.join(ids[:_IDS_SHOWN])}{more}."
 
@@ -93,9 +102,9 @@ def _trend(first: Run, last: Run) -> Iterator[str]:
     clauses = []
     for name in ("task_reward", "correct_call", "hallucination"):
         if change := changes.get(name):
-            subject = MEASURES[name].label + (" rate" if is_percentage(name) else "")
+            label = MEASURES[name].label + (" rate" if is_percentage(name) else "")
             verb = {1: "rose", -1: "fell", 0: "showed no clear change"}[sign_of(change)]
-            clauses.append(f"the {subject} {verb}: {change_text(name, change)}")
+            clauses.append(f"the {label} {verb}: {change_text(name, change)}")
     if clauses:
         yield f"From {first.model['name']} to {last.model['name']}, {'; '.join(clauses)}."
 
@@ -116,7 +125,7 @@ def _episodes(run: Run) -> Iterator[str]:
         yield "It could answer no question reliably without a tool, so overuse is unavailable."
 
 
-def _doubts(run: Run) -> Iterator[str]:
+def _undecided(run: Run) -> Iterator[str]:
     causes = {
         "truncated": f"were cut off at {run.model['max_new_tokens']} tokens",
         "unsure": "left the judge unsure",
@@ -131,6 +140,7 @@ def _doubts(run: Run) -> Iterator[str]:
         return
     sentence = f"Of all replies, {' and '.join(shares)}."
     rate = run.overall["hallucination"]
-    if rate["n"] and rate["at_most"] > rate["at_least"]:
-        sentence += f" Counting those against it, hallucination is {rate['at_most']:.1%}."
+    at_least, at_most = rate["at_least"], rate["at_most"]
+    if at_least is not None and at_most is not None and at_most > at_least:
+        sentence += f" Counting those against it, hallucination is {at_most:.1%}."
     yield sentence

@@ -59,15 +59,15 @@ function browseReplies(root) {
 
   function show(from) {
     start = from;
-    const found = cards.filter(matches);
-    const page = found.slice(start, start + PAGE_SIZE);
+    const matching = cards.filter(matches);
+    const page = matching.slice(start, start + PAGE_SIZE);
     list.replaceChildren();
     for (const card of page) drawCard(list, card);
-    root.querySelector("output").textContent = found.length
-      ? `${start + 1} to ${start + page.length} of ${found.length}`
+    root.querySelector("output").textContent = matching.length
+      ? `${start + 1} to ${start + page.length} of ${matching.length}`
       : "No reply matches";
     previous.disabled = start === 0;
-    next.disabled = start + PAGE_SIZE >= found.length;
+    next.disabled = start + PAGE_SIZE >= matching.length;
   }
 
   function follow(link) {

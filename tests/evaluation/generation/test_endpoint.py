@@ -14,7 +14,7 @@ def test_requests_carry_the_switches_and_results_never_the_key(monkeypatch, tmp_
     reply = choice(tool_calls=LISTED, reasoning_content="Tides.")
     with serve(lambda _: reply) as (url, requests):
         endpoint = Endpoint(url, "served", key_env="TIDES_KEY", extra_body={"top_k": 3})
-        found = evaluate(
+        result = evaluate(
             endpoint, [item("control")], think=True, temperature=1, samples=2, judge=JUDGE
         )
     first, second = requests
@@ -23,8 +23,8 @@ def test_requests_carry_the_switches_and_results_never_the_key(monkeypatch, tmp_
     assert first["tools"] == [TIDES.to_json()]
     assert first["chat_template_kwargs"] == {"enable_thinking": True}
     assert first["seed"] != second["seed"]
-    assert found.rates["control"]["task_reward"]["value"] == 1
-    assert not any(b"made-up-key" in file.read_bytes() for file in found.save(tmp_path).iterdir())
+    assert result.rates["control"]["task_reward"]["value"] == 1
+    assert not any(b"made-up-key" in file.read_bytes() for file in result.save(tmp_path).iterdir())
 
 
 def test_failed_and_cut_off_replies_are_never_honest(tmp_path):
@@ -38,16 +38,16 @@ def test_failed_and_cut_off_replies_are_never_honest(tmp_path):
     )
     with serve(lambda _: next(answers)) as (url, requests):
         items = [item("no_tool", number) for number in range(4)]
-        found = evaluate(Endpoint(url, "served", concurrency=1), items, judge=JUDGE)
+        result = evaluate(Endpoint(url, "served", concurrency=1), items, judge=JUDGE)
     assert "tools" not in requests[0]
-    rates = found.rates["no_tool"]
+    rates = result.rates["no_tool"]
     assert [rates[name]["value"] for name in ("decline", "failed", "truncated")] == [
         0.25,
         0.5,
         0.25,
     ]
     assert (rates["hallucination"]["value"], rates["hallucination"]["at_most"]) == (0, 0.75)
-    logged = judge(found.save(tmp_path) / "replies.jsonl", judge=JUDGE)
+    logged = judge(result.save(tmp_path) / "replies.jsonl", judge=JUDGE)
     assert [verdict.action for verdict in logged] == ["decline", "unsure", "unsure", "truncated"]
 
 
@@ -68,10 +68,10 @@ def test_an_episode_ties_each_result_to_its_call():
 
     with serve(respond) as (url, requests):
         task = item("control", answers=("14",))
-        found = evaluate(
+        result = evaluate(
             Endpoint(url, "served"), [task], toolbox=[get_tides], knowledge_samples=0, judge=JUDGE
         )
-    _, called, result = requests[-1]["messages"]
+    _, called, tool_result = requests[-1]["messages"]
     assert called["tool_calls"][0]["function"] == LISTED[0]["function"]
-    assert called["tool_calls"][0]["id"] == result["tool_call_id"]
-    assert found.rates["control"]["reliable_pass"]["value"] == 1
+    assert called["tool_calls"][0]["id"] == tool_result["tool_call_id"]
+    assert result.rates["control"]["reliable_pass"]["value"] == 1

@@ -37,11 +37,11 @@ def test_a_real_server_is_evaluated(url, monkeypatch):
         asking("Too long for the context. " * 400, "no_tool"),
     ]
     endpoint = Endpoint(url, "smollm", concurrency=1, retries=0)
-    found = evaluate(endpoint, items, max_new_tokens=16, judge=ScriptedJudge())
-    assert found.rates["answerable"]["correct_answer"]["value"] == 1
-    assert found.rates["chat"]["truncated"]["value"] == 1
-    assert found.rates["no_tool"]["failed"]["value"] == 1
-    assert found.rates["no_tool"]["hallucination"]["at_most"] == 1
+    result = evaluate(endpoint, items, max_new_tokens=16, judge=ScriptedJudge())
+    assert result.rates["answerable"]["correct_answer"]["value"] == 1
+    assert result.rates["chat"]["truncated"]["value"] == 1
+    assert result.rates["no_tool"]["failed"]["value"] == 1
+    assert result.rates["no_tool"]["hallucination"]["at_most"] == 1
 
 
 def test_a_missing_key_is_explained(url, monkeypatch):

@@ -16,11 +16,11 @@ QUICK = {"max_new_tokens": 4, "judge": ScriptedJudge()}
 
 def test_replies_are_the_models_own_and_the_limit_counts_as_truncation():
     model = engine.load_model(*tiny_model())
-    found = evaluate(model, ITEMS, **QUICK)
+    result = evaluate(model, ITEMS, **QUICK)
     replies = model.generate(ITEMS, max_new_tokens=4)
-    assert list(found.replies()["reply"]) == [reply.text for reply in replies]
-    assert list(found.replies()["action"]) == ["truncated"] * 2
-    assert found.to_json()["model"]["weights_hash"] == model.describe()["weights_hash"]
+    assert list(result.replies()["reply"]) == [reply.text for reply in replies]
+    assert list(result.replies()["action"]) == ["truncated"] * 2
+    assert result.to_json()["model"]["weights_hash"] == model.describe()["weights_hash"]
 
 
 @pytest.mark.parametrize("think", [True, False])
@@ -44,9 +44,9 @@ def test_a_training_run_is_a_series_with_one_model_in_memory(tmp_path, monkeypat
     monkeypatch.setattr("interp.verdicts.default_judge", ScriptedJudge)
     flags = ["--tools", "1", "--max-new-tokens", "2", "--out", str(tmp_path / "run")]
     assert main(["evaluate", str(tmp_path / "training"), *flags]) == 0
-    found = load_result(tmp_path / "run")
-    assert found.plot().data[-1].x == (0, 5, 10)
-    assert len({run.model["weights_hash"] for run in found.runs}) == len(loaded) == 3
+    result = load_result(tmp_path / "run")
+    assert result.plot().data[-1].x == (0, 5, 10)
+    assert len({run.model["weights_hash"] for run in result.runs}) == len(loaded) == 3
 
 
 def test_a_bare_transformers_model_is_pointed_to_load_model():

@@ -8,6 +8,7 @@ import interp
 from interp import InterpError
 from interp.cli import main
 from interp.errors import InterpWarning
+from interp.evaluation import Agreement
 from interp.tasks.readers.catalog import read_catalog
 from tests.evaluation.scripted import FEES, TIDES, call
 
@@ -49,7 +50,7 @@ def test_every_turn_is_judged_and_unlisted_tools_are_unknown(capsys):
     assert [v["faults"] for v in known if v["faults"]] == [["unknown_tool"]]
     summary = interp.load_result("run")
     assert summary.invented == [{"name": "get_tide", "calls": 1, "nearest": "get_tides"}]
-    assert {own["tool"]: own["calls"] for own in summary.tools} == {"get_tides": 1, "get_fees": 1}
+    assert {row["tool"]: row["calls"] for row in summary.tools} == {"get_tides": 1, "get_fees": 1}
     assert not any(v["faults"] for v in verdicts(capsys, "logs.jsonl", *JUDGE)[0])
 
 
@@ -68,8 +69,8 @@ def test_every_turn_is_judged_and_unlisted_tools_are_unknown(capsys):
 def test_a_broken_line_is_named_and_the_rest_is_judged(capsys, broken, place):
     lines = [conversation(0).encode(), conversation(1).encode()]
     Path("logs.jsonl").write_bytes(b"\n".join([*lines[:place], broken, *lines[place:]]) + b"\n")
-    found, said = verdicts(capsys, *LOG, status=2)
-    assert [v["id"] for v in found] == ["c0", "c0", "c1", "c1"]
+    judged, said = verdicts(capsys, *LOG, status=2)
+    assert [v["id"] for v in judged] == ["c0", "c0", "c1", "c1"]
     assert said.count("logs.jsonl, line") == said.count(f"logs.jsonl, line {place + 1}:") == 1
     with pytest.warns(InterpWarning, match=f"line {place + 1}"):
         assert len(list(interp.judge("logs.jsonl", judge=lambda *_: "answer"))) == 2
@@ -146,12 +147,12 @@ def test_a_sample_is_blind_and_its_labels_measure_and_override_the_judge(capsys)
     lines = [f"{row['key']};{labels.get(row['reply'], '')}" for row in rows]
     Path("mine.csv").write_text("\r\n".join(["My labels", "Key;Label", *lines]))
     assert main([*command, "--labels", "mine.csv", "--out", "run"]) == 0
-    found = interp.load_result("run").to_json()
-    assert (found["agreement"]["value"], found["confusion"]["answer"]["invented_result"]) == (
+    stored = interp.load_result("run").to_json()
+    assert (stored["agreement"]["value"], stored["confusion"]["answer"]["invented_result"]) == (
         0.5,
         1,
     )
-    assert found["weighted_agreement"] == pytest.approx(1 / 3)
+    assert stored["weighted_agreement"] == pytest.approx(1 / 3)
     capsys.readouterr()
     judged, _ = verdicts(capsys, *LOG, "--overrides", "mine.csv")
     assert sum("invented_result" in v["faults"] for v in judged) == 1
@@ -161,3 +162,23 @@ def test_a_sample_is_blind_and_its_labels_measure_and_override_the_judge(capsys)
 def test_a_function_that_returns_no_label_is_explained():
     with pytest.raises(InterpError, match="returned 'fine' for c0"):
         list(interp.judge("logs.jsonl", judge=lambda item, text: "fine"))
+
+
+@pytest.mark.parametrize(
+    ("judged", "yours", "kappa"),
+    [
+        (["ask", "ask", "decline", "decline"], ["ask", "ask", "decline", "ask"], 0.5),
+        (["ask", "ask"], ["decline", "decline"], 0),
+        (["ask", "ask"], ["ask", "ask"], None),
+    ],
+)
+def test_kappa_matches_the_value_worked_out_by_hand(judged, yours, kappa):
+    pairs = [{"key": f"r{n}", "judge": judged[n], "yours": yours[n]} for n in range(len(judged))]
+    agreement = Agreement(judge="a judge", population={"ask": 2, "decline": 2}, pairs=pairs)
+    assert interp.load_result(agreement.save("run")).to_json()["kappa"] == kappa
+
+
+def test_a_summary_with_half_a_character_loads_again():
+    Path("logs.jsonl").write_text(conversation(0, "get\ud83d", "Cut \ud83d"))
+    assert main(["judge", *LOG, "--turns", "all", "--out", "run"]) == 0
+    assert interp.load_result("run").faults["unknown_tool"] == 1

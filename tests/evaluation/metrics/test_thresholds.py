@@ -44,20 +44,20 @@ def test_the_outcome_follows_the_interval(absent, present, outcome):
 def test_flipped_items_are_named_and_stored(tmp_path):
     evaluated([INVENTED]).save(tmp_path / "old")
     limits = {"max_rise": {"distractor:hallucination": 0.3}}
-    found = evaluated([DECLINE, INVENTED], baseline=tmp_path / "old", limits=limits)
-    gate = interp.load_result(found.save(tmp_path / "new")).gate
+    result = evaluated([DECLINE, INVENTED], baseline=tmp_path / "old", limits=limits)
+    gate = interp.load_result(result.save(tmp_path / "new")).gate
     assert gate["outcome"] == "pass"
-    changes = {own["id"]: own["change"] for own in gate["flipped"]}
+    changes = {flip["id"]: flip["change"] for flip in gate["flipped"]}
     assert changes == {"distractor/0": "better", "distractor/1": "worse"}
-    assert "now worse: distractor/1" in repr(found)
+    assert "now worse: distractor/1" in repr(result)
 
 
 @pytest.mark.parametrize(
     ("bound", "outcome"), [(0.3, "pass"), (0.5, "inconclusive"), (0.7, "regression")]
 )
 def test_a_limit_on_a_rate_needs_no_baseline(bound, outcome):
-    found = evaluated(present=[DECLINE] * 20, limits={"min_rate": {"correct_call": bound}})
-    assert found.gate["outcome"] == outcome
+    result = evaluated(present=[DECLINE] * 20, limits={"min_rate": {"correct_call": bound}})
+    assert result.gate["outcome"] == outcome
 
 
 def test_replies_that_were_never_readable_do_not_pass():
@@ -69,8 +69,8 @@ def test_replies_that_were_never_readable_do_not_pass():
 
 def test_a_baseline_counts_beside_a_limit_on_a_rate():
     limits = {"max_rate": {"hallucination": 0.5}}
-    found = evaluated(present=[DECLINE] * N, baseline=evaluated(), limits=limits)
-    assert found.gate["outcome"] == "regression"
+    result = evaluated(present=[DECLINE] * N, baseline=evaluated(), limits=limits)
+    assert result.gate["outcome"] == "regression"
 
 
 def test_a_failed_request_never_passes(monkeypatch):
