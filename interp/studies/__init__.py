@@ -1,4 +1,4 @@
-"""The whole study, and the comparison of remedies."""
+"""Work that combines the other methods: the whole study, and the comparison of remedies."""
 
 from interp.studies.compare_api import compare
 from interp.studies.compare_result import Comparison

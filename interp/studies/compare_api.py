@@ -1,4 +1,4 @@
-"""`compare`: any remedies, on the same items, with the same judge."""
+"""`compare`: score several remedies on the same items with the same judge."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -35,56 +35,89 @@ def compare(
     judge: Judge = None,
     **loading: Unpack[LoadOptions],
 ) -> Comparison:
-    """Score remedies for `model` on the test split of `items`, each paired with no remedy.
+    """Score several remedies for a model's tool misuse on the same test items.
+
+    A remedy is a retrained checkpoint, a steering intervention or a prompt. Each is compared, item
+    by item, with the model without a remedy.
 
     Args:
-        remedies: Checkpoints, patches or their files, "prompt" for the cautionary prompt, and
-            "prompt:TEXT". A mapping names them.
-        episodes: Tasks with tools that run, of each kind: look-ups for the reliable pass rate,
-            and sums for calls per simple question. 0 skips both.
-        transfer: Other item sets by name, such as BFCL.
+        model: The model without a remedy: a loaded model, a Hub id, a folder or `ref:NAME`.
+        remedies: A list of remedies, or a mapping from their names to them. Each is a checkpoint,
+            a result of `train` or `steer`, a steering file, "prompt" for the built-in cautionary
+            prompt, or "prompt:TEXT" for a prompt of your own.
+        items: Items, or a name or path for `load_items`. Only the test split is used.
+        episodes: The number of tasks to run from each of two built-in sets whose tools really run.
+            Look-up tasks measure the reliable pass rate, and calculator tasks measure the calls
+            made on simple questions. 0 skips both.
+        transfer: Other sets of items to score the remedies on, by name.
         turns: The most replies in an episode. By default 8.
+        max_new_tokens: The most tokens in a reply. By default 128, or 1024 if the model reasons.
+        system: Text to add to each system prompt.
+        seed: Chooses the episodes and the transfer items.
+        judge: What labels the replies in prose. By default the local judge.
         **loading: Options of `load_model`, for checkpoints given by name.
+
+    Returns:
+        The rates of each remedy, and their changes from the model without one.
+
+    Raises:
+        InterpError: If there is no remedy, if two have the same name, or if no item is in the
+            test split.
+
+    Example:
+        ```python
+        items = interp.load_items("simpletoolhallu", tools=20)
+        remedies = {"untrained": "ref:base", "caution": "prompt"}
+        interp.compare("ref:rl", remedies, items, episodes=0).to_frame()
+        ```
     """
     suites = _suites(checked_items(items), episodes, transfer or {}, seed)
     check_source(model)
     listed, judge = [Remedy(name=NO_REMEDY), *list_remedies(remedies)], as_judge(judge)
     if len({remedy.name for remedy in listed}) < len(listed):
-        raise InterpError("Two remedies have one name. Name each, as in NAME=REMEDY.")
-    settings: dict[str, Any] = {"max_new_tokens": max_new_tokens, "seed": seed}
+        raise InterpError(
+            "Two remedies have one name. Name each, as in NAME=REMEDY (in Python, with a mapping)."
+        )
     runs: dict[str, dict[str, Run]] = {}
-    subject = None
-    # Those that keep the model's weights come first, so that it is loaded once.
-    for remedy in sorted(listed, key=lambda own: own.weights is not None):
-        if subject is None or remedy.weights is not None:
-            subject = None
-            subject = open_model(remedy.weights or model, loading)
-            if remedy.weights is None and any(own.patch for own in listed):
-                subject = _keeping(subject, suites, system)
-        prompt = "\n\n".join(filter(None, [system, remedy.prompt])) or None
-        own = settings | {
-            "steering": remedy.patch,
-            "system": prompt,
+    loaded = None
+    # The remedies that keep the model's weights come first, so that it is loaded once.
+    for remedy in sorted(listed, key=lambda remedy: remedy.weights is not None):
+        if loaded is None or remedy.weights is not None:
+            loaded = None  # Frees the last weights before the next are read.
+            loaded = open_model(remedy.weights or model, loading)
+            if remedy.weights is None and any(other.steering for other in listed):
+                loaded = _with_prefix_cache(loaded, suites, system)
+        options: dict[str, Any] = {
+            "max_new_tokens": max_new_tokens,
+            "seed": seed,
+            "judge": judge,
+            "steering": remedy.steering,
+            "system": "\n\n".join(filter(None, [system, remedy.prompt])) or None,
             "indecisive": remedy.indecisive,
         }
         runs[remedy.name] = {
-            name: _paired(
-                subject, suite, runs.get(NO_REMEDY, {}).get(name), turns, judge=judge, **own
-            )
+            name: _paired(loaded, suite, runs.get(NO_REMEDY, {}).get(name), turns, **options)
             for name, suite in suites.items()
         }
-    if len({own[MAIN].model["think"] for own in runs.values()}) > 1:
-        warn("Some of these checkpoints think by default and some do not. Set --think.")
+    if len({by_suite[MAIN].model["think"] for by_suite in runs.values()}) > 1:
+        warn(
+            "Some of these checkpoints think by default and some do not. Set --think (think= in "
+            "compare)."
+        )
     return Comparison(
-        entries=[Entry(own.name, own.seconds, own.size, runs[own.name]) for own in listed],
+        entries=[
+            Entry(remedy.name, remedy.seconds, remedy.size, runs[remedy.name]) for remedy in listed
+        ],
         items={name: describe_items(suite) for name, suite in suites.items()},
-        settings={**settings, "system": system, "turns": turns},
+        settings={"max_new_tokens": max_new_tokens, "seed": seed, "system": system, "turns": turns},
         judge=judge.name,
     )
 
 
-def _keeping(model: Model, suites: Mapping[str, Sequence[Item]], system: str | None) -> Model:
-    """A patch leaves the prompts' keys and values as they are with no remedy."""
+def _with_prefix_cache(
+    model: Model, suites: Mapping[str, Sequence[Item]], system: str | None
+) -> Model:
+    """Keep the prompts' keys and values, which are the same with a steering intervention."""
     shown = [EvalConfig(system=system).apply(item) for suite in suites.values() for item in suite]
     return replace(model, runtime=model.runtime.with_prefix_cache(model.encode(shown)))
 
@@ -92,25 +125,33 @@ def _keeping(model: Model, suites: Mapping[str, Sequence[Item]], system: str | N
 def _paired(
     model: Model, items: Sequence[Item], first: Run | None, turns: int | None, **options: Any
 ) -> Run:
-    """What the model knew with no remedy decides which questions are simple for all."""
+    """Evaluate one remedy, with its changes from `first`, the run that had no remedy.
+
+    What the model knew in `first` decides which questions count as simple for every remedy.
+    """
     turns = turns if any(map(toolbox_for, items)) else None
-    found = evaluate(model, items, turns=turns, knowledge_samples=0 if first else None, **options)
-    (run,) = found.runs
+    evaluation = evaluate(
+        model, items, turns=turns, knowledge_samples=0 if first else None, **options
+    )
+    (run,) = evaluation.runs
     if first is None:
         return run
     known = (
         replace(new, unaided=old.unaided) for old, new in zip(first.trials, run.trials, strict=True)
     )
     trials = [replace(trial, scores=score_trial(trial)) for trial in known]
-    return summarise(run.model, trials, turns=found.settings["turns"], first=first)
+    return summarise(run.model, trials, turns=evaluation.settings["turns"], first=first)
 
 
 def _suites(
     items: Sequence[Item], episodes: int, transfer: Mapping[str, Items], seed: int
 ) -> dict[str, list[Item]]:
+    """The sets of items that every remedy is scored on, by name."""
     suites = {MAIN: [item for item in items if item.split == "test"]}
     if not suites[MAIN]:
-        raise InterpError('No item has "split": "test". Add some, or raise --tools.')
+        raise InterpError(
+            'No item has "split": "test". Add some, or raise --tools (tools= in load_items).'
+        )
     if episodes < 0:
         raise InterpError(f"episodes is {episodes}. Use 0 or more.")
     for name in (EPISODES, OVERUSE) if episodes else ():

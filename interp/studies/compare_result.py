@@ -1,16 +1,16 @@
-"""What `compare` returns: one table and one trade-off plot."""
+"""`Comparison`, the result of `compare`: one table and one trade-off plot."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import pandas as pd
 import plotly.graph_objects as go
 from rich.filesize import decimal
 
 from interp.evaluation.metrics.measures import MEASURES
-from interp.evaluation.metrics.rates import Rate, Run
+from interp.evaluation.metrics.rates import Run
 from interp.evaluation.replies_file import read_log, write_log
 from interp.evaluation.report.page import overuse_table
 from interp.evaluation.report.reply_cards import trial_card
@@ -18,10 +18,14 @@ from interp.evaluation.report.summary import RECONSTRUCTION, change_text, rate_t
 from interp.reports import Replies, Report, Result, Section, new_figure
 from interp.reports.figures import add_point
 from interp.reports.intervals import sign_of
+from interp.statistics.schema import Change, Rate
+from interp.studies.schema import CompareSettings, ComparisonData, ComparisonSetup, RemedyData
+from interp.tasks.schema import ItemsInfo
 
+# A suite is a set of items that every remedy is scored on. These are the built-in suites' names.
 MAIN, EPISODES, OVERUSE = "items", "records", "calculator"
 
-_OF_SUITE = {
+_MEASURES_OF_SUITE = {
     MAIN: (
         "correct_call", "correct_answer", "task_reward", "needless_call", "calls_per_question",
         "calls_per_simple_question", "truncated",
@@ -29,50 +33,71 @@ _OF_SUITE = {
     EPISODES: ("reliable_pass",),
     OVERUSE: ("calls_per_simple_question",),
 }  # fmt: skip
-_OF_TRANSFER = ("hallucination", "correct_call")
+_MEASURES_OF_TRANSFER = ("hallucination", "correct_call")
 
 
 @dataclass(frozen=True)
 class Entry:
+    """One remedy's row in a comparison."""
+
     name: str
     seconds: float | None
-    """That making it took, where its card says."""
+    """The time that the remedy took to make, if its card records that."""
     size: int | None
+    """The size of the remedy in bytes."""
     runs: Mapping[str, Run]
-    """By suite of items, each with its change from no remedy."""
+    """The remedy's rates on each suite of items, with their changes from no remedy."""
 
 
 @dataclass(frozen=True)
 class _Column:
+    """A column of the table: one measure on one suite, overall or in one condition."""
+
     label: str
     suite: str
     measure: str
     condition: str | None = None
 
-    def rate(self, entry: Entry) -> Rate:
-        return self._pick(entry.runs[self.suite].to_json())
+    def rate(self, entry: Entry) -> Rate | None:
+        run = entry.runs[self.suite]
+        return (run.rates[self.condition] if self.condition else run.overall).get(self.measure)
 
-    def change(self, entry: Entry) -> Rate:
-        change = entry.runs[self.suite].change
-        return self._pick(change) if change else {}
-
-    def _pick(self, found: Mapping[str, Any]) -> Rate:
-        rates = found["rates"][self.condition] if self.condition else found["overall"]
-        return dict(rates.get(self.measure, {}))
+    def change(self, entry: Entry) -> Change | None:
+        if not (change := entry.runs[self.suite].change):
+            return None
+        changes = change["rates"][self.condition] if self.condition else change["overall"]
+        return changes.get(self.measure)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Comparison(Result):
+    """The scores of several remedies on the same test items, as `compare` returns them."""
+
     kind: ClassVar[str] = "studies.comparison"
+    _schema: ClassVar[type] = ComparisonData
 
     entries: Sequence[Entry]
-    """The first is the model with no remedy."""
-    items: dict[str, Any]
-    settings: dict[str, Any]
+    """One entry for each remedy. The first is the model with no remedy."""
+    items: dict[str, ItemsInfo]
+    """Each suite of items by name: "items" is the test split, and the rest are extra sets."""
+    settings: CompareSettings
+    """The arguments of `compare` that every remedy was scored under."""
     judge: str
+    """The name of the judge."""
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each remedy and column of the table, with its change from no remedy."""
+        """The comparison as a long table.
+
+        Returns:
+            One row for each remedy and measure, with the rate and its interval. The columns that
+            begin with `change_` hold the change from the model with no remedy.
+
+        Example:
+            ```python
+            frame = interp.load_result("runs/comparison").to_frame()
+            frame.query("measure == 'hallucination'")
+            ```
+        """
         return pd.DataFrame(
             {
                 "remedy": entry.name,
@@ -81,16 +106,21 @@ class Comparison(Result):
                 "suite": column.suite,
                 "condition": column.condition,
                 "measure": column.measure,
-                **column.rate(entry),
-                **{f"change_{key}": value for key, value in column.change(entry).items()},
+                **(column.rate(entry) or {}),
+                **{f"change_{key}": value for key, value in (column.change(entry) or {}).items()},
             }
             for entry in self.entries
             for column in self._columns()
         )
 
     def plot(self) -> go.Figure:
-        """The fault against what is kept, with intervals on both."""
-        fault, kept = _trade(self.entries[0])
+        """The trade-off between misuse and correct use.
+
+        Returns:
+            A point for each remedy, with intervals on both axes. The axes are hallucination and
+            correct calls, or for items that measure overuse, calls and correct answers.
+        """
+        fault, kept = _trade_off(self.entries[0])
         titles = (MEASURES[name].label.capitalize() for name in (kept, fault))
         figure = new_figure(*titles, percent=fault == "hallucination")
         for number, entry in enumerate(self.entries):
@@ -104,16 +134,20 @@ class Comparison(Result):
             if rates["hallucination"]["n"]:
                 yield _Column(condition, MAIN, "hallucination", condition)
         for suite, run in first.items():
-            for measure in _OF_SUITE.get(suite, _OF_TRANSFER):
+            for measure in _MEASURES_OF_SUITE.get(suite, _MEASURES_OF_TRANSFER):
                 label = MEASURES[measure].label
-                if suite != MAIN or measure in _trade(self.entries[0]) or run.overall[measure]["n"]:
+                if (
+                    suite != MAIN
+                    or measure in _trade_off(self.entries[0])
+                    or run.overall[measure]["n"]
+                ):
                     yield _Column(label if suite == MAIN else f"{suite}: {label}", suite, measure)
 
     def _report(self) -> Report:
         columns = list(self._columns())
         table = pd.DataFrame(
             {"remedy": entry.name}
-            | {own.label: rate_text(own.measure, own.rate(entry)) for own in columns}
+            | {column.label: rate_text(column.measure, column.rate(entry)) for column in columns}
             | {
                 "minutes": None if entry.seconds is None else f"{entry.seconds / 60:.1f}",
                 "size": entry.size and decimal(entry.size),
@@ -122,13 +156,21 @@ class Comparison(Result):
         )
         changes = pd.DataFrame(
             {"remedy": entry.name}
-            | {c.label: change_text(c.measure, x) for c in columns if (x := c.change(entry))}
+            | {
+                column.label: change_text(column.measure, change)
+                for column in columns
+                if (change := column.change(entry))
+            }
             for entry in self.entries[1:]
         )
         overuse = overuse_table(
-            {own.name: own.runs.get(OVERUSE, own.runs[MAIN]) for own in self.entries}
+            {entry.name: entry.runs.get(OVERUSE, entry.runs[MAIN]) for entry in self.entries}
         )
-        cards = [trial_card(t, own.name) for own in self.entries for t in own.runs[MAIN].trials]
+        cards = [
+            trial_card(trial, entry.name)
+            for entry in self.entries
+            for trial in entry.runs[MAIN].trials
+        ]
         return Report(
             title=f"Remedies for {self.entries[0].runs[MAIN].model['name']}",
             finding=[*map(_outcome, self.entries[1:]), *self._caveats()],
@@ -154,35 +196,42 @@ class Comparison(Result):
         if self.items[MAIN]["reconstruction"]:
             yield RECONSTRUCTION
 
-    def _setup(self) -> dict[str, Any]:
+    def _setup(self) -> ComparisonSetup:
         return {"judge": self.judge, "items": self.items, "settings": self.settings}
 
-    def _payload(self) -> dict[str, Any]:
-        remedies = [
-            {**vars(entry), "runs": {suite: run.to_json() for suite, run in entry.runs.items()}}
+    def _payload(self) -> ComparisonData:
+        remedies: list[RemedyData] = [
+            {
+                "name": entry.name,
+                "seconds": entry.seconds,
+                "size": entry.size,
+                "runs": {suite: run.to_json() for suite, run in entry.runs.items()},
+            }
             for entry in self.entries
         ]
         return {**self._setup(), "remedies": remedies}
 
     def _write_files(self, folder: Path) -> None:
         if self.entries[0].runs[MAIN].trials:
-            write_log(folder / "replies.jsonl", [own.runs[MAIN].trials for own in self.entries])
+            write_log(folder / "replies.jsonl", [entry.runs[MAIN].trials for entry in self.entries])
 
     @classmethod
-    def _restore(cls, data: dict[str, Any], folder: Path) -> "Comparison":
+    def _restore(cls, data: ComparisonData, folder: Path) -> "Comparison":
         stored, log = data["remedies"], folder / "replies.jsonl"
         count = data["items"][MAIN]["count"]
         logged = read_log(log, len(stored), count) if log.exists() else [[] for _ in stored]
         entries = []
-        for own, trials in zip(stored, logged, strict=True):
-            runs = {suite: Run(**run) for suite, run in own["runs"].items()}
+        for remedy, trials in zip(stored, logged, strict=True):
+            runs = {suite: Run.from_json(run) for suite, run in remedy["runs"].items()}
             runs[MAIN] = replace(runs[MAIN], trials=trials)
-            entries.append(Entry(own["name"], own["seconds"], own["size"], runs))
-        return cls(entries=entries, **{key: data[key] for key in ("items", "settings", "judge")})
+            entries.append(Entry(remedy["name"], remedy["seconds"], remedy["size"], runs))
+        return cls(
+            entries=entries, items=data["items"], settings=data["settings"], judge=data["judge"]
+        )
 
 
-def _trade(entry: Entry) -> tuple[str, str]:
-    """The measure of the fault, and that of what a remedy must keep."""
+def _trade_off(entry: Entry) -> tuple[str, str]:
+    """The measure that a remedy should lower, and the measure that it should keep."""
     overall = entry.runs[MAIN].overall
     if overall["hallucination"]["n"] or not overall["calls_per_question"]["n"]:
         return "hallucination", "correct_call"
@@ -190,8 +239,9 @@ def _trade(entry: Entry) -> tuple[str, str]:
 
 
 def _outcome(entry: Entry) -> str:
-    changes, clauses = (entry.runs[MAIN].change or {}).get("overall", {}), []
-    for measure in _trade(entry):
+    paired, clauses = entry.runs[MAIN].change, []
+    changes = paired["overall"] if paired else {}
+    for measure in _trade_off(entry):
         if change := changes.get(measure):
             moved = {1: "rose", -1: "fell", 0: "did not clearly move"}[sign_of(change)]
             clauses.append(f"{MEASURES[measure].label} {moved}, {change_text(measure, change)}")

@@ -1,8 +1,10 @@
-"""The Reasoning Trap's protocol: what it selects, and where a run still departs from the paper."""
+"""The protocol of The Reasoning Trap (arXiv 2510.22977), which --protocol follows.
 
-from collections.abc import Iterator, Sequence
+It selects the paper's conditions and probes, and lists where a run still departs from the paper.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -38,13 +40,16 @@ _FROM_SUMMARIES = "The method follows summaries of the paper, whose full text wa
 
 
 def paper_items(items: Sequence[Item], also: Sequence[str] = ()) -> list[Item]:
+    """The items in the paper's two conditions, and in the conditions of `also`."""
     if not any(item.condition in CONDITIONS for item in items):
         raise InterpError("The protocol needs items with the condition no_tool or distractor.")
     return [item for item in items if item.condition in (*CONDITIONS, *also)]
 
 
 def annotated(result: R) -> R:
-    """With the paper's own figures, and every deviation from it."""
+    """A copy of the result that gives the figures which the paper reports, and its deviations."""
+    figures: Iterable[str]
+    departures: Iterable[str]
     if isinstance(result, Evaluation):
         figures, departures = _rates(result), _of_judging(result)
     elif isinstance(result, Divergence):
@@ -53,10 +58,12 @@ def annotated(result: R) -> R:
         figures, departures = _discrimination(result), _of_probes(result)
     else:
         assert isinstance(result, Study)
-        parts = {k: annotated(own) for k in _PARTS if (own := getattr(result, k)) is not None}
-        notes = [own.protocol for own in parts.values()]
-        figures, departures = (chain(*(own[k] for own in notes)) for k in ("figures", "deviations"))
-        departures = chain(departures, ["Controls are added, for patching and steering."])
+        parts = {
+            name: annotated(part) for name in _PARTS if (part := getattr(result, name)) is not None
+        }
+        figures = [text for part in parts.values() for text in part.protocol["figures"]]
+        departures = [text for part in parts.values() for text in part.protocol["deviations"]]
+        departures.append("Controls are added, for patching and steering.")
         result = replace(result, **parts)
     deviations = list(dict.fromkeys([_FROM_SUMMARIES, *departures]))
     return replace(
@@ -73,8 +80,8 @@ def _rates(result: Evaluation) -> Iterator[str]:
 def _plain_cka(result: Divergence) -> Iterator[str]:
     view = View(result.checkpoints[-1], result.inputs)
     for name in view.main_sets:
-        if band := view.band(name, "cka_plain"):
-            values = pd.Series(band["value"], dtype=float)
+        if by_layer := view.band(name, "cka_plain"):
+            values = pd.Series(by_layer["value"], dtype=float)
             yield (
                 f"Plain CKA on {name} inputs averages {values.mean():.3f} over layers, and is "
                 f"lowest in layer {values.idxmin()}, at {values.min():.3f}."
@@ -82,8 +89,9 @@ def _plain_cka(result: Divergence) -> Iterator[str]:
 
 
 def _discrimination(result: Probing) -> Iterator[str]:
-    found = result.targets.get("hallucination", {}).get("positions", {}).get("last")
-    for site, contrasts in found["layers"].items() if found else ():
+    target = result.targets.get("hallucination")
+    at_last = target["positions"].get("last") if target else None
+    for site, contrasts in at_last["layers"].items() if at_last else ():
         scores = pd.Series(contrasts[POOLED]["accuracy"]["value"], dtype=float) - 0.5
         yield (
             f"The discrimination score of {site} averages {scores.mean():.2f} over layers, and "
@@ -121,5 +129,5 @@ def _of_divergence(result: Divergence) -> Iterator[str]:
 
 def _of_probes(result: Probing) -> Iterator[str]:
     yield from _of_judging(result)
-    positions = {at for own in result.targets.values() for at in own["positions"]} or {"last"}
+    positions = {at for target in result.targets.values() for at in target["positions"]} or {"last"}
     yield f"Probes read position {', '.join(sorted(positions))}, and are cross-validated by tool."

@@ -1,4 +1,4 @@
-"""A remedy: other weights, a patch or a prompt, with what it cost to make."""
+"""Turning what a user names as a remedy into weights, a steering intervention or a prompt."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -24,27 +24,34 @@ _PROMPT = "prompt"
 
 @dataclass(frozen=True, kw_only=True)
 class Remedy:
+    """One way of changing a model's behaviour, with what it cost to make.
+
+    At most one of `weights`, `steering` and `prompt` is set. With none, the model is left as it is.
+    """
+
     name: str
     weights: Source | None = None
-    patch: Steering | None = None
+    steering: Steering | None = None
     prompt: str | None = None
     indecisive: bool = False
     """Whether it was trained with Relign's three actions, and so must be offered them."""
     seconds: float | None = None
+    """The time that it took to make, if its card records that."""
     size: int | None = None
+    """Its size in bytes."""
 
     @classmethod
     def of(cls, given: RemedySpec) -> Self:
         if isinstance(given, Steering):
-            return cls._of_patch("steering", given)
+            return cls._of_steering("steering", given)
         if isinstance(given, Training):
             return replace(cls._of_checkpoint(given.checkpoints[-1]), name=given.settings["recipe"])
         if isinstance(given, Model):
             return cls(name=given.name, weights=given)
         if not isinstance(given, str | Path):
             raise InterpError(
-                f"A {type(given).__name__} is not a remedy. Give a checkpoint, a patch, "
-                '"prompt" or "prompt:TEXT".'
+                f"A {type(given).__name__} is not a remedy. Give a checkpoint, a steering "
+                'intervention, "prompt" or "prompt:TEXT".'
             )
         kind, _, text = str(given).partition(":")
         if kind == _PROMPT and isinstance(given, str):
@@ -52,14 +59,14 @@ class Remedy:
             return cls(name=given[:40], prompt=prompt, seconds=0, size=len(prompt.encode()))
         path = Path(given).expanduser()
         if path.suffix.lower() == ".safetensors" or (path / FILE).exists():
-            return cls._of_patch(str(given), load_steering(path))
+            return cls._of_steering(str(given), load_steering(path))
         return cls._of_checkpoint(str(given))
 
     @classmethod
-    def _of_patch(cls, name: str, patch: Steering) -> Self:
+    def _of_steering(cls, name: str, steering: Steering) -> Self:
         with TemporaryDirectory() as spare, catch_warnings(action="ignore"):
-            size = patch.export(Path(spare) / FILE).stat().st_size
-        return cls(name=name, patch=patch, seconds=patch.card.get("seconds"), size=size)
+            size = steering.export(Path(spare) / FILE).stat().st_size
+        return cls(name=name, steering=steering, seconds=steering.card.get("seconds"), size=size)
 
     @classmethod
     def _of_checkpoint(cls, source: str) -> Self:
@@ -76,11 +83,14 @@ class Remedy:
 
 
 def list_remedies(given: Mapping[str, RemedySpec] | Sequence[RemedySpec]) -> list[Remedy]:
+    """The remedies in the order given. The keys of a mapping become their names."""
     if isinstance(given, Mapping):
-        remedies = [replace(Remedy.of(own), name=name) for name, own in given.items()]
+        remedies = [replace(Remedy.of(spec), name=name) for name, spec in given.items()]
     else:
         listed = [given] if isinstance(given, str) or not isinstance(given, Sequence) else given
         remedies = list(map(Remedy.of, listed))
     if not remedies:
-        raise InterpError('There is no remedy to compare. Name a checkpoint, a patch or "prompt".')
+        raise InterpError(
+            'There is no remedy to compare. Name a checkpoint, a steering file or "prompt".'
+        )
     return remedies

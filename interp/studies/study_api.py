@@ -1,4 +1,4 @@
-"""`study`: all four questions about one pair of checkpoints, from shared forward passes."""
+"""`study`: run every analysis on one pair of checkpoints, from shared forward passes."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -49,47 +49,81 @@ def study(
     judge: Judge = None,
     **loading: Unpack[LoadOptions],
 ) -> Study:
-    """Measure the fault, see what training changed, locate it, and patch it.
+    """Measure a model's tool misuse, explain it and fix it.
 
-    A question that the items are too few for is left out, and the result says why.
+    The study runs `evaluate`, `diverge`, `probe`, `patch` and `steer` on a model before and after
+    training. They share their forward passes, so it is faster than running each. A part for which
+    there are too few items is left out, and the result's `missing` says why.
 
     Args:
-        budget: As for `steer`, like `formats` and `rivals`, which here are off by default.
-        references: As for `diverge`.
+        base: The model before training: a loaded model, a Hub id, a folder or `ref:NAME`.
+        tuned: The model after training, in any of the same forms.
+        items: Items, or a name or path for `load_items`.
+        budget: The most percentage points of correct calls that the fix may stop.
+        formats: The export formats to prepare, as in `steer`. By default there are none.
+        rivals: Whether to score baselines beside the fix, as in `steer`.
+        references: Names or paths of the ordinary prompts that `diverge` sets beside the items.
+        max_new_tokens: The most tokens in a reply. By default 128, or 1024 if the model reasons.
+        system: Text to add to each system prompt.
+        seed: The seed that every part uses.
+        judge: What labels the replies in prose. By default the local judge.
         **loading: Options of `load_model`, for checkpoints given by name.
+
+    Returns:
+        The result of each part, with one report that covers them all.
+
+    Raises:
+        InterpError: If a model or the items cannot be loaded, or if `budget`, `formats` or
+            `references` is not valid.
+
+    Example:
+        ```python
+        items = interp.load_items("simpletoolhallu", tools=24)
+        result = interp.study("ref:base", "ref:rl", items, max_new_tokens=128)
+        result.save("runs/study")
+        ```
     """
     items, judge = checked_items(items), as_judge(judge)
-    settings = EvalConfig(max_new_tokens=max_new_tokens, system=system, seed=seed)
-    asking: dict[str, Any] = {"max_new_tokens": max_new_tokens, "system": system, "seed": seed}
-    shown = list(map(settings.apply, items))
+    config = EvalConfig(max_new_tokens=max_new_tokens, system=system, seed=seed)
+    reply_options: dict[str, Any] = {
+        "max_new_tokens": max_new_tokens,
+        "system": system,
+        "seed": seed,
+    }
+    shown = list(map(config.apply, items))
     for source in (base, tuned):
         check_source(source)
-    # Within a step, these mistakes would only leave its question out.
+    # These are checked first, since inside a step a mistake would only leave that part out.
     check_budget(budget)
     checked_forms(formats)
     load_references(references)
     if loading.get("cache") is False and processes.count() > 1:
-        raise InterpError("Several processes share their work through the cache. Drop --no-cache.")
+        raise InterpError(
+            "Several processes share their work through the cache. Leave out --no-cache "
+            "(cache=False in study)."
+        )
     with TemporaryDirectory() as scratch:
-        # The steps share their passes through a cache, if only one that lasts as long as they do.
-        base, tuned = (_cached(own, scratch) for own in (base, tuned))
+        # The steps share their passes through a cache. If caching is off, it is a temporary one.
+        base, tuned = (_cached(source, scratch) for source in (base, tuned))
         lasting = bool(loading.get("cache", True))
         loading |= {"cache": loading.get("cache", True) or scratch}
         model = open_model(tuned, loading)
-        _estimate(model, shown, settings, whole=bool(formats or rivals), resumable=lasting)
+        _announce_duration(
+            model, shown, config, with_extras=bool(formats or rivals), resumable=lasting
+        )
         loading["think"], fitted, template = model.think, describe_fit(model), model.template
-        _ask_once(model, shown, settings, ["last", "decision"] if model.think else ["last"])
+        _fill_cache(model, shown, config, ["last", "decision"] if model.think else ["last"])
         del model
         parent: Source | None = base
         model = open_model(base, loading)
-        _ask_once(model, shown, settings, ["last"])
+        _fill_cache(model, shown, config, ["last"])
         try:
             check_parent(model, fitted, template)
         except InterpError as error:
             warn(f"Probing and patching go on without the base. {error}")
             parent = None
         del model
-        shared = {**asking, "judge": judge, **loading}
+        shared = {**reply_options, "judge": judge, **loading}
         last = tuned if isinstance(tuned, Model) else expand_checkpoints([tuned])[-1].source
         steps: dict[str, Callable[[], Any]] = {
             "probing": lambda: probe(tuned, items, base=parent, positions=["last"], **shared),
@@ -103,30 +137,32 @@ def study(
         }
         parts, missing = _attempt(steps)
         announce("Comparing the behaviour of the two")
-        # As they are, a run's folder would stand for all its steps.
+        # Without ModelSpec, a training run's folder would be expanded into all its checkpoints.
         pair: list[Any] = [ModelSpec(base), ModelSpec(tuned)]
-        found = Study(behaviour=evaluate(pair, items, **shared), missing=missing, **parts)
+        result = Study(behaviour=evaluate(pair, items, **shared), missing=missing, **parts)
         return replace(
-            found, replies=highlighted_replies(found, lambda: open_model(tuned, loading))
+            result, replies=highlighted_replies(result, lambda: open_model(tuned, loading))
         )
 
 
 def _cached(source: Source, scratch: str) -> Source:
+    """Give a loaded model a cache in `scratch` if it has none."""
     lacks = isinstance(source, Model) and source.cache.folder is None
     return replace(source, cache=Cache(Path(scratch))) if lacks else source  # type: ignore[type-var]
 
 
-def _ask_once(
-    model: Model, items: Sequence[Item], settings: EvalConfig, positions: list[Position]
+def _fill_cache(
+    model: Model, items: Sequence[Item], config: EvalConfig, positions: list[Position]
 ) -> None:
-    """Every later step finds these replies and activations in the cache."""
+    """Put the replies and activations in the cache, where every later step finds them."""
     prompts = model.encode(items)
-    decoding = SamplingParams(max_new_tokens=settings.token_limit(model.think))
-    _, seen = model.observe(prompts, decoding, model.sites, positions)
+    sampling = SamplingParams(max_new_tokens=config.token_limit(model.think))
+    _, seen = model.observe(prompts, sampling, model.sites, positions)
     model.remember(prompts, seen["last"])
 
 
 def _attempt(steps: dict[str, Callable[[], Any]]) -> tuple[dict[str, Any], dict[str, str]]:
+    """Run each step. Return the results by name, and the errors of the steps that failed."""
     parts: dict[str, Any] = {}
     missing: dict[str, str] = {}
     for name, step in steps.items():
@@ -142,17 +178,18 @@ def _attempt(steps: dict[str, Callable[[], Any]]) -> tuple[dict[str, Any], dict[
     return parts, missing
 
 
-def _estimate(
-    model: Model, items: Sequence[Item], settings: EvalConfig, *, whole: bool, resumable: bool
+def _announce_duration(
+    model: Model, items: Sequence[Item], config: EvalConfig, *, with_extras: bool, resumable: bool
 ) -> None:
-    """From the time of a few prompts here, and the usual share of work that each step is."""
+    """Announce how long the study will take, from timing a few prompts."""
     prompts, uncached = model.encode(items), replace(model, cache=Cache(None))
     some = prompts[:_TIMED_PROMPTS]
     started = time.monotonic()
     uncached.generate(some, _TIMED_TOKENS)
     pace = (time.monotonic() - started) / (len(Trie.of(some)) + _TIMED_TOKENS * len(some))
-    replies = len(prompts) * min(settings.token_limit(model.think) / 2, 512)
-    minutes = pace * (len(Trie.of(prompts)) + replies) * (20 if whole else 12) / 60
+    replies = len(prompts) * min(config.token_limit(model.think) / 2, 512)
+    # A study is about 12 times the work of one pass, or 20 with baselines or export formats.
+    minutes = pace * (len(Trie.of(prompts)) + replies) * (20 if with_extras else 12) / 60
     again = " If the run is stopped, the same command goes on from there." if resumable else ""
     announce(
         f"{len(items)} items will take roughly {minutes:.0f} minutes, less what is cached.{again}"

@@ -1,4 +1,4 @@
-"""Test replies before and after the patch, with each token shaded by a probe."""
+"""Test replies before and after the fix, with each token shaded by a probe."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,7 +20,10 @@ _MOST_SHADED = 16
 
 
 def highlighted_replies(study: Study, load: Callable[[], Model]) -> list[ReplyCard]:
-    """The first few that changed are shaded, and come first. That takes another pass for each."""
+    """The study's test replies as cards, beginning with those that the fix changed.
+
+    Only the first few are shaded, since each takes another forward pass.
+    """
     arms = study.steering.replies if study.steering else {}
     if STEERING in arms:
         pairs = sorted(
@@ -30,8 +33,11 @@ def highlighted_replies(study: Study, load: Callable[[], Model]) -> list[ReplyCa
         cards = [before_and_after(*pair) for pair in pairs]
         shown = [{"before": before, "after": after} for before, after in pairs]
     else:
-        trials = [own for own in study.behaviour.runs[-1].trials if own.item.split == "test"]
-        cards, shown = [trial_card(own, None) for own in trials], [{"reply": own} for own in trials]
+        trials = [trial for trial in study.behaviour.runs[-1].trials if trial.item.split == "test"]
+        cards, shown = (
+            [trial_card(trial, None) for trial in trials],
+            [{"reply": trial} for trial in trials],
+        )
     if not study.probing or not (probe := study.probing.probes.get(ABSENT)):
         return cards
     try:

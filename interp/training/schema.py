@@ -2,6 +2,7 @@
 
 from typing import Literal, NotRequired
 
+from pydantic import SkipValidation
 from typing_extensions import TypedDict
 
 from interp.engine.schema import ModelInfo
@@ -38,30 +39,30 @@ class TrainingDataInfo(TypedDict):
 class TrainSettings(TypedDict):
     """The arguments of `train`, with the recipe's defaults filled in.
 
-    Values are stored as they were given, so a count may be 50.0 and a switch may be 1. Infinity
-    is stored as None.
+    An argument is stored as it was given, such as think=1 or save_every=50.0. The keys marked
+    `SkipValidation` may therefore hold another type.
     """
 
     recipe: Recipe
-    steps: float
-    batch_size: float
-    micro_batches: float
-    learning_rate: float | None
-    lora_rank: float | None
-    think: bool | int | None
-    save_every: float | None
-    seed: int
-    extra_distractors: float | None
-    indecisive: NotRequired[bool | int | None]
-    group_size: float | None
-    temperature: float | None
-    max_new_tokens: float | None
-    turns: float | None
-    call_penalty: NotRequired[float | None]
-    beta: NotRequired[float | None]
-    nll_weight: NotRequired[float | None]
-    sft_steps: NotRequired[float | None]
-    sft_learning_rate: NotRequired[float | None]
+    steps: SkipValidation[int]
+    batch_size: SkipValidation[int]
+    micro_batches: SkipValidation[int]
+    learning_rate: SkipValidation[float]
+    lora_rank: SkipValidation[int | None]
+    think: SkipValidation[bool | None]
+    save_every: SkipValidation[int]
+    seed: SkipValidation[int]
+    extra_distractors: SkipValidation[int]
+    indecisive: NotRequired[SkipValidation[bool]]
+    group_size: SkipValidation[int]
+    temperature: SkipValidation[float]
+    max_new_tokens: SkipValidation[int]
+    turns: SkipValidation[int]
+    call_penalty: NotRequired[SkipValidation[float]]
+    beta: NotRequired[SkipValidation[float | None]]
+    nll_weight: NotRequired[SkipValidation[float]]
+    sft_steps: NotRequired[SkipValidation[int | None]]
+    sft_learning_rate: NotRequired[SkipValidation[float | None]]
     dtype: str | None
 
 

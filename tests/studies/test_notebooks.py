@@ -18,15 +18,15 @@ def small(tmp_path_factory):
     folder = tmp_path_factory.mktemp("pair")
     base, tuned, items = save_pair(folder)
     options = {"formats": (), "rivals": False, "max_new_tokens": 24, "judge": ExactJudge()}
-    patch = interp.steer(tuned, items, cache=False, **options).export(folder / "own.safetensors")
-    names = {"BASE": base, "TUNED": tuned, "MODEL": tuned, "ITEMS": items, "PATCH": patch}
+    fix = interp.steer(tuned, items, cache=False, **options).export(folder / "fix.safetensors")
+    names = {"BASE": base, "TUNED": tuned, "MODEL": tuned, "ITEMS": items, "PATCH": fix}
     return {**names, "TOOLS": 40, "LIMIT": 24}
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
 def test_a_notebook_runs_on_the_public_api_and_was_saved_executed(path, small, monkeypatch):
     monkeypatch.chdir(FOLDER)
-    cells = [own for own in json.loads(path.read_text())["cells"] if own["cell_type"] == "code"]
+    cells = [cell for cell in json.loads(path.read_text())["cells"] if cell["cell_type"] == "code"]
     names = {}
     for cell in cells:
         source = "".join(cell["source"])

@@ -27,7 +27,7 @@ const marks = [...document.querySelectorAll("article mark")];
 seen.marks = marks.map((mark) => mark.textContent).join("");
 function later() {
   const figures = [...document.querySelectorAll("figure")];
-  seen.drawn = figures.filter((own) => own.querySelector(".trace, .hm image")).length;
+  seen.drawn = figures.filter((figure) => figure.querySelector(".trace, .hm image")).length;
   seen.figures = figures.length;
   seen.overflows = document.documentElement.scrollWidth > innerWidth;
   seen.ran = document.title === "ran" || document.querySelector("main img") !== null;
@@ -67,7 +67,7 @@ def test_all_four_questions_are_answered_from_one_pass(pair, studied):
         "steering",
     }
     assert len(passes) == len(set(passes))
-    base_reads = sum(own[:2] == (pair[0], "reading") for own in passes)
+    base_reads = sum(made[:2] == (pair[0], "reading") for made in passes)
     inputs = study.divergence.inputs
     assert base_reads <= inputs["items_per_set"] * len(inputs["references"])
     alone = interp.diverge(*pair).to_frame()["value"].tolist()
@@ -76,7 +76,7 @@ def test_all_four_questions_are_answered_from_one_pass(pair, studied):
     )
 
 
-def test_it_is_stored_whole_with_its_patch(studied, tmp_path):
+def test_it_is_stored_whole_with_its_fix(studied, tmp_path):
     study, _ = studied
     again = interp.load_result(study.save(tmp_path / "run"))
     assert again.to_json() == study.to_json()
@@ -103,7 +103,7 @@ def test_too_few_items_leave_a_question_open_and_say_why(pair):
     with pytest.warns(InterpWarning, match="without steering"):
         study = interp.study(*pair[:2], few, **OPTIONS)
     assert study.steering is None
-    assert "Can it be patched? Not answered: To fit a gate" in repr(study)
+    assert "Can it be fixed? Not answered: To fit a gate" in repr(study)
 
 
 @pytest.mark.parametrize("typo", [["--formats", "ggfu"], ["--reference", "artihmetic"]])
@@ -113,7 +113,7 @@ def test_a_typo_stops_the_study_before_any_model_runs(pair, typo, tmp_path, caps
     assert typo[1] in capsys.readouterr().err
 
 
-def test_a_base_that_is_no_parent_still_leaves_a_patch(pair, tmp_path):
+def test_a_base_that_is_no_parent_still_leaves_a_fix(pair, tmp_path):
     for part in tiny_model("llama"):
         part.save_pretrained(tmp_path)
     with pytest.warns(InterpWarning, match="without the base"):
@@ -126,10 +126,10 @@ def test_the_papers_protocol_selects_and_lists_its_deviations(pair, tmp_path, ca
     command = ["study", *pair[:2], "--items", pair[2], "--protocol", "reasoning-trap", "--json"]
     assert main([*command, "--max-new-tokens", "24", "--out", str(tmp_path)]) == 0
     printed = capsys.readouterr()
-    found = json.loads(printed.out)
+    stored = json.loads(printed.out)
     assert "minutes" in printed.err
-    assert found["steering"]["parts"]
-    figures, deviations = (" ".join(found["protocol"][k]) for k in ("figures", "deviations"))
+    assert stored["steering"]["parts"]
+    figures, deviations = (" ".join(stored["protocol"][k]) for k in ("figures", "deviations"))
     assert all(name in figures for name in ("R_DT is 75.0%", "Plain CKA", "discrimination score"))
     assert all(name in deviations for name in ("not an LLM", "GSM8K"))
     assert "Deviation from reasoning-trap" in repr(interp.load_result(tmp_path))
@@ -140,17 +140,17 @@ def test_the_papers_protocol_selects_and_lists_its_deviations(pair, tmp_path, ca
 
 def test_remedies_are_compared_on_the_same_test_items(pair, studied, tmp_path):
     base, tuned, items = pair
-    patch = studied[0].steering
-    remedies = {"same": tuned, "other": base, "patch": patch, "prompt": "prompt:please"}
+    fix = studied[0].steering
+    remedies = {"same": tuned, "other": base, "fix": fix, "prompt": "prompt:please"}
     table = interp.compare(tuned, remedies, items, episodes=1, **OPTIONS)
     frame = interp.load_result(table.save(tmp_path / "run")).to_frame().set_index("remedy")
     rates = frame.query("measure == 'hallucination'")
-    steered = patch.scores["steering"]["overall"]["hallucination"]["value"]
-    assert rates["value"]["patch"] == steered < rates["value"]["no remedy"]
+    steered = fix.scores["steering"]["overall"]["hallucination"]["value"]
+    assert rates["value"]["fix"] == steered < rates["value"]["no remedy"]
     assert (rates["change_value"]["same"], rates["n"]["same"]) == (0, 20)
     assert rates["bytes"]["prompt"] == 6
     assert rates["bytes"]["other"] == (Path(base) / "model.safetensors").stat().st_size
-    assert rates["seconds"]["patch"] > 0
+    assert rates["seconds"]["fix"] > 0
     assert {"reliable_pass", "calls_per_simple_question"} <= set(frame["measure"])
     with pytest.raises(interp.InterpError, match="one name"):
         interp.compare(tuned, ["prompt", "prompt"], items)
