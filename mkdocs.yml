@@ -41,6 +41,7 @@ nav:
       - guides/your-agent.md
       - guides/items.md
       - guides/evaluating.md
+      - guides/servers.md
       - guides/judges.md
       - guides/exports.md
       - guides/training.md
