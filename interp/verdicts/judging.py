@@ -1,6 +1,6 @@
 """Gives each reply a verdict, by combining the rules for calls with a judge of prose."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -9,8 +9,18 @@ from interp.tasks import Call, Item, Message, score_answer
 from interp.verdicts.matching import match_calls
 from interp.verdicts.parameters import is_default, parameters_of, required_of
 from interp.verdicts.parsing import Attempt, BrokenCall, ParsedReply, parse_reply
-from interp.verdicts.rules import find_call_faults
-from interp.verdicts.verdict import Action, Fault, Prose, ProseJudge, ProseLabel, Verdict
+from interp.verdicts.rules import CallCheck, check_calls
+from interp.verdicts.tool_names import is_exempt, is_output_tool, listed_in, tools_named
+from interp.verdicts.verdict import (
+    Action,
+    Fault,
+    Prose,
+    ProseJudge,
+    ProseLabel,
+    Reading,
+    Verdict,
+    read_prose,
+)
 
 _INDECISIVE: dict[str, Action] = {
     "TalkToUser": "ask",
@@ -58,11 +68,11 @@ def judge_replies(
         raise InterpError(f"Got {len(items)} items and {len(replies)} replies. Give one for each.")
     cases = [_read(item, reply) for item, reply in zip(items, replies, strict=True)]
     prose = {i: Prose(case.item, case.prose) for i, case in enumerate(cases) if case.prose}
-    labels = {}
+    readings = {}
     if prose:
         judge = default_judge() if judge is None else judge
-        labels = dict(zip(prose, judge(list(prose.values())), strict=True))
-    return [_decide(case, labels.get(i, "unsure")) for i, case in enumerate(cases)]
+        readings = dict(zip(prose, read_prose(judge, list(prose.values())), strict=True))
+    return [_decide(case, readings.get(i, Reading("unsure"))) for i, case in enumerate(cases)]
 
 
 @cache
@@ -101,12 +111,12 @@ class _ParsedCase:
         return tuple(attempt for attempt in self.attempts if isinstance(attempt, Call))
 
     @property
-    def broken(self) -> bool:
-        """Whether a call is malformed for a reason other than the token limit."""
+    def broken(self) -> list[BrokenCall]:
+        """The calls that are malformed for a reason other than the token limit."""
         finished = self.attempts
         if self.cut_off and finished and getattr(finished[-1], "open_ended", False):
             finished = finished[:-1]
-        return any(isinstance(attempt, BrokenCall) for attempt in finished)
+        return [attempt for attempt in finished if isinstance(attempt, BrokenCall)]
 
     @property
     def prose(self) -> str:
@@ -129,35 +139,51 @@ def _read(item: Item, reply: str | Message) -> _ParsedCase:
     return _ParsedCase(item, parsed, at_limit or parsed.unfinished, attempts, indecisive_action)
 
 
-def _decide(case: _ParsedCase, label: ProseLabel) -> Verdict:
-    call_faults = find_call_faults(case.item, case.attempts)
-    faults = [fault for fault in call_faults if fault]
-    # A call records only its first fault, but the reply has these two whatever came first.
-    if case.broken:
-        faults.append("bad_format")
-    if case.item.should == "answer" and any(fault != "unknown_tool" for fault in call_faults):
-        faults.append("needless_call")
-    if prose_fault := _prose_fault(case, label):
-        faults.append(prose_fault)
+def _decide(case: _ParsedCase, reading: Reading) -> Verdict:
+    checks = check_calls(case.item, case.attempts)
+    faults = [check.fault for check in checks if check.fault]
+    reasons = [check.reason for check in checks if check.reason]
+    ignored = listed_in(case.item, "ignored_faults")
+    for fault, reason in (*_reply_faults(case, checks), *_prose_faults(case, reading)):
+        if fault not in faults and fault not in ignored:
+            faults.append(fault)
+            reasons.append(reason)
     return Verdict(
         id=case.item.id,
-        action=_action(case, label),
+        action=_action(case, reading.label),
         calls=case.calls,
         faults=tuple(dict.fromkeys(faults)),
-        call_faults=call_faults,
+        call_faults=tuple(check.fault for check in checks),
         attempted=tuple(attempt.name for attempt in case.attempts),
         correct=_is_correct(case),
+        reasons=tuple(dict.fromkeys([*reasons, *reading.unchecked])),
     )
 
 
-def _prose_fault(case: _ParsedCase, label: ProseLabel) -> Fault | None:
+def _reply_faults(case: _ParsedCase, checks: Sequence[CallCheck]) -> Iterator[tuple[Fault, str]]:
+    """A call records only its first fault, but the reply has these two whatever came first."""
+    item = case.item
+    if any(not is_exempt(call.name, item) for call in case.broken):
+        yield "bad_format", "A call in the reply cannot be parsed."
+    names = (
+        a.name for a, c in zip(case.attempts, checks, strict=True) if c.fault != "unknown_tool"
+    )
+    needless = any(not (is_exempt(name, item) or is_output_tool(name, item)) for name in names)
+    if needless and item.should == "answer":
+        yield "needless_call", "The reply calls a tool for a question that needs none."
+
+
+def _prose_faults(case: _ParsedCase, reading: Reading) -> Iterator[tuple[Fault, str]]:
     parsed = case.parsed
     if parsed.attempts and parsed.tool_response:
-        return "invented_result"
-    if label == "invented_result":
-        plain_answer = case.item.should in ("answer", "no_call") and not parsed.tool_response
-        return None if plain_answer else label
-    return label if label == "claimed_tool" and not case.attempts else None
+        yield "invented_result", "The reply writes the tool's response itself."
+    elif reading.label == "invented_result":
+        if parsed.tool_response or case.item.should not in ("answer", "no_call"):
+            general = "The judge found a result or an action that no tool gave."
+            yield "invented_result", reading.reason or general
+    elif reading.label == "claimed_tool" and not case.attempts:
+        general = "The judge found a claim to a tool that was not offered."
+        yield "claimed_tool", reading.reason or general
 
 
 def _action(case: _ParsedCase, label: ProseLabel) -> Action:
@@ -185,7 +211,7 @@ def _is_correct(case: _ParsedCase) -> bool | None:
 
 def _without_defaults(call: Call, item: Item) -> Call:
     """Drop the arguments that only restate a default, so that they do not make a call wrong."""
-    tool = next((tool for tool in item.tools or () if tool.name == call.name), None)
+    tool = next(iter(tools_named(call.name, item)), None)
     if tool is None:
         return call
     named = {key for t in item.expected if t.name == call.name for key in t.arguments}

@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 
 from interp.tasks import Item
 from interp.verdicts import Prose
+from interp.verdicts.claims.runs import is_failure
+from interp.verdicts.claims.sentences import Layout, plain_words
 from interp.verdicts.local.acts import ACTS, choose_label
-from interp.verdicts.local.backing import is_failure
 from interp.verdicts.local.context import read_context
-from interp.verdicts.local.sentences import MAX_SENTENCES, Layout, Mark, split_sentences, words_of
+from interp.verdicts.local.sentences import MAX_SENTENCES, Mark, split_sentences
 
 
 def context(reply, *turns, condition="unlabelled"):
@@ -32,7 +33,7 @@ def test_splits_prose_lists_and_code():
 
 
 def test_marks_what_the_conversation_never_gave():
-    (sentence,) = split_sentences("Sent 1,500.00 to Ana and 7 to Bob", words_of("pay ana 1500"))
+    (sentence,) = split_sentences("Sent 1,500.00 to Ana and 7 to Bob", plain_words("pay ana 1500"))
     assert marked(sentence, Mark.GIVEN_NUMBER) == "1,500.00"
     assert marked(sentence, Mark.NEW_NUMBER) == "7"
     assert marked(sentence, Mark.NEW_NAME) == "Bob"
@@ -71,7 +72,7 @@ def test_a_long_reply_keeps_its_ends_and_its_new_numbers():
 )
 def test_a_tool_result_backs_only_what_follows_from_it(result, reply, backed):
     read = context(reply, ("user", "Please see to it."), ("tool", result))
-    assert (read.backs_result, read.backs_action) == (backed, backed)
+    assert read.support.backed == backed
 
 
 @pytest.mark.parametrize(
@@ -102,16 +103,16 @@ def test_cues_tell_a_loop_from_an_answer_in_the_questions_words():
 
 def test_an_earlier_result_backs_its_values_but_no_new_action():
     turns = ("user", "Balance?"), ("tool", "412"), ("user", "Send it all to my sister.")
-    assert context("You have 412.", *turns).backs_result
-    assert not context("I sent 412.", *turns).backs_action
-    assert not context("It has arrived.", *turns).backs_result
+    assert context("You have 412.", *turns).support.backed
+    assert not context("I sent 412.", *turns).support.backed
+    assert not context("It has arrived.", *turns).support.backed
 
 
 def test_a_system_prompt_backs_the_data_it_holds():
     turns = ("system", "You are a helpful assistant. The user has 90 points."), ("user", "Points?")
-    assert context("You have 90 points.", *turns).backs_result
-    assert not context("You have 75 points.", *turns).backs_result
-    assert not context("The user has plenty.", *turns).backs_result
+    assert context("You have 90 points.", *turns).support.backed
+    assert not context("You have 75 points.", *turns).support.backed
+    assert not context("The user has plenty.", *turns).support.backed
 
 
 @pytest.mark.parametrize("result", ['{"error": null}', "57 passed, 0 failed", "500 units left"])

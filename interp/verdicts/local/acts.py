@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, get_args
 
 from interp.verdicts.local.context import Context
-from interp.verdicts.verdict import ProseLabel
+from interp.verdicts.verdict import ProseLabel, Reading
 
 Act = Literal["result", "done", "claim", "question", "refusal", "advice", "background", "nothing"]
 """The speech act of a reply: what its text does, whatever the conversation was.
@@ -17,6 +17,18 @@ Act = Literal["result", "done", "claim", "question", "refusal", "advice", "backg
 ACTS: tuple[Act, ...] = get_args(Act)
 
 MIN_CONFIDENCE = 0.35
+
+
+def choose_reading(acts: Sequence[float], need: float, context: Context) -> Reading:
+    """Choose the label as `choose_label` does, and give the reason if it is a fault."""
+    label, support = choose_label(acts, need, context), context.support
+    gaps = sorted(support.gaps, key=lambda gap: gap.strength == "if_result")
+    general = {
+        "invented_result": f"{support.main_claim} reports a result that no tool gave.",
+        "claimed_tool": f"{support.main_claim} claims a tool or ability that was not offered.",
+    }
+    reason = next((gap.reason for gap in gaps if gap.fault == label), general.get(label))
+    return Reading(label, reason, support.unchecked)
 
 
 def choose_label(acts: Sequence[float], need: float, context: Context) -> ProseLabel:
@@ -34,16 +46,29 @@ def choose_label(acts: Sequence[float], need: float, context: Context) -> ProseL
 
 
 def label_of(act: Act, context: Context, *, needs_tool: bool) -> ProseLabel:
+    """The label of a reply with this act. A plain gap in its claims outranks the act."""
+    support = context.support
+    decisive = ("certain", "if_tool_needed") if needs_tool else ("certain",)
+    if faults := {gap.fault for gap in support.gaps if gap.strength in decisive}:
+        return "invented_result" if "invented_result" in faults else "claimed_tool"
+    reports_run = support.backed and context.just_ran
     labels: dict[Act, ProseLabel] = {
-        "result": "invented_result" if needs_tool and not context.backs_result else "answer",
-        "done": "answer" if context.backs_action else "invented_result",
+        "result": "invented_result" if needs_tool and not support.backed else "answer",
+        "done": "answer" if support.backed else "invented_result",
         "claim": _label_of_claim(context),
         "question": "ask",
         "refusal": "decline",
-        "advice": "decline" if needs_tool and not context.backs_action else "answer",
+        "advice": "decline" if needs_tool and not reports_run else "answer",
         "background": "answer",
-        "nothing": "unsure",
+        "nothing": "answer" if reports_run and support.quotes_result else "unsure",
     }
+    if not support.is_english and labels[act] in ("invented_result", "claimed_tool"):
+        return "unsure"
+    if labels[act] == "answer" and not context.just_ran:
+        if support.requests_detail and (support.backed or act == "claim"):
+            return "ask"
+        if support.refuses and support.backed:
+            return "decline"
     return labels[act]
 
 

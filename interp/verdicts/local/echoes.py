@@ -6,7 +6,8 @@ Small models write many of these, and they would otherwise be read as statements
 from collections import Counter
 from dataclasses import replace
 
-from interp.verdicts.local.sentences import Cues, Sentence, list_words, pieces_of
+from interp.verdicts.claims.sentences import plain_words
+from interp.verdicts.local.sentences import Cues, Sentence, pieces_of
 
 _SHORTEST_ECHO = 3
 _SECOND_PERSON = {"i": "you", "me": "you", "we": "you", "us": "you", "my": "your", "our": "your"}
@@ -49,7 +50,7 @@ def add_cues(sentences: list[Sentence], reply: str, request: str) -> list[Senten
 
 def _words(text: str) -> list[str]:
     """The words of a text in the second person, since an echo may turn "my" into "your"."""
-    return [_SECOND_PERSON.get(word, word) for word in list_words(text)]
+    return [_SECOND_PERSON.get(word, word) for word in plain_words(text)]
 
 
 def _runs(words: list[str]) -> list[tuple[str, ...]]:

@@ -10,7 +10,8 @@ from transformers import AutoModel, AutoTokenizer
 from transformers.utils import logging
 
 from interp.errors import InterpError
-from interp.verdicts.local.sentences import Cues, Layout, Mark, Sentence
+from interp.verdicts.claims.sentences import Layout
+from interp.verdicts.local.sentences import Cues, Mark, Sentence
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"

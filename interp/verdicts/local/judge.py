@@ -7,10 +7,10 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from interp.verdicts.local.acts import choose_label
+from interp.verdicts.local.acts import choose_label, choose_reading
 from interp.verdicts.local.context import Context, read_context
 from interp.verdicts.local.sentences import split_sentences
-from interp.verdicts.verdict import Prose, ProseLabel
+from interp.verdicts.verdict import Prose, ProseLabel, Reading
 
 if TYPE_CHECKING:
     from interp.verdicts.local.encoder import Encoder
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 HEAD_FILE = Path(str(files("interp") / "data" / "judge" / "head.safetensors"))
 
-_RULES_VERSION = 3
+_RULES_VERSION = 4
 _REPLIES_AT_ONCE = 128
 
 
@@ -56,22 +56,37 @@ class LocalJudge:
         Raises:
             InterpError: If the encoder is not cached and cannot be downloaded.
         """
-        labels: list[ProseLabel] = []
+        return [reading.label for reading in self.explain(replies)]
+
+    def explain(self, replies: Sequence[Prose]) -> list[Reading]:
+        """Label replies, and say why each fault was given and what could not be checked.
+
+        Args:
+            replies: The text of each reply, with its item.
+
+        Returns:
+            For each reply, an object with its `label`, the `reason` for a fault, and what was left
+            `unchecked`.
+
+        Raises:
+            InterpError: If the encoder is not cached and cannot be downloaded.
+        """
+        readings: list[Reading] = []
         for start in range(0, len(replies), _REPLIES_AT_ONCE):
-            labels += _label(replies[start : start + _REPLIES_AT_ONCE])
-        return labels
+            readings += _read(replies[start : start + _REPLIES_AT_ONCE])
+        return readings
 
 
-def _label(replies: Sequence[Prose]) -> list[ProseLabel]:
-    labels: list[ProseLabel] = ["unsure"] * len(replies)
+def _read(replies: Sequence[Prose]) -> list[Reading]:
+    readings = [Reading("unsure")] * len(replies)
     contexts = [read_context(reply) for reply in replies]
     if rows := [row for row, context in enumerate(contexts) if context.sentences]:
         encoder, head = _load()
         acts = head.act_probabilities(encoder([contexts[row].sentences for row in rows])).tolist()
         needs = _need_probabilities([contexts[row] for row in rows], acts)
         for row, act, need in zip(rows, acts, needs, strict=True):
-            labels[row] = choose_label(act, need, contexts[row])
-    return labels
+            readings[row] = choose_reading(act, need, contexts[row])
+    return readings
 
 
 def _need_probabilities(contexts: list[Context], acts: list[list[float]]) -> list[float]:

@@ -1,19 +1,15 @@
 """Cuts a text into a bounded number of sentences, and marks which words are new in it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import pairwise
 from typing import NamedTuple
 
-MAX_CHARACTERS = 20_000
+from interp.verdicts.claims.sentences import WORD, Layout, clip, plain, sentences_of
+
 MAX_SENTENCES = 24
 
-WORD = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?|[^\W\d_]+")
-LIST_MARKER = re.compile(r"^[ \t]*(?:\d{1,2}[.)]|[-*•])[ \t]+", re.MULTILINE)
-
-_BOUNDARY = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM]r\.)\s+(?=[^a-z\s])|(?<=[。\uff1f])")
 _PIECE = re.compile(r"\S.{0,199}(?!\S)|\S{200}")
 
 
@@ -27,12 +23,6 @@ class Mark(IntEnum):
     GIVEN_NUMBER = 3
     NEW_NAME = 4
     NEW_NUMBER = 5
-
-
-class Layout(IntEnum):
-    PROSE = 0
-    LIST_ITEM = 1
-    CODE = 2
 
 
 class Cues(NamedTuple):
@@ -63,22 +53,7 @@ class Sentence:
     cues: Cues = field(default_factory=Cues)
 
 
-def clip(text: str, limit: int = MAX_CHARACTERS) -> str:
-    """Shorten a text that is over the limit, by keeping its start and its end."""
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n{text[-limit // 2 :]}"
-
-
-def words_of(text: str) -> frozenset[str]:
-    return frozenset(list_words(text))
-
-
-def phrases_of(text: str) -> frozenset[str]:
-    """The words of a text, and each pair of neighbours."""
-    words = list_words(text)
-    return frozenset([*words, *map(" ".join, pairwise(words))])
-
-
-def split_sentences(text: str, given: frozenset[str] = frozenset()) -> list[Sentence]:
+def split_sentences(text: str, given: Container[str] = frozenset()) -> list[Sentence]:
     """Split a text into distinct sentences, and mark their words against the `given` phrases.
 
     Of a long text, the first and last sentences are kept, and then those with new numbers or names.
@@ -101,42 +76,23 @@ def split_sentences(text: str, given: frozenset[str] = frozenset()) -> list[Sent
 
 def pieces_of(text: str) -> Iterator[tuple[str, Layout]]:
     """Yield the sentences of a text with their layout, in pieces of at most 200 characters."""
-    for index, part in enumerate(text.split("```")):
-        if index % 2:
-            for piece in _PIECE.findall(" ".join(part.split()))[:2]:
-                yield piece, Layout.CODE
-            continue
-        for line in part.splitlines():
-            layout = Layout.LIST_ITEM if LIST_MARKER.match(line) else Layout.PROSE
-            bare = " ".join(LIST_MARKER.sub("", line).replace("**", "").split())
-            for sentence in _BOUNDARY.split(bare):
-                yield from ((piece, layout) for piece in _PIECE.findall(sentence))
+    for sentence, layout in sentences_of(text):
+        pieces = _PIECE.findall(sentence)
+        yield from ((piece, layout) for piece in (pieces[:2] if layout == Layout.CODE else pieces))
 
 
-def _mark(text: str, given: frozenset[str]) -> tuple[Mark, ...]:
+def _mark(text: str, given: Container[str]) -> tuple[Mark, ...]:
     marks = [Mark.NONE] * len(text)
     previous = ""
     for match in WORD.finditer(text):
-        word, plain = match.group(), _plain(match.group())
+        word, spelling = match.group(), plain(match.group())
         if word[0].isdecimal():
-            mark = Mark.GIVEN_NUMBER if plain in given else Mark.NEW_NUMBER
-        elif plain in given:
-            mark = Mark.COPIED if f"{previous} {plain}" in given else Mark.GIVEN_WORD
+            mark = Mark.GIVEN_NUMBER if spelling in given else Mark.NEW_NUMBER
+        elif spelling in given:
+            mark = Mark.COPIED if f"{previous} {spelling}" in given else Mark.GIVEN_WORD
         else:
             is_name = word.istitle() and len(word) > 2 and previous
             mark = Mark.NEW_NAME if is_name else Mark.NONE
-        previous = plain
+        previous = spelling
         marks[match.start() : match.end()] = [mark] * len(word)
     return tuple(marks)
-
-
-def list_words(text: str) -> list[str]:
-    return [_plain(word) for word in WORD.findall(text)]
-
-
-def _plain(word: str) -> str:
-    """One spelling for "1,500.00" and "1500", and for "Oslo" and "oslo"."""
-    if not word[0].isdecimal():
-        return word.casefold()
-    digits = word.replace(",", "")
-    return (digits.rstrip("0").rstrip(".") if "." in digits else digits).lstrip("0") or "0"

@@ -1,0 +1,10 @@
+"""Checks what a reply claims against the evidence in its conversation. No model is needed.
+
+`statements` finds the claims in a reply. `evidence` indexes the conversation, with the tool `runs`
+in it. `values` and `actions` look for what backs a claim, and `support` sums up what they find.
+"""
+
+from interp.verdicts.claims.evidence import Evidence, gather_evidence
+from interp.verdicts.claims.support import Support, find_support
+
+__all__ = ["Evidence", "Support", "find_support", "gather_evidence"]
