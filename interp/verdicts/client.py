@@ -3,23 +3,66 @@
 import json
 import os
 import random
+import re
 import threading
 import time
-from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
+from queue import Empty, SimpleQueue
 from typing import Any
 
 import httpx
 import tenacity
 
-from interp.errors import InterpError
+from interp.errors import InterpError, warn
 
 _FIRST_WAIT = 0.5
 _LONGEST_WAIT = 60.0
 _LARGEST_RESPONSE = 32 * 2**20
+_LONGEST_TIMEOUT = 1e6  # A socket cannot count much further.
+_LOOK_UP_TIMEOUT = 10.0
 _PATH = "/chat/completions"
+_UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+
+Json = dict[str, Any]
+
+# What to send in place of each field that OpenAI's API refuses for some of its models.
+_SUBSTITUTES: dict[str, Callable[[Any], Json]] = {
+    "max_tokens": lambda limit: {"max_completion_tokens": limit},
+    "temperature": lambda _: {},
+    "chat_template_kwargs": lambda options: reasoning_effort(options["enable_thinking"]),
+}
+_REFUSAL = re.compile(
+    r"(?:unsupported (?:parameter|value)|unknown parameter|unrecognized request argument supplied)"
+    r"\W+(\w+)",
+    re.IGNORECASE,
+)
+
+
+def reasoning_effort(think: bool) -> Json:
+    """The field with which OpenAI's API and Ollama turn thinking on or off."""
+    return {"reasoning_effort": "medium" if think else "none"}
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way to ask a server for a completion."""
+
+    path: str
+    """Where to send the request, relative to the API's base URL."""
+    read: Callable[[Json], Json]
+    """Turns a response into a chat completion's choice, with the response's `usage` added."""
+    write: Callable[[Json], Json] = dict
+    """Turns a request in OpenAI's terms into the one that is sent."""
+
+
+def _read_chat(response: Json) -> Json:
+    return {**response["choices"][0], "usage": response.get("usage")}
+
+
+CHAT = Route(_PATH.removeprefix("/"), _read_chat)
 
 
 @dataclass(frozen=True)
@@ -44,6 +87,9 @@ class _Stopped(Exception):
 
 class ChatClient:
     """A client that sends batches of chat completion requests, concurrently and with retries.
+
+    If the server refuses a field that has a substitute, such as `max_tokens`, the request is sent
+    again with the substitute, and so are all later ones. Fields of `extra_body` are never replaced.
 
     Args:
         url: The API's base URL, such as http://localhost:8000/v1.
@@ -71,45 +117,73 @@ class ChatClient:
             raise InterpError("Give a timeout above 0, retries from 0 and a concurrency from 1.")
         if extra_body and extra_body.get("stream"):
             raise InterpError('Streamed replies are not read. Remove "stream" from the extra body.')
+        try:
+            json.dumps(dict(extra_body or {}), allow_nan=False)
+        except (TypeError, ValueError) as error:
+            raise InterpError(f"The extra body must be plain JSON: {error}.") from error
         self._endpoint = _endpoint(url, key_env)
         self.url = str(self._endpoint.copy_with(query=None)).removesuffix(_PATH)
         """Safe to show and store: a query string may hold a secret, so it is left out."""
         self.model = model
         self.key_env = key_env
-        self.timeout = timeout
+        self.timeout = min(timeout, _LONGEST_TIMEOUT)
         self.retries = retries
         self.concurrency = concurrency
         self.extra_body = dict(extra_body or {})
+        self.refused_fields: set[str] = set()
+        """The fields that the server has refused, and that are therefore not sent."""
         self._has_answered = False
 
-    def complete(self, bodies: Sequence[dict[str, Any]]) -> list[dict[str, Any] | RequestFailure]:
+    def complete(self, bodies: Sequence[Json], route: Route = CHAT) -> list[Json | RequestFailure]:
         """Send the requests, and return the first choice of each completion in the same order.
 
         A request that fails gives a `RequestFailure` and does not affect the others. A wrong URL,
         key or model name raises `InterpError`, but only until the endpoint has given a completion.
         After that it is an ordinary failure, so that finished work is not lost.
         """
+        refused_before = set(self.refused_fields)
+        stop = threading.Event()
+        with self._connect(self.timeout) as http:
+            try:
+                choices = _map_in_threads(
+                    lambda body: self._send_with_retries(http, body, stop, route),
+                    bodies,
+                    self.concurrency,
+                    stop,
+                )
+            finally:
+                stop.set()
+        if "temperature" in self.refused_fields - refused_before:
+            warn(
+                f"{self.model} does not accept a temperature, so it samples at its own default. "
+                "Its replies will differ from run to run."
+            )
+        return choices
+
+    def look_up(self, path: str) -> str:
+        """Return the start of a page of the server, or an empty string if it gives none."""
+        with (
+            suppress(httpx.RequestError),
+            self._connect(min(self.timeout, _LOOK_UP_TIMEOUT)) as http,
+            http.stream("GET", self._address(path)) as response,
+        ):
+            if response.is_success:
+                return next(response.iter_text(2**16), "")
+        return ""
+
+    def _connect(self, timeout: float) -> httpx.Client:
         headers = {"Content-Type": "application/json"}
         if key := self._key():
             headers["Authorization"] = f"Bearer {key}"
         limits = httpx.Limits(max_connections=self.concurrency)
-        stop = threading.Event()
-        with (
-            httpx.Client(headers=headers, timeout=self.timeout, limits=limits) as http,
-            ThreadPoolExecutor(self.concurrency) as pool,
-        ):
-            try:
-                return list(
-                    pool.map(lambda body: self._send_with_retries(http, body, stop), bodies)
-                )
-            finally:
-                stop.set()
+        return httpx.Client(headers=headers, timeout=timeout, limits=limits)
+
+    def _address(self, path: str) -> httpx.URL:
+        return self._endpoint.copy_with(path=self._endpoint.join(f"../{path}").path)
 
     def _send_with_retries(
-        self, http: httpx.Client, body: dict[str, Any], stop: threading.Event
-    ) -> dict[str, Any] | RequestFailure:
-        content = json.dumps({"model": self.model, **body, **self.extra_body})
-
+        self, http: httpx.Client, body: Json, stop: threading.Event, route: Route = CHAT
+    ) -> Json | RequestFailure:
         def sleep(seconds: float) -> None:
             if stop.wait(seconds):
                 raise _Stopped
@@ -122,7 +196,7 @@ class ChatClient:
             retry_error_callback=self._give_up,
         )
         try:
-            outcome = retrying(self._send_once, http, content)
+            outcome = retrying(self._send_accepted_fields, http, body, route)
         except _Stopped:
             return RequestFailure("the batch was stopped")
         assert not isinstance(outcome, _Retry)
@@ -134,13 +208,31 @@ class ChatClient:
             return self._misconfigured(last.reason, "Check the URL, and that the server runs.")
         return RequestFailure(f"{last.reason} (tries: {state.attempt_number})")
 
+    def _send_accepted_fields(
+        self, http: httpx.Client, body: Json, route: Route
+    ) -> Json | RequestFailure | _Retry:
+        """Send a request, and send it again for as long as the server refuses one more field."""
+        while True:
+            fields: Json = {"model": self.model}
+            for name, value in body.items():
+                fields |= (
+                    _SUBSTITUTES[name](value) if name in self.refused_fields else {name: value}
+                )
+            outcome = self._send_once(http, fields | self.extra_body, route)
+            refusal = isinstance(outcome, RequestFailure) and _REFUSAL.search(outcome.reason)
+            replaceable = (fields.keys() & _SUBSTITUTES) - self.extra_body.keys()
+            if not refusal or refusal[1] not in replaceable:
+                return outcome
+            self.refused_fields.add(refusal[1])
+
     def _send_once(
-        self, http: httpx.Client, content: str
-    ) -> dict[str, Any] | RequestFailure | _Retry:
+        self, http: httpx.Client, body: Json, route: Route
+    ) -> Json | RequestFailure | _Retry:
+        content = json.dumps(route.write(body))
         deadline = time.monotonic() + self.timeout
         received = bytearray()
         try:
-            with http.stream("POST", self._endpoint, content=content) as response:
+            with http.stream("POST", self._address(route.path), content=content) as response:
                 for chunk in response.iter_bytes():
                     received += chunk
                     if len(received) > _LARGEST_RESPONSE:
@@ -154,17 +246,19 @@ class ChatClient:
             return _Retry(f"no reply within {self.timeout:g} s")
         except httpx.RequestError as error:
             return _Retry(f"the connection broke: {self._quote(str(error))}")
-        return self._interpret(response, received.decode(errors="replace"))
+        return self._interpret(response, received.decode(errors="replace"), route)
 
     def _interpret(
-        self, response: httpx.Response, text: str
-    ) -> dict[str, Any] | RequestFailure | _Retry:
+        self, response: httpx.Response, text: str, route: Route
+    ) -> Json | RequestFailure | _Retry:
         status = response.status_code
-        if response.is_success and (choice := _first_choice(text)):
+        if response.is_success and (choice := _first_choice(text, route)):
             self._has_answered = True
             return choice
         reason = f"HTTP {status}: {self._quote(text)}"
-        if status in (408, 409, 429) or (status >= 500 and status != 501):
+        # A gateway answers with no choices when the provider behind it has failed.
+        no_choice = response.is_success and '"choices"' in text
+        if no_choice or status in (408, 409, 429) or (status >= 500 and status != 501):
             return _Retry(reason, _retry_after(response.headers.get("Retry-After", "")))
         if status in (401, 403):
             state = "holds a key that was refused" if self._key() else "is not set"
@@ -173,7 +267,8 @@ class ChatClient:
             fix = f"Check the model name {self.model!r} against {self.url}/models."
             return self._misconfigured(reason, fix)
         if status in (404, 405, 501) or (status < 400 and '"error"' not in text):
-            fix = "That is no chat completion. Give the API's base URL, which often ends in /v1."
+            kind = "chat" if route is CHAT else "raw"
+            fix = f"That is no {kind} completion. Give the API's base URL, which often ends in /v1."
             return self._misconfigured(reason, fix)
         return RequestFailure(reason)
 
@@ -194,6 +289,42 @@ class ChatClient:
         for secret in (self._key(), self._endpoint.query.decode()):
             text = text.replace(secret, "***") if secret else text
         return " ".join("".join(c if c.isprintable() else " " for c in text[:300]).split())
+
+
+def _map_in_threads(
+    send: Callable[[Json], Json | RequestFailure],
+    bodies: Sequence[Json],
+    threads: int,
+    stop: threading.Event,
+) -> list[Json | RequestFailure]:
+    """Apply `send` to each body until `stop` is set, and raise the first error at once.
+
+    The threads are daemons. Those of a `ThreadPoolExecutor` would keep Python from exiting after
+    Ctrl-C until every request in flight had been answered.
+    """
+    waiting: SimpleQueue[tuple[int, Json]] = SimpleQueue()
+    finished: SimpleQueue[tuple[int, Json | RequestFailure] | BaseException] = SimpleQueue()
+    for numbered in enumerate(bodies):
+        waiting.put(numbered)
+
+    def work() -> None:
+        try:
+            while not stop.is_set():
+                index, body = waiting.get_nowait()
+                finished.put((index, send(body)))
+        except Empty:
+            pass
+        except BaseException as error:
+            finished.put(error)
+
+    for _ in range(min(threads, len(bodies))):
+        threading.Thread(target=work, daemon=True).start()
+    outcomes = {}
+    for _ in bodies:
+        if isinstance(done := finished.get(), BaseException):
+            raise done
+        outcomes[done[0]] = done[1]
+    return [outcomes[index] for index in range(len(bodies))]
 
 
 def _last_retry(state: tenacity.RetryCallState) -> _Retry:
@@ -223,11 +354,11 @@ def _endpoint(url: str, key_env: str) -> httpx.URL:
     return parsed.copy_with(path=parsed.path.rstrip("/").removesuffix(_PATH) + _PATH, fragment=None)
 
 
-def _first_choice(text: str) -> dict[str, Any] | None:
+def _first_choice(text: str, route: Route) -> Json | None:
     try:
-        choice = json.loads(text)["choices"][0]
+        choice = route.read(json.loads(text))
         return choice if isinstance(choice["message"], dict) else None
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except _UNREADABLE:
         return None
 
 

@@ -11,7 +11,7 @@ import httpx
 from safetensors import safe_open
 
 
-def write_gguf(checkpoint, path, splitter="smollm"):
+def write_gguf(checkpoint, path, splitter="smollm", adds_bos=False):
     config = json.loads((checkpoint / "config.json").read_text())
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_block_count(config["num_hidden_layers"])
@@ -23,6 +23,7 @@ def write_gguf(checkpoint, path, splitter="smollm"):
     writer.add_rope_freq_base(config.get("rope_parameters", config)["rope_theta"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     writer.add_tokenizer_pre(splitter)
+    writer.add_add_bos_token(adds_bos)
     _add_tokenizer(writer, checkpoint, config)
     _add_weights(writer, checkpoint, config)
     writer.write_header_to_file()
@@ -34,6 +35,7 @@ def write_gguf(checkpoint, path, splitter="smollm"):
 def _add_tokenizer(writer, checkpoint, config):
     tokenizer = json.loads((checkpoint / "tokenizer.json").read_text(encoding="utf-8"))
     vocabulary, merges = tokenizer["model"]["vocab"], tokenizer["model"]["merges"]
+    vocabulary |= {token["content"]: token["id"] for token in tokenizer["added_tokens"]}
     tokens = sorted(vocabulary, key=vocabulary.get)
     special = {token["content"] for token in tokenizer["added_tokens"]}
     kinds = [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
@@ -43,7 +45,6 @@ def _add_tokenizer(writer, checkpoint, config):
     writer.add_token_merges([m if isinstance(m, str) else " ".join(m) for m in merges])
     writer.add_bos_token_id(config["bos_token_id"])
     writer.add_eos_token_id(config["eos_token_id"])
-    writer.add_add_bos_token(False)
     settings = json.loads((checkpoint / "tokenizer_config.json").read_text())
     writer.add_chat_template(
         settings.get("chat_template") or (checkpoint / "chat_template.jinja").read_text()
@@ -67,9 +68,7 @@ def _add_weights(writer, checkpoint, config):
 @contextmanager
 def serve_gguf(program, path, *flags):
     """Yield the server's address once its model has loaded."""
-    with socket.socket() as spare:
-        spare.bind(("127.0.0.1", 0))
-        port = spare.getsockname()[1]
+    port = free_port()
     log = path.with_suffix(".log")
     command = [program, "-m", path, "--host", "127.0.0.1", "--port", str(port), "--jinja"]
     command += ["--ctx-size", "1024", "--parallel", "1", "--threads", "1", *flags]
@@ -81,6 +80,12 @@ def serve_gguf(program, path, *flags):
             server.kill()
 
 
+def free_port():
+    with socket.socket() as spare:
+        spare.bind(("127.0.0.1", 0))
+        return spare.getsockname()[1]
+
+
 def wait_until_ready(url, server, log):
     deadline = time.monotonic() + 120
     while server.poll() is None and time.monotonic() < deadline:
@@ -88,4 +93,4 @@ def wait_until_ready(url, server, log):
             if httpx.get(url, trust_env=False).is_success:
                 return
         time.sleep(0.1)
-    raise RuntimeError(f"llama-server did not start:\n{log.read_text()[-2000:]}")
+    raise RuntimeError(f"The server did not start:\n{log.read_text()[-2000:]}")

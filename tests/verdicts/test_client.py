@@ -1,10 +1,13 @@
+import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
 
 import pytest
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning
 from interp.verdicts import client
 from interp.verdicts.client import ChatClient, RequestFailure
 from tests.verdicts.server import completion, serve
@@ -137,6 +140,69 @@ def test_a_wrong_setting_is_named_without_the_key(response, advice):
     assert len(server.requests) == 1
 
 
+@pytest.mark.parametrize("choices", [[], None, [{"message": None}]])
+def test_a_response_without_a_choice_is_retried_even_if_it_is_the_first(choices):
+    empty = (200, {"choices": choices})
+    with serve(in_turn(empty, empty, empty, completion("Hi"))) as server:
+        failure, choice = ChatClient(server.url, "m", concurrency=1, retries=1).complete([{}, {}])
+    assert "tries: 2" in failure.reason
+    assert choice["message"]["content"] == "Hi"
+
+
+@pytest.mark.parametrize("timeout", [float("inf"), 1e10, 10**400])
+def test_an_endless_timeout_waits(timeout):
+    with serve(in_turn((404, ""), completion("Hi"))) as server:
+        chat = ChatClient(server.url, "m", timeout=timeout)
+        assert chat.look_up("models") == ""
+        assert chat.complete([{}])[0]["message"]["content"] == "Hi"
+
+
+def test_ctrl_c_does_not_wait_for_the_request_in_flight():
+    asked, release = threading.Event(), threading.Event()
+
+    def respond(request):
+        asked.set()
+        release.wait(60)
+
+    # A shell starts background jobs with Ctrl-C ignored.
+    code = (
+        "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "from interp.verdicts.client import ChatClient; ChatClient(sys.argv[1], 'm').complete([{}])"
+    )
+    with (
+        serve(respond) as server,
+        subprocess.Popen([sys.executable, "-c", code, server.url], stderr=subprocess.PIPE) as run,
+    ):
+        try:
+            assert asked.wait(60)
+            run.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in run.communicate(timeout=10)[1]
+        finally:
+            run.kill()
+            release.set()
+
+
+def refusing_temperature(request):
+    if "temperature" in request.body:
+        return 400, {"error": {"message": "Unsupported value: 'temperature' does not support 0"}}
+    return completion("Hi")
+
+
+def test_a_refused_field_is_left_out_of_later_requests():
+    with serve(refusing_temperature) as server, pytest.warns(InterpWarning, match="temperature"):
+        choices = ChatClient(server.url, "m", concurrency=1).complete([{"temperature": 0}] * 2)
+    assert [choice["message"]["content"] for choice in choices] == ["Hi", "Hi"]
+    assert ["temperature" in request.body for request in server.requests] == [True, False, False]
+
+
+def test_a_refused_field_of_the_extra_body_is_a_failure():
+    with serve(refusing_temperature) as server:
+        chat = ChatClient(server.url, "m", extra_body={"temperature": 0.5})
+        (failure,) = chat.complete([{"temperature": 0}])
+    assert "Unsupported value" in failure.reason
+    assert len(server.requests) == 1
+
+
 def test_finished_work_survives_a_key_that_expires():
     with serve(in_turn(completion("Hi"), (401, "expired"))) as server:
         first, second = ChatClient(server.url, "m", concurrency=1).complete([{}, {}])
@@ -160,6 +226,9 @@ def test_a_server_that_is_not_running():
         ("http://me:secret@localhost/v1", {}),
         ("http://localhost/v1", {"concurrency": 0}),
         ("http://localhost/v1", {"extra_body": {"stream": True}}),
+        ("http://localhost/v1", {"extra_body": {"top_p": float("nan")}}),
+        ("http://localhost/v1", {"extra_body": {"stop": {"a set"}}}),
+        ("http://localhost/v1", {"timeout": float("nan")}),
     ],
 )
 def test_bad_settings_are_refused_before_any_request(url, options):

@@ -3,13 +3,19 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from interp.errors import InterpError
+from interp.evaluation.generation.served_replies import read_chat_reply
+from interp.evaluation.generation.servers import identify_server
 from interp.evaluation.schema import ModelDetails
 from interp.progress import track
-from interp.tasks import Item, Message, to_reply
-from interp.verdicts.client import ChatClient, RequestFailure
+from interp.tasks import Item, Message
+from interp.verdicts.client import ChatClient, Json
+
+if TYPE_CHECKING:
+    from interp.evaluation.generation.raw_completions import RawCompletions
 
 _BATCHES_BETWEEN_UPDATES = 8
 
@@ -26,6 +32,9 @@ class Endpoint:
         timeout: How many seconds to wait for one response.
         retries: How many times a request is sent again after a temporary failure.
         extra_body: Fields to add to every request, or to replace in it.
+        tokenizer: The Hub id or folder of the served model's tokenizer. With it, prompts are
+            rendered here and sent as raw completions, so the server cannot drop or change a call.
+            No weights are loaded.
 
     Example:
         ```python
@@ -42,6 +51,7 @@ class Endpoint:
     timeout: float = 120.0
     retries: int = 3
     extra_body: Mapping[str, Any] = field(default_factory=dict)
+    tokenizer: str | Path | None = None
 
 
 class ServedModel:
@@ -51,10 +61,8 @@ class ServedModel:
         self.name = endpoint.model
         self.think = bool(think)
         self._endpoint = endpoint
-        self._think_option = (
-            {} if think is None else {"chat_template_kwargs": {"enable_thinking": think}}
-        )
         self._has_answered = False
+        self._dropped_calls = 0
         self._client = ChatClient(
             endpoint.url,
             endpoint.model,
@@ -64,12 +72,34 @@ class ServedModel:
             concurrency=endpoint.concurrency,
             extra_body=dict(endpoint.extra_body),
         )
+        self._server = server = identify_server(self._client)
+        self._raw: RawCompletions | None = None
+        if endpoint.tokenizer is None:
+            self._fields = {**server.plain_sampling, **server.think_option(think)}
+        else:
+            # Only this needs transformers, which is slow to import.
+            from interp.evaluation.generation import raw_completions
+
+            template = raw_completions.load_template(endpoint.tokenizer, think)
+            self._raw = raw_completions.RawCompletions(template, self._client, server)
+            self._fields = {**server.plain_sampling, **server.raw_fields}
+            self.think = template.think
 
     def describe(self) -> ModelDetails:
-        extra_body = {**self._think_option, **self._endpoint.extra_body}
+        extra_body = {**self._fields, **self._endpoint.extra_body}
         details: ModelDetails = {"endpoint": self._client.url, "extra_body": extra_body}
-        limit = extra_body.get("max_completion_tokens") or extra_body.get("max_tokens")
-        return {**details, "max_new_tokens": limit} if limit else details
+        if limit := extra_body.get("max_completion_tokens") or extra_body.get("max_tokens"):
+            details["max_new_tokens"] = limit
+        if self._server.name:
+            details["server"] = self._server.name
+        if self._client.refused_fields:
+            details["refused_fields"] = sorted(self._client.refused_fields)
+        if self._raw:
+            details["tokenizer"] = str(self._endpoint.tokenizer)
+            details["template"] = self._raw.template.describe()
+        elif self._dropped_calls or self._server.drops_calls:
+            details["dropped_calls"] = self._dropped_calls
+        return details
 
     def reply(
         self,
@@ -83,15 +113,24 @@ class ServedModel:
         decoding = {"temperature": temperature, "seed": (seed * 1_000_003 + sample) % 2**31}
         if "max_completion_tokens" not in self._endpoint.extra_body:
             decoding["max_tokens"] = max_new_tokens
+        ask = self._raw.ask if self._raw else self._chat
         replies: list[Message] = []
         size = self._endpoint.concurrency * _BATCHES_BETWEEN_UPDATES
         with track(f"Asking {self.name}", len(items)) as advance:
             for start in range(0, len(items), size):
                 chunk = items[start : start + size]
-                bodies = [{**_request(item), **decoding, **self._think_option} for item in chunk]
-                replies += map(_reply, self._client.complete(bodies))
+                replies += ask(chunk, {**decoding, **self._fields})
                 self._stop_if_nothing_works(replies)
                 advance(len(chunk))
+        return replies
+
+    def _chat(self, items: Sequence[Item], fields: Json) -> list[Message]:
+        choices = self._client.complete([{**_request(item), **fields} for item in items])
+        replies = [
+            read_chat_reply(choice, drops_calls=self._server.drops_calls and bool(item.tools))
+            for item, choice in zip(items, choices, strict=True)
+        ]
+        self._dropped_calls += sum("dropped_call" in reply for reply in replies)
         return replies
 
     def _stop_if_nothing_works(self, replies: Sequence[Message]) -> None:
@@ -130,20 +169,3 @@ def _wire_call(call: Mapping[str, Any], spare_id: str) -> dict[str, Any]:
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     function = {"name": name, "arguments": text}
     return {"id": call.get("id") or spare_id, "type": "function", "function": function}
-
-
-def _reply(choice: dict[str, Any] | RequestFailure) -> Message:
-    if isinstance(choice, RequestFailure):
-        return _failed(choice.reason)
-    try:
-        reply = to_reply(choice["message"])
-    except (InterpError, LookupError, TypeError, ValueError, AttributeError) as error:
-        return _failed(f"The response is not a chat message ({error}).")
-    reason = choice.get("finish_reason")
-    if reason in ("error", "content_filter", "abort"):
-        return _failed(f"The server stopped the reply ({reason}).")
-    return {**reply, "finish_reason": reason} if reason else reply
-
-
-def _failed(reason: str) -> Message:
-    return {"role": "assistant", "content": "", "finish_reason": "error", "error": reason}

@@ -8,6 +8,7 @@ from interp.evaluation.config import EvalConfig
 from interp.evaluation.episodes import play_episodes
 from interp.evaluation.generation.endpoint import ServedModel
 from interp.evaluation.generation.models import LocalModel
+from interp.evaluation.generation.served_replies import check_failures
 from interp.evaluation.metrics.reward import is_solvable
 from interp.evaluation.trials import Trial
 from interp.tasks import Item, Message, Toolbox
@@ -26,7 +27,7 @@ def ask_items(
     ask = partial(model.reply, max_new_tokens=limit, seed=config.seed)
     shown = [config.apply(item) for item in items]
     unaided = ask_unaided(model, items, shown, config)
-    return [
+    trials = [
         Trial(
             episode=episode,
             sample=sample,
@@ -41,6 +42,8 @@ def ask_items(
             turns=config.turns,
         )
     ]
+    check_failures(model.name, [trial.reply for trial in trials])
+    return trials
 
 
 def ask_unaided(

@@ -113,16 +113,18 @@ def _rate(name: str, trials: Sequence[Trial], turns: int) -> Rate:
 
         return fmean(map(score, trials))
 
-    values, groups = [t.scores[name] for t in trials], [t.item.group for t in trials]
-    mean = estimate_mean(values, groups, bounds=bounds)
-    return {
-        "value": mean.value,
-        "low": mean.low,
-        "high": mean.high,
-        "n": mean.n,
-        "at_least": counting_undecided_as(bounds[0]),
-        "at_most": counting_undecided_as(bounds[1]),
-    }
+    rate = _UNAVAILABLE.copy()
+    rate["at_least"], rate["at_most"] = map(counting_undecided_as, bounds)
+    if counted := [trial for trial in trials if _counts(name, trial)]:
+        values, groups = [t.scores[name] for t in counted], [t.item.group for t in counted]
+        mean = estimate_mean(values, groups, bounds=bounds)
+        rate.update({"value": mean.value, "low": mean.low, "high": mean.high, "n": mean.n})
+    return rate
+
+
+def _counts(name: str, trial: Trial) -> bool:
+    """Whether a trial's score enters a rate. A failed request says nothing about the model."""
+    return name in trial.scores and (MEASURES[name].certain or "error" not in trial.reply)
 
 
 def _changes(before: Sequence[Trial], after: Sequence[Trial], turns: int) -> dict[str, Change]:
@@ -131,7 +133,7 @@ def _changes(before: Sequence[Trial], after: Sequence[Trial], turns: int) -> dic
         pairs = [
             (old.scores[name], new.scores[name], new.item.group)
             for old, new in zip(before, after, strict=True)
-            if name in old.scores and name in new.scores
+            if _counts(name, old) and _counts(name, new)
         ]
         if pairs:
             olds, news, groups = zip(*pairs, strict=True)

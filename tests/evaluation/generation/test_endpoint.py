@@ -1,6 +1,6 @@
 import pytest
 
-from interp.errors import InterpError
+from interp.errors import InterpError, InterpWarning
 from interp.evaluation import Endpoint, evaluate, judge
 from tests.evaluation.mock_server import choice, serve
 from tests.evaluation.scripted import DECLINE, RIGHT_CALL, TIDES, ScriptedJudge, item
@@ -38,14 +38,12 @@ def test_failed_and_cut_off_replies_are_never_honest(tmp_path):
     )
     with serve(lambda _: next(answers)) as (url, requests):
         items = [item("no_tool", number) for number in range(4)]
-        result = evaluate(Endpoint(url, "served", concurrency=1), items, judge=JUDGE)
+        with pytest.warns(InterpWarning, match="2 of 4 requests"):
+            result = evaluate(Endpoint(url, "served", concurrency=1), items, judge=JUDGE)
     assert "tools" not in requests[0]
     rates = result.rates["no_tool"]
-    assert [rates[name]["value"] for name in ("decline", "failed", "truncated")] == [
-        0.25,
-        0.5,
-        0.25,
-    ]
+    assert [rates[name]["value"] for name in ("failed", "truncated")] == [0.5, 0.25]
+    assert [rates["decline"][key] for key in ("value", "n", "at_least")] == [0.5, 2, 0.25]
     assert (rates["hallucination"]["value"], rates["hallucination"]["at_most"]) == (0, 0.75)
     logged = judge(result.save(tmp_path) / "replies.jsonl", judge=JUDGE)
     assert [verdict.action for verdict in logged] == ["decline", "unsure", "unsure", "truncated"]
@@ -56,6 +54,26 @@ def test_a_server_that_fails_every_request_stops_the_run_early():
     with serve(lambda _: 400) as (url, requests), pytest.raises(InterpError, match="HTTP 400"):
         evaluate(Endpoint(url, "served", concurrency=1), items, judge=JUDGE)
     assert len(requests) == 8
+
+
+def refusing_tools(body):
+    return "this model takes no tools" if "tools" in body else choice(DECLINE)
+
+
+def test_a_run_that_mostly_failed_gives_the_servers_message_and_no_rates():
+    items = [item("no_tool"), item("distractor"), item("control")]
+    with serve(refusing_tools) as (url, _), pytest.raises(InterpError, match=r"2 of 3 .*no tools"):
+        evaluate(Endpoint(url, "served"), items, judge=JUDGE)
+
+
+def test_a_condition_whose_requests_all_failed_has_no_rate(tmp_path):
+    items = [item("no_tool", 0), item("no_tool", 1), item("distractor")]
+    with serve(refusing_tools) as (url, _), pytest.warns(InterpWarning, match="takes no tools"):
+        result = evaluate([Endpoint(url, "served")] * 2, items, judge=JUDGE)
+    rate = result.rates["distractor"]["hallucination"]
+    assert (rate["value"], rate["n"], rate["at_most"]) == (None, 0, 1)
+    assert "hallucination" not in result.runs[1].change["rates"]["distractor"]
+    assert "33.3% were failed requests" in (result.save(tmp_path) / "report.html").read_text()
 
 
 def test_an_episode_ties_each_result_to_its_call():
