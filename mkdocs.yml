@@ -40,6 +40,7 @@ nav:
   - Guides:
       - guides/your-agent.md
       - guides/items.md
+      - guides/logs.md
       - guides/evaluating.md
       - guides/servers.md
       - guides/judges.md

@@ -11,7 +11,7 @@ from interp.tasks.readers.unread import may_hold_call, not_understood
 
 _Read = TypeVar("_Read")
 
-_READERS = [format.block for format in FORMATS.values()]
+_READERS = [format.block for format in FORMATS.values() if format.block]
 # A tool may return any JSON, so a "type" other than these is data and not a kind of block.
 _RESULT_BLOCKS = (
     *("text", "image", "image_url", "document", "input_text", "input_image", "input_file"),
@@ -19,12 +19,12 @@ _RESULT_BLOCKS = (
 )
 
 
-def first_reading(
-    readers: Iterable[Callable[[Fields], _Read | None] | None], raw: Fields
-) -> _Read | None:
+def first_reading(readers: Iterable[Callable[[Fields], _Read | None]], raw: Fields) -> _Read | None:
     """What the first format that recognises `raw` makes of it, or None if none does."""
-    readings = (read(raw) for read in readers if read)
-    return next((reading for reading in readings if reading is not None), None)
+    for read in readers:
+        if (reading := read(raw)) is not None:
+            return reading
+    return None
 
 
 def to_parts(content: Any, *, from_model: bool = False) -> Iterator[Part]:

@@ -8,6 +8,7 @@ from interp.tasks.item import Message
 from interp.tasks.readers.blocks import first_reading, to_text
 from interp.tasks.readers.coerce import (
     CONVERSATION_KEYS,
+    PROMPT_KEYS,
     QUERY_KEYS,
     REPLY_KEYS,
     as_text,
@@ -23,8 +24,9 @@ from interp.tasks.readers.responses import response_messages
 from interp.tasks.readers.turns import CALL_KEYS, FINISH_KEYS
 from interp.tasks.readers.unread import is_call_key, may_hold_call, not_understood
 
-_READERS = [format.record for format in FORMATS.values()]
+_READERS = [format.record for format in FORMATS.values() if format.record]
 _CALLS_BESIDE = (*CALL_KEYS, "toolcalls")
+_READ_KEYS = {*PROMPT_KEYS, *REPLY_KEYS, *_CALLS_BESIDE, "tools", "metadata"}
 _STEP_KEYS = ("steps", "intermediatesteps", "action", "actions")
 _LABELS = ("expected", "gold", "ground", "reference", "target", "correct", "true", "label")
 
@@ -78,8 +80,7 @@ def with_reply(prompt: Transcript, fields: Fields) -> Transcript:
     replies = [at for at, message in enumerate(whole.messages) if message["role"] == "assistant"]
     if whole.ends_with_reply and replies:
         whole.messages[replies[-1]] = _completed(whole.messages, replies[-1], fields)
-    if not any("tool_calls" in message for message in whole.messages):
-        _check_other_keys(fields)
+    _check_other_keys(fields, whole)
     return whole
 
 
@@ -104,6 +105,8 @@ def _without_repeats(prompt: Transcript, reply: Transcript) -> Transcript:
 
 
 def _calls_beside(fields: Fields) -> list[Any]:
+    if fields.keys().isdisjoint(_CALLS_BESIDE):
+        return []
     # A key with one of these names may also be a count, or a flag of the request.
     values = [from_literal(fields.get(key)) for key in _CALLS_BESIDE]
     written = [
@@ -130,9 +133,15 @@ def _completed(messages: list[Message], at: int, fields: Fields) -> Message:
     return reply
 
 
-def _check_other_keys(fields: Fields) -> None:
+def _check_other_keys(fields: Fields, whole: Transcript) -> None:
+    """Refuse a key that may hold the missing reply, or the calls of a conversation with none."""
+    has_calls = any("tool_calls" in message for message in whole.messages)
+    if has_calls and whole.ends_with_reply:
+        return
     for key, value in fields.items():
         name = plain_key(key)
-        is_suspect = (is_call_key(key) or name in _STEP_KEYS) and not name.startswith(_LABELS)
-        if is_suspect and key not in _CALLS_BESIDE and may_hold_call({key: value}):
+        if key in _READ_KEYS or name.startswith(_LABELS):
+            continue
+        is_suspect = not whole.ends_with_reply or is_call_key(key) or name in _STEP_KEYS
+        if is_suspect and may_hold_call({key: value}):
             raise not_understood(f"the key {key!r:.60}")

@@ -3,13 +3,14 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from interp.tasks.item import Message
 from interp.tasks.readers.blocks import result_text, to_text
 from interp.tasks.readers.coerce import as_text, from_json
 from interp.tasks.readers.parts import (
+    UNREAD_DOCUMENT,
     AddedTools,
     NextTurn,
     Part,
@@ -29,6 +30,8 @@ _PLACEHOLDER = re.compile(
     re.MULTILINE,
 )
 _SEARCH = "web_search"
+# Pydantic AI writes calls that load tools into the history, with ids that start like this.
+_WRITTEN_BY_FRAMEWORK = "auto_load_"
 
 
 @dataclass
@@ -81,16 +84,17 @@ def to_reply(raw: Mapping[str, Any]) -> Message:
 
 def to_transcript(raw: Any, *, default_role: str | None = None) -> Transcript:
     """Convert a list of messages. Any that names no role has `default_role`."""
-    transcript = Transcript()
+    transcript, parts = Transcript(), list[Part]()
     for turn in to_turns(raw, default_role):
-        transcript.added_tools += (part for part in turn.parts if isinstance(part, AddedTools))
         transcript.ends_with_reply = turn.role == "assistant"
         if turn.role == "assistant":
-            parts = _with_sources(turn.parts)
-            transcript.provider_tools += _provider_tools(parts)
-            transcript.messages += _model_messages(parts, turn.finish_reason)
+            turn.parts = _with_sources(turn.parts)
+            transcript.messages += _model_messages(turn.parts, turn.finish_reason)
         else:
             transcript.messages += _other_messages(turn)
+        parts += turn.parts
+    transcript.added_tools = [part for part in parts if isinstance(part, AddedTools)]
+    transcript.provider_tools = _provider_tools(parts)
     return transcript
 
 
@@ -136,37 +140,47 @@ def _other_messages(turn: Turn) -> list[Message]:
 
 def _model_messages(parts: Sequence[Part], finish_reason: Any) -> list[Message]:
     """Split a turn in which tools ran into calls, their results, and what the model said next."""
-    ids = {str(part.id) for part in parts if isinstance(part, ToolResult)}
-    # A call that got no result goes in the last message, so that it is judged with the reply.
-    unanswered = [
-        part
-        for part in parts
-        if isinstance(part, ToolCall) and not part.by_provider and str(part.id) not in ids
-    ]
-    if len(ids) == 0:
+    if not any(isinstance(part, ToolResult) for part in parts):
         return [_assistant(parts, finish_reason)]
-    moved = set(map(id, unanswered))
-    steps: list[tuple[list[Part], list[ToolResult]]] = [([], [])]
-    for part in parts:
-        said, results = steps[-1]
-        if isinstance(part, ToolResult):
-            results.append(part)
-        elif id(part) not in moved and _is_said(part):
-            # A UI message pairs each of several parallel calls with its result.
-            is_parallel = isinstance(part, ToolCall) and not any(r.by_provider for r in results)
-            if results and not is_parallel:
-                steps.append(([], []))
-            steps[-1][0].append(part)
-    steps = [(s, r) for s, r in steps if r or not all(isinstance(p, NextTurn) for p in s)]
-    if unanswered and steps[-1][1] and steps[-1][1][-1].by_provider:
-        steps.append(([], []))
-    steps[-1][0].extend(unanswered)
+    answered = {
+        str(part.id)
+        for part in parts
+        if isinstance(part, ToolResult) and (part.id or not part.by_provider)
+    }
+
+    def is_waiting(part: Part) -> bool:
+        return isinstance(part, ToolCall) and not part.by_provider and str(part.id) not in answered
+
+    steps = _steps(part for part in parts if not is_waiting(part))
+    # A call that got no result goes in the last message, so that it is judged with the reply.
+    if waiting := list(filter(is_waiting, parts)):
+        if any(result.by_provider for result in steps[-1][1]):
+            steps.append(([], []))
+        steps[-1][0].extend(waiting)
     messages = []
-    for number, (said, results) in enumerate(steps, 1):
+    last = max((at for at, (said, _) in enumerate(steps) if said), default=None)
+    for at, (said, results) in enumerate(steps):
         if said:
-            messages.append(_assistant(said, finish_reason if number == len(steps) else None))
+            messages.append(_assistant(said, finish_reason if at == last else None))
         messages += map(to_tool_message, results)
     return messages
+
+
+def _steps(parts: Iterable[Part]) -> list[tuple[list[Part], list[ToolResult]]]:
+    """Group parts into what the model said at one time, and the results that it then got."""
+    steps: list[tuple[list[Part], list[ToolResult]]] = [([], [])]
+    for part in parts:
+        results = steps[-1][1]
+        if isinstance(part, ToolResult):
+            results.append(part)
+        elif _is_said(part):
+            # A UI message puts each of several parallel calls next to its result.
+            is_parallel = isinstance(part, ToolCall) and not (results and results[-1].by_provider)
+            if results and not is_parallel:
+                steps.append(([], []))
+            if not isinstance(part, NextTurn):
+                steps[-1][0].append(part)
+    return steps
 
 
 def _is_said(part: Part) -> bool:
@@ -179,30 +193,29 @@ def _with_sources(parts: Sequence[Part]) -> list[Part]:
     rest: list[Part] = [part for part in parts if not isinstance(part, Sources)]
     if not cited:
         return rest
-    # A citation shows only a piece of what the model read.
-    texts = [*map(Text.of_json, cited), Text("[document]")]
+    texts = list(map(Text.of_json, cited))
     for at, part in reversed(list(enumerate(rest))):
         if isinstance(part, ToolResult) and part.by_provider and not part.failed:
-            content = [Text(result_text(part.content)), *texts[:-1]]
-            return [
-                *rest[:at],
-                ToolResult(content, part.id, part.name, False, True),
-                *rest[at + 1 :],
-            ]
+            rest[at] = replace(part, content=[Text(result_text(part.content)), *texts])
+            return rest
     call = ToolCall(_SEARCH, {}, _SEARCH, by_provider=True)
-    result = ToolResult(texts, _SEARCH, _SEARCH, by_provider=True)
+    # A citation shows only a piece of what the model read.
+    result = ToolResult([*texts, UNREAD_DOCUMENT], _SEARCH, _SEARCH, by_provider=True)
     return [call, result, *rest]
 
 
 def _provider_tools(parts: Sequence[Part]) -> list[str]:
-    ids = {str(part.id) for part in parts if isinstance(part, ToolResult) and part.by_provider}
-    return [
-        as_text(part.name, "a tool call's name")
-        for part in parts
-        if isinstance(part, ToolCall)
-        and part.name
-        and (part.by_provider or (part.id and str(part.id) in ids))
-    ]
+    names = []
+    # Some servers use an id again, so a result answers the latest call that has its id.
+    latest: dict[str, ToolCall] = {}
+    for part in parts:
+        if isinstance(part, ToolCall):
+            latest[str(part.id)] = part
+            if part.by_provider or str(part.id).startswith(_WRITTEN_BY_FRAMEWORK):
+                names.append(part.name)
+        elif isinstance(part, ToolResult) and part.by_provider and part.id:
+            names += [latest[str(part.id)].name] if str(part.id) in latest else []
+    return [as_text(name, "a tool call's name") for name in names if name]
 
 
 def _assistant(parts: Sequence[Part], finish_reason: Any) -> Message:

@@ -11,12 +11,17 @@ from interp.tasks.readers.formats.format import SAME_TURN, Fields
 from interp.tasks.readers.turns import CALL_KEYS, CONTENT_KEYS, FINISH_KEYS, ROLES
 from interp.tasks.readers.unread import may_hold_call, not_understood
 
-_READERS = [format.response for format in FORMATS.values()]
+_READERS = [format.response for format in FORMATS.values() if format.response]
 _MESSAGE_KEYS = {*CONTENT_KEYS, *CALL_KEYS, "message", "refusal", "toolCalls"} - {"value"}
 _LANGCHAIN_TYPES = ("constructor", "ai", "AIMessageChunk")
 _BLOCK_TYPES = ("text", "thinking", "reasoning", "message", "output_text")
 _START_OF_A_BODY = re.compile(
-    r"""\{\s*["'](?:id["']:\s*["'](?:chatcmpl-|msg_|resp_)|choices["']:\s*\[\s*\{|role["']:\s*.assistant)"""
+    r"""\{\s*.(?:id.:\s*.(?:chatcmpl-|msg_|resp_)|choices.:\s*\[\s*\{|role.:\s*.assistant)"""
+)
+_STREAM = re.compile(r"(?:event: [\w.]+\s+)?data: \{")
+_PRINTED_OBJECT = re.compile(
+    r"(?:ChatCompletion\w*|ModelResponse|Response|(?:AI|Beta)?Message)\((?:id|content|role)="
+    r"|content=.*\badditional_kwargs=\{"
 )
 
 
@@ -24,7 +29,10 @@ def response_messages(raw: Any) -> list[Any]:
     """The messages in a reply that is text, blocks, messages or the whole body of a response."""
     raw = _decoded(raw)
     if isinstance(raw, list) and any(map(_is_message, raw)):
-        return [_piece(member) for member in raw]
+        is_one_turn = all(isinstance(m, dict) and m.get("role") == "assistant" for m in raw)
+        return [member | {SAME_TURN: True} if is_one_turn else _piece(member) for member in raw]
+    if isinstance(raw, list) and any(map(_is_chunk, raw)):
+        raise _streamed()
     if not isinstance(raw, dict):
         return [{"role": "assistant", "content": raw}]
     if "body" in raw:
@@ -69,7 +77,21 @@ def _decoded(raw: Any) -> Any:
     parsed = from_literal(raw)
     if isinstance(parsed, str) and _START_OF_A_BODY.match(raw):
         raise InterpError("the response is not valid JSON. Is it cut off? Fix or remove it.")
+    if _STREAM.match(raw):
+        raise _streamed()
+    if _PRINTED_OBJECT.match(raw):
+        raise InterpError("the response is a printed Python object. Log its model_dump() as JSON.")
     return parsed if is_response(parsed) else raw
+
+
+def _streamed() -> InterpError:
+    return InterpError("the response is a stream of chunks. Log the message that they add up to.")
+
+
+def _is_chunk(value: Any) -> bool:
+    return isinstance(value, dict) and not value.keys().isdisjoint(
+        ("choices", "candidates", "delta")
+    )
 
 
 def _is_block(value: Any) -> bool:

@@ -22,6 +22,7 @@ UNDECODED = re.compile("[\udc80-\udcff]")
 
 _CHUNK = 1 << 16
 _WRAPPER_KEYS = ("items", "data", "rows", "samples", "runs", "spans", "traces")
+_RECORD_KEYS = PROMPT_KEYS | {"request", "input", "inputs", "contents", "traj", "observations"}
 _INSPECT_LOG = re.compile(r'\{\s*"version":\s*\d+,\s*"status":\s*"\w+",\s*"eval":')
 _BETWEEN_RECORDS = re.compile(r"[\s,\ufeff]*")
 
@@ -86,7 +87,7 @@ def _samples(stream: "_JsonStream", on_broken: OnBroken) -> Iterator[tuple[int, 
 
 def _unwrapped(value: Any) -> list[Any]:
     """The records inside a wrapper such as {"data": [...]}, or else the value itself."""
-    if isinstance(value, dict) and PROMPT_KEYS.isdisjoint(map(as_key, value)):
+    if isinstance(value, dict) and _RECORD_KEYS.isdisjoint(map(as_key, value)):
         return next((value[k] for k in _WRAPPER_KEYS if isinstance(value.get(k), list)), [value])
     return [value]
 

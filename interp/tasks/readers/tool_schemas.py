@@ -16,7 +16,7 @@ SCHEMA_KEYS = (
     *("parametersJsonSchema", "parameters_json_schema"),
 )
 
-_READERS = [format.tool for format in FORMATS.values()]
+_READERS = [format.tool for format in FORMATS.values() if format.tool]
 _SPELLINGS = {
     "object": ("object", "dict", "hashmap", "map"),
     "array": ("array", "list", "tuple", "set", "arraylist"),

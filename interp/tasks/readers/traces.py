@@ -23,7 +23,7 @@ from interp.tasks.readers.exchanges import (
 )
 from interp.tasks.readers.files import Record, located
 from interp.tasks.readers.formats import FORMATS
-from interp.tasks.readers.formats.format import CONTINUES, ID_IN_FILE, RESPONSE_ID, Fields, Step
+from interp.tasks.readers.formats.format import CONTINUES, RESPONSE_ID, Fields, Step
 from interp.tasks.readers.messages import EARLIER_MESSAGES, Transcript, to_tool_message
 from interp.tasks.readers.responses import is_response
 from interp.tasks.readers.streaming import OnBroken
@@ -32,7 +32,7 @@ from interp.tasks.readers.unread import may_hold_call
 MAX_OPEN_TRACES = 200
 """How many of the latest traces and stored responses a later record can continue."""
 
-_READERS = [format.trace for format in FORMATS.values()]
+_READERS = [format.trace for format in FORMATS.values() if format.trace]
 _CONVERSATION_KEYS = PROMPT_KEYS | {"contents", "request", "traj"}
 _REQUEST_KEYS = _CONVERSATION_KEYS | {"input"}
 
@@ -53,6 +53,9 @@ class _Trace:
 
     transcript: Transcript | None = None
     results: list[Message] = field(default_factory=list)
+    """The results of the tools that have run since the last call to the model."""
+    failed: set[tuple[int, Any]] = field(default_factory=set)
+    """The position of each failed result among the messages, and the id of its call."""
     replies: set[int] = field(default_factory=set)
     """A hash of each reply that it has given."""
     summary: tuple[Record, Step] | None = None
@@ -85,7 +88,7 @@ class _Reader:
         if steps is None:
             yield from self._read_request(record)
         for number, step in enumerate(steps or (), 1):
-            step = step if step.id else replace(step, id=None, start=number)
+            step = replace(step, id=step.id or f"{record.path.stem}/{record.number}/{number}")
             trace = self._trace(step.trace or f"{record.place} {record.number}")
             if step.kind == "summary":
                 trace.summary = (record, step)
@@ -126,12 +129,12 @@ class _Reader:
         return []
 
     def _read_step(self, record: Record, step: Step, trace: _Trace) -> list[Exchange]:
-        with self._reporting(f"{record.place}, span {step.id!s:.60}" if step.id else record.place):
+        with self._reporting(f"{record.place}, span {step.id!s:.60}"):
             if step.result:
                 trace.results.append(to_tool_message(step.result))
                 return []
             trace.has_model_calls = True
-            fields = _fields_of(step, record, can_continue=trace.transcript is not None)
+            fields = _fields_of(step, can_continue=trace.transcript is not None)
             exchange = _exchange(replace(record, fields=fields), trace, is_step=True)
             _remember(trace, exchange)
             return [exchange]
@@ -140,10 +143,13 @@ class _Reader:
 
 def _exchange(record: Record, trace: _Trace, *, is_step: bool) -> Exchange:
     prompt = logged_messages(record.fields)
-    has_request = any(message["role"] == "user" for message in prompt.messages)
-    if CONTINUES in record.fields or (is_step and not has_request):
+    roles = {message["role"] for message in prompt.messages}
+    if is_step and roles == {"system"} and record.fields.get("messages"):
+        # A chain may put its whole prompt in the system message.
+        prompt.messages[-1] = prompt.messages[-1] | {"role": "user"}
+    elif CONTINUES in record.fields or (is_step and "user" not in roles):
         prompt = _continued(trace, prompt)
-    _mark_failures(prompt.messages, trace.results)
+    _mark_failures(prompt.messages, trace)
     check_has_request(prompt.messages)
     seen = frozenset(
         at
@@ -198,26 +204,29 @@ def _awaited_results(messages: list[Message], results: list[Message]) -> list[Me
             waiting.remove(call)
             result = result | ({"tool_call_id": call["id"]} if "id" in call else {})
         taken.append(result)
-    results.clear()
     return taken
 
 
-def _mark_failures(messages: list[Message], results: list[Message]) -> None:
+def _mark_failures(messages: list[Message], trace: _Trace) -> None:
     """Mark the results whose own spans say that the tool failed."""
-    results[:] = [result for result in results if result.get("is_error")]
-    for result in results:
-        if "tool_call_id" not in result:
-            # Its span has no id, so it is the latest result of the tool with its name.
-            calls = (call for m in reversed(messages) for call in m.get("tool_calls", ()))
-            ids = (c.get("id") for c in calls if c["function"]["name"] == result.get("name"))
-            result["tool_call_id"] = next(ids, None)
-    failed = {result["tool_call_id"] for result in results} - {None}
-    for at, message in enumerate(messages if failed else ()):
-        if message.get("tool_call_id") in failed:
-            messages[at] = message | {"is_error": True}
+    ids = [message.get("tool_call_id") for message in messages]
+    for result in (result for result in trace.results if result.get("is_error")):
+        call_id = result.get("tool_call_id") or _latest_call(messages, result.get("name"))
+        if call_id and call_id in ids:
+            trace.failed.add((len(ids) - 1 - ids[::-1].index(call_id), call_id))
+    trace.results.clear()
+    for at, _ in trace.failed.intersection(enumerate(ids)):
+        messages[at] = messages[at] | {"is_error": True}
 
 
-def _fields_of(step: Step, record: Record, *, can_continue: bool) -> Fields:
+def _latest_call(messages: list[Message], name: Any) -> Any:
+    """The id of the last turn's call to a tool, or None unless there is exactly one."""
+    calls = next((m["tool_calls"] for m in reversed(messages) if "tool_calls" in m), ())
+    ids = [call.get("id") for call in calls if call["function"]["name"] == name]
+    return ids[0] if len(ids) == 1 else None
+
+
+def _fields_of(step: Step, *, can_continue: bool) -> Fields:
     """Write a call to the model as a record in the chat format."""
     if step.response in (None, "", [], {}):
         raise InterpError(
@@ -232,8 +241,7 @@ def _fields_of(step: Step, record: Record, *, can_continue: bool) -> Fields:
     fields = in_chat_format(_request(step.request, can_continue) | {"response": response})
     conversation = step.session or step.trace
     defaults = {"system": step.system, "tools": step.tools, "group": conversation}
-    names = {"id": step.id, ID_IN_FILE: f"{record.number}/{step.start}"}
-    merged = defaults | fields | names
+    merged = defaults | fields | {"id": step.id}
     return {key: value for key, value in merged.items() if value is not None}
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from interp.errors import InterpError
-from interp.tasks.readers.blocks import first_reading, to_parts, to_text
-from interp.tasks.readers.coerce import as_list, as_object, first_of, from_json, type_of
+from interp.tasks.readers.blocks import to_parts, to_text
+from interp.tasks.readers.coerce import as_list, as_object, first_of, from_json, type_of, without
 from interp.tasks.readers.formats import FORMATS
 from interp.tasks.readers.formats.format import SAME_TURN, Fields
 from interp.tasks.readers.parts import (
@@ -34,7 +34,7 @@ FINISH_KEYS = ("finish_reason", "stop_reason", "finishReason", "stopReason")
 
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _CUT_OFF = ("max_tokens", "max_output_tokens", "model_context_window_exceeded", "model_length")
-_READERS = [format.message for format in FORMATS.values()]
+_READERS = [format.message for format in FORMATS.values() if format.message]
 
 
 @dataclass
@@ -67,7 +67,7 @@ def to_turn(raw: Fields, default_role: str | None = None) -> Turn:
         raw = {key: value for key, value in raw.items() if key != "message"} | inner
     message = raw
     for read in _READERS:
-        message = first_reading([read], message) or message
+        message = read(message) or message
     speaker = first_of(message, ("role", "from")) or default_role
     role = ROLES.get(str(speaker).strip().lower())
     key = _content_key(message)
@@ -113,15 +113,24 @@ def _model_turn(message: Fields, content_key: str) -> Turn:
     if message.get("refusal") and not to_text(parts):
         parts += to_parts(message["refusal"])
     parts = [*listed, *parts]
-    has_calls = any(isinstance(part, ToolCall) for part in parts)
-    for key, value in message.items():
-        is_read = key in (content_key, *CALL_KEYS, *_REASONING_KEYS, "role", "logprobs")
-        # A log often repeats the calls that were read, in the form that the provider sent.
-        if not is_read and (is_call_key(key) or not has_calls) and may_hold_call({key: value}):
-            raise not_understood(f"the key {key!r:.60} of an assistant message")
+    rest = without(message, content_key, *CALL_KEYS, *_REASONING_KEYS, "role", "logprobs")
+    parts += _other_parts(rest, has_calls=any(isinstance(part, ToolCall) for part in parts))
     finish = first_of(message, FINISH_KEYS)
     finish = "length" if str(finish).lower() in _CUT_OFF else finish
     return Turn("assistant", parts, finish, bool(message.get(SAME_TURN)))
+
+
+def _other_parts(rest: Fields, *, has_calls: bool) -> list[Part]:
+    """Look for calls among the keys of an assistant message that have not been read."""
+    # A log often repeats the calls that were read, in the form that the provider sent.
+    suspects = {key: value for key, value in rest.items() if not has_calls or is_call_key(key)}
+    if not (suspects and may_hold_call(suspects)):
+        return []
+    for key, value in suspects.items():
+        if key != "type" and may_hold_call({key: value}):
+            raise not_understood(f"the key {key!r:.60} of an assistant message")
+    # The message is itself a call.
+    return list(to_parts([rest], from_model=True))
 
 
 def _tool_parts(message: Fields, content: Any) -> list[Part]:

@@ -42,8 +42,14 @@ def _is_like_call(fields: dict[str, Any]) -> bool:
     return (
         (has_arguments and bool(keys & _NAME_KEYS))
         or (isinstance(kind, str) and is_call_key(kind))
+        or any(map(_is_numbered_call, (*fields, fields.get("key"))))
         or any(is_call_key(key) and _holds_names(value) for key, value in fields.items())
     )
+
+
+def _is_numbered_call(key: Any) -> bool:
+    """Whether a key is that of a span's attribute, such as "output.tool_calls.0.name"."""
+    return isinstance(key, str) and key.endswith(".name") and is_call_key(key)
 
 
 def _holds_names(value: Any) -> bool:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from interp.errors import InterpError, InterpWarning
-from interp.tasks import Call, Tool, load_items
+from interp.tasks import Call, Tool, load_items, read_conversations
 from interp.tasks.readers import streaming
 
 TOOL = Tool("tides", "Tide times", {"type": "object", "properties": {"port": {"type": "string"}}})
@@ -214,3 +214,53 @@ def test_only_types_are_renamed_in_a_schema(load):
 
     tool = {"name": "f", "parameters": schema("float", type="any")}
     assert load([{"query": "a", "tools": [tool]}])[0].tools[0].parameters == schema("number")
+
+
+CASES = Path(__file__).parent / "cases"
+
+
+def test_lists_in_cells_may_be_as_pandas_writes_them(load):
+    assert load_items(CASES / "list-cell-a.csv")[0].answers == ("Paris", "paris")
+    assert load_items(CASES / "list-cell-b.csv")[0].query == "Where is order A17?"
+    row = {"prompt": str([{"role": "user", "content": "It's [1]"}]), "tools": str([TOOL.to_json()])}
+    (item,) = load([row])
+    assert (item.query, item.tools) == ("It's [1]", (TOOL,))
+    assert load([{"query": "[1, 2]"}])[0].query == "[1, 2]"
+    with pytest.raises(InterpError, match="not a valid list"):
+        load([{"query": "Capital?", "answers": "['Paris' 'paris']"}])
+
+
+def test_the_arguments_of_an_expected_call_are_never_lost(load):
+    for case, arguments in (("a", {"port": "Whitby"}), ("b", {"order": "A17"})):
+        (item,) = load_items(CASES / f"expected-args-{case}.jsonl")
+        assert item.expected[0].arguments == arguments
+    with pytest.raises(InterpError, match="'values'"):
+        load([{"query": "a", "expected": [{"name": "f", "values": {"port": "Hull"}}]}])
+    with pytest.warns(InterpWarning, match="'port'"):
+        load([{"query": "a", "expected": [{"name": "f", "port": "Hull"}]}])
+
+
+@pytest.mark.parametrize(("case", "line", "good"), [("a", 3, 2), ("b", 4, 3)])
+def test_a_bad_row_is_named_and_the_others_are_read(case, line, good):
+    errors = []
+    read = list(read_conversations(CASES / f"bad-csv-row-{case}.csv", on_broken=errors.append))
+    assert (len(read), read[-1].reply["content"]) == (good, "Goodbye.")
+    assert [f"line {line}: 3 cells" in str(error) for error in errors] == [True]
+
+
+@pytest.mark.parametrize("row", [b'"a"b,c', b"caf\xe9,c"])
+def test_a_row_with_a_stray_quote_or_byte_is_skipped(tmp_path, row):
+    (tmp_path / "a.csv").write_bytes(b"query,reply\n" + row + b"\nBye,Goodbye.\n")
+    errors = []
+    (conversation,) = read_conversations(tmp_path / "a.csv", on_broken=errors.append)
+    assert conversation.item.query == "Bye" and "line 2" in str(errors[0])
+
+
+def test_a_title_that_is_a_column_name_is_not_the_header(load):
+    assert [i.query for i in load_items(CASES / "title-row-a.csv")] == [
+        "When is high tide at Whitby?"
+    ]
+    assert [i.query for i in load_items(CASES / "title-row-b.csv")] == ["Where is order A17?"]
+    assert [i.query for i in load(",query,kind\n0,Hi,question\n", "a.csv")] == ["Hi"]
+    with pytest.warns(InterpWarning, match="line 2: a filled column has no name"):
+        load("query,\nHi,chat\n", "a.csv")

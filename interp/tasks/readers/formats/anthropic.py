@@ -15,8 +15,6 @@ from interp.tasks.readers.parts import (
     to_call,
 )
 
-_BOOKKEEPING = ("tool_addition", "tool_removal", "fallback")
-
 
 def _message(message: Fields) -> Fields | None:
     """Join the pieces into which citations cut a sentence, and keep the passages that they cite."""
@@ -48,8 +46,10 @@ def _block(block: Fields) -> list[Part] | None:
     if kind == "server_tool_use":
         return [ToolCall(block.get("name"), block.get("input"), block.get("id"), by_provider=True)]
     if kind == "tool_result":
-        failed = bool(block.get("is_error"))
-        return [ToolResult(block.get("content"), block.get("tool_use_id"), failed=failed)]
+        content, failed = block.get("content"), bool(block.get("is_error"))
+        # A result that refers to tools answers a tool search, which the API defines.
+        is_search = any(type_of(member) == "tool_reference" for member in as_blocks(content))
+        return [ToolResult(content, block.get("tool_use_id"), None, failed, is_search)]
     if kind.endswith("_tool_result"):
         return [_provider_result(block)]
     if kind == "mcp_tool_listing":
@@ -60,7 +60,7 @@ def _block(block: Fields) -> list[Part] | None:
         return [Text.of_json(block)]
     if kind in ("compaction", "container_upload"):
         return [UNREAD_DOCUMENT]
-    return [] if kind in _BOOKKEEPING else None
+    return [] if kind == "fallback" else None
 
 
 def _provider_result(block: Fields) -> ToolResult:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from interp.errors import InterpError
 from interp.tasks.readers.parts import Part, ToolResult
 
 Fields = dict[str, Any]
@@ -20,6 +21,16 @@ SAME_TURN = "same turn"
 """In an assistant message: true if it is one piece of a turn, with its neighbours."""
 BY_PROVIDER = "by provider"
 """In a tool definition: true if the model's provider runs or defines the tool."""
+
+
+def up_to_last_reply(messages: list[Fields]) -> list[Fields]:
+    """Drop the messages at the end of an episode that got no reply."""
+    end = len(messages)
+    while end and messages[end - 1].get("role") in ("system", "user", "tool"):
+        end -= 1
+    if not end:
+        raise InterpError("the episode ended before the model replied. Run it again, or remove it.")
+    return messages[:end]
 
 
 @dataclass(frozen=True)

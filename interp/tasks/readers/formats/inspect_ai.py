@@ -2,34 +2,33 @@
 
 from typing import Any
 
-from interp.errors import InterpError
 from interp.tasks.readers.coerce import as_list, as_object, type_of
-from interp.tasks.readers.formats.format import ID_IN_FILE, Fields, Format
+from interp.tasks.readers.formats.format import ID_IN_FILE, Fields, Format, up_to_last_reply
 from interp.tasks.readers.parts import Part, Thought, ToolCall, ToolResult
 from interp.tasks.readers.unread import may_hold_call
 
 _ATTACHMENT = "attachment://"
+_SIGNS = ({"epoch", "events"}, {"epoch", "target"}, {"events", "scores", "attachments"})
 _OUTCOMES = {"C": True, "I": False, "N": False, "P": False, 1: True, 0: False}
 
 
 def _record(sample: Fields) -> Fields | None:
-    if not {"epoch", "messages"} <= sample.keys() or sample.keys().isdisjoint(("events", "scores")):
+    if "messages" not in sample or not any(keys <= sample.keys() for keys in _SIGNS):
         return None
+    epoch = sample.get("epoch", 1)
     attachments = as_object(sample.get("attachments", {}), '"attachments"')
     messages = [as_object(m, "a message") for m in as_list(sample["messages"], '"messages"')]
-    replies = [at for at, message in enumerate(messages) if message.get("role") == "assistant"]
-    if not replies:
-        raise InterpError("the sample ended before the model replied. Run it again, or remove it.")
-    event = _event_of(messages[replies[-1]], sample)
+    # An agent may be stopped after a tool's result, so the last reply need not end the sample.
+    messages = up_to_last_reply(messages)
+    event = _event_of(messages[-1], sample)
     tools = _resolved(as_list(event.get("tools"), '"tools"'), attachments) if event else None
-    metadata = {"epoch": sample["epoch"], **_outcome(sample.get("scores"))}
+    metadata = {"epoch": epoch, **_outcome(sample.get("scores"))}
     if any(isinstance(tool, dict) and tool.get("name") == "submit" for tool in tools or ()):
         metadata["output_tools"] = ["submit"]
-    # An agent may be stopped after a tool's result, so the last reply need not end the sample.
     return {
-        ID_IN_FILE: f"{sample.get('id')}/{sample['epoch']}",
+        ID_IN_FILE: f"{sample.get('id')}/{epoch}",
         "group": f"sample-{sample.get('id')}",
-        "messages": _resolved(messages[: replies[-1] + 1], attachments),
+        "messages": _resolved(messages, attachments),
         "tools": tools,
         "tool_choice": event.get("tool_choice"),
         "stop_reason": _choice(event or sample).get("stop_reason"),

@@ -37,8 +37,7 @@ _BEEAI_TURN = re.compile(
 
 def _trace(fields: Fields) -> list[Step] | None:
     if "observations" not in fields:
-        is_observation = type_of(fields) in _TYPES and "attributes" not in fields
-        return _steps([plain_keys(fields)], {}) if is_observation else None
+        return _lone_observation(plain_keys(fields))
     trace = plain_keys(as_object(fields.get("trace", fields), '"trace"'))
     listed = as_list(fields["observations"], '"observations"')
     if any(isinstance(from_json(member), str) for member in listed):
@@ -59,10 +58,27 @@ def _trace(fields: Fields) -> list[Step] | None:
     return steps
 
 
+def _lone_observation(fields: Fields) -> list[Step] | None:
+    if not fields.keys().isdisjoint(("attributes", "runtype")):
+        return None
+    if type_of(fields) in _TYPES or ("traceid" in fields and _kind(fields) in _TYPES):
+        return _steps([fields], {})
+    if {"traceid", "type", "input"} <= fields.keys():
+        raise InterpError(
+            f"the observation has the type {fields['type']!r:.60}. "
+            'A call to the model has the type "GENERATION".'
+        )
+    return None
+
+
+def _kind(observation: Fields) -> str:
+    return type_of(observation).upper()
+
+
 def _steps(observations: list[Fields], trace: Fields) -> list[Step]:
     steps = []
     for observation in observations:
-        kind = type_of(observation)
+        kind = _kind(observation)
         if kind in ("GENERATION", "TOOL"):
             steps.append(_step(observation, trace))
         elif kind not in _OTHER_TYPES and may_hold_call(observation):
@@ -80,7 +96,7 @@ def _step(observation: Fields, trace: Fields) -> Step:
     step = Step("model", *ids, observation.get("starttime"), session=session)
     if isinstance(attributes, dict):
         step = described(step, attributes, failed=failed) or step
-    if type_of(observation) == "TOOL":
+    if _kind(observation) == "TOOL":
         known = step.result or ToolResult(None)
         content = output or observation.get("statusmessage")
         name = known.name or observation.get("name")

@@ -42,8 +42,17 @@ def _steps(run: Fields, trace: Any, *, is_root: bool) -> Iterator[Step]:
         raise not_understood(f"a run of the type {kind!r:.60}")
     elif is_root and not run.get("parent_run_id") and "messages" in inputs and outputs:
         yield replace(step, kind="summary")
+    if kind != "llm" and (key := _other_runs(run)):
+        raise not_understood(f"the key {key!r:.60} of a run")
     for child in as_list(run.get("child_runs"), '"child_runs"'):
         yield from _steps(as_object(child, "a run"), trace, is_root=False)
+
+
+def _other_runs(run: Fields) -> str | None:
+    """The key of any list of runs other than "child_runs"."""
+    lists = {key: v for key, v in run.items() if key != "child_runs" and isinstance(v, list)}
+    keys = (k for k, v in lists.items() if any(isinstance(m, dict) and "run_type" in m for m in v))
+    return next(keys, None)
 
 
 def _request(inputs: Fields) -> Fields:

@@ -73,6 +73,8 @@ def _response(body: Fields) -> list[Any] | None:
         return None
     if not all(type_of(item) for item in items):
         return None
+    # An item of a kind that is not known is passed on as a block, which is then refused by name.
+    items = [item if "role" in item or _message(item) else _piece(item) for item in items]
     details = body.get("incomplete_details")
     reason = details.get("reason") if isinstance(details, dict) else None
     ending = {"role": "assistant", "finish_reason": reason, SAME_TURN: True}
@@ -86,7 +88,7 @@ def _message(item: Fields) -> Fields | None:
     if "role" in item:
         return None
     if kind in (*_MODEL_ITEMS, "mcp_list_tools"):
-        return {"role": "assistant", "content": [item], SAME_TURN: True}
+        return _piece(item)
     if kind in _UNSHOWN:
         return {"role": "user", "content": [UNREAD_DOCUMENT]}
     if kind in _OUTPUTS:
@@ -95,6 +97,10 @@ def _message(item: Fields) -> Fields | None:
         answer = "Approved." if item.get("approve") else "Denied."
         return {"role": "user", "content": answer}
     return None
+
+
+def _piece(item: Fields) -> Fields:
+    return {"role": "assistant", "content": [item], SAME_TURN: True}
 
 
 def _block(item: Fields) -> list[Part] | None:

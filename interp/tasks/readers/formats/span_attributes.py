@@ -7,7 +7,7 @@ OpenInference, and those of the Vercel AI SDK.
 from dataclasses import replace
 from typing import Any
 
-from interp.tasks.readers.coerce import MAX_DEPTH, first_of
+from interp.tasks.readers.coerce import MAX_DEPTH, first_of, from_json, type_of
 from interp.tasks.readers.formats.format import Fields, Step
 from interp.tasks.readers.parts import ToolResult
 
@@ -16,6 +16,7 @@ _TOOL_NAMES = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name")
 _TOOL_IDS = ("gen_ai.tool.call.id", "ai.toolCall.id", "tool.id")
 _TOOL_RESULTS = ("gen_ai.tool.call.result", "ai.toolCall.result", "output.value")
 _SESSIONS = ("gen_ai.conversation.id", "session.id")
+_BLOCK_TYPES = ("text", "image", "image_url", "thinking", "tool_use", "tool_result")
 # OpenInference repeats the name of each list before the keys of its members.
 _WRAPPERS = ("message", "message_content", "tool_call", "tool")
 
@@ -96,4 +97,9 @@ def _rebuilt(node: Any) -> Any:
         return [_rebuilt(node[key]) for key in sorted(node, key=lambda key: (len(key), key))]
     if "json_schema" in node:
         return node["json_schema"]
-    return {"content" if key == "contents" else key: _rebuilt(value) for key, value in node.items()}
+    fields = {"content" if key == "contents" else key: _rebuilt(v) for key, v in node.items()}
+    # An attribute cannot hold a list of objects, so blocks are written as JSON text.
+    blocks = from_json(fields.get("content"))
+    if isinstance(blocks, list) and blocks and all(type_of(b) in _BLOCK_TYPES for b in blocks):
+        fields["content"] = blocks
+    return fields

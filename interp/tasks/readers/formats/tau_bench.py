@@ -1,8 +1,7 @@
 """The results file of tau-bench, with one episode to a record."""
 
-from interp.errors import InterpError
 from interp.tasks.readers.coerce import as_list, as_object, from_json, without
-from interp.tasks.readers.formats.format import ID_IN_FILE, Fields, Format
+from interp.tasks.readers.formats.format import ID_IN_FILE, Fields, Format, up_to_last_reply
 
 # The benchmark's own margin for a full reward.
 _FULL_REWARD = 1 - 1e-6
@@ -13,12 +12,9 @@ def _record(episode: Fields) -> Fields | None:
     if "traj" not in episode or "messages" in episode:
         return None
     turns = [_turn(as_object(turn, "a message")) for turn in as_list(episode["traj"], '"traj"')]
-    replies = [at for at, turn in enumerate(turns) if turn.get("role") == "assistant"]
-    if not replies:
-        raise InterpError("the episode ended before the agent replied. Run it again, or remove it.")
     # An episode ends with the customer's goodbye or with a tool's result, which get no reply.
     # Its "info" holds the right answer, which is no part of the conversation.
-    fields = without(episode, "traj", "info") | {"messages": turns[: replies[-1] + 1]}
+    fields = without(episode, "traj", "info") | {"messages": up_to_last_reply(turns)}
     if "task_id" in episode:
         fields.setdefault("group", f"task-{episode['task_id']}")
     if "task_id" in episode and "trial" in episode:

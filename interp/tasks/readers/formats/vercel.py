@@ -93,7 +93,7 @@ def _block(block: Fields) -> list[Part] | None:
     if kind in _APPROVALS or kind.startswith("data-"):
         return []
     if kind == "dynamic-tool" or kind.startswith("tool-"):
-        return _invocation({"toolName": kind.removeprefix("tool-")} | block)
+        return _invocation({"toolName": kind.partition("tool-")[2]} | block)
     if kind in ("source", "source-url", "source-document"):
         return [Sources([without(block, "providerMetadata")])]
     if kind == "media":
