@@ -24,3 +24,11 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("set INTERP_PUBLIC_DATA to a folder with BFCL, When2Call and the like")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fp32_by_default():
+    """The tolerances are those of fp32, so on a GPU too a test gets bf16 only by asking for it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("torch.cuda.is_bf16_supported", lambda *_, **__: False)
+        yield

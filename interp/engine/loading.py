@@ -15,6 +15,7 @@ from interp.engine.options import BackendName, LoadOptions, check_load_options
 from interp.engine.prompts.chat_template import ChatTemplate
 from interp.engine.runtime import ModelRuntime
 from interp.errors import InterpError, check_choices
+from interp.progress import announce
 from interp.storage import cache_folder
 from interp.storage.shards import Cache
 
@@ -90,10 +91,13 @@ def load_model(
         if location.adapter and dtype == torch.float32:
             network = merge_adapter(adapted, location.adapter)
     folder = cache_folder() if cache is True else Path(cache).expanduser() if cache else None
+    runtime = ModelRuntime(network, tokenizer, backend, borrowed)
+    if notes := runtime.capabilities.switched_off():
+        announce(f"{name}: {' '.join(notes)}")
     return Model(
         name=name,
         revision=revision,
-        runtime=ModelRuntime(network, tokenizer, backend, borrowed),
+        runtime=runtime,
         template=ChatTemplate(tokenizer).with_think(think),
         cache=Cache(folder),
         weights=weights,

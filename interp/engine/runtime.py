@@ -131,7 +131,7 @@ class ModelRuntime:
             stack.callback(setattr, self, "_low_rank", self._low_rank)
             self._low_rank = [(p.module, p.down.tolist(), p.up.tolist()) for p in parts]
             for part in parts:
-                stack.enter_context(self.module(part.module).register_forward_hook(part.hook))
+                stack.enter_context(part.attach(self.module(part.module)))
             yield
 
     @contextmanager

@@ -16,6 +16,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from interp.engine.hooks.backends import CACHE
+from interp.engine.hooks.forward import NO_LOGITS
 from interp.engine.inference.masks import additive_mask
 from interp.engine.inference.padded_runner import left_padded
 from interp.engine.inference.scheduling import BatchLimits, schedule
@@ -80,7 +81,7 @@ class SuffixBatch:
         device = self.runtime.device
         inputs = {k: v.to(device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
         with self.runtime.native_hooks(gradients=gradients) as backend:
-            backend.forward({**inputs, "logits_to_keep": torch.empty(0, dtype=torch.long)}, flat)
+            backend.forward({**inputs, "logits_to_keep": NO_LOGITS}, flat)
             return outputs[0]
 
     def _on_suffix(self, hook: Callable[[Tensor], Tensor], variants: int, flat: Tensor) -> Tensor:

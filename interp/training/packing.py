@@ -67,19 +67,19 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
         nodes = torch.arange(len(trie))
         paths = zip(trie.paths, pack, strict=True)
         predictors = torch.cat([path[positions[row][scored[row]]] for path, row in paths])
-        mask = additive_mask(trie.sees(nodes, nodes), network.dtype)
-        with network.base_model.register_forward_hook(partial(_select, predictors.to(device))):
+        mask = additive_mask(trie.sees(nodes, nodes, device), network.dtype)
+        with network.base_model.register_forward_hook(partial(_select, predictors)):
             outputs.append(
                 forward(
                     input_ids=trie.tokens[None].to(device),
                     position_ids=trie.positions[None].to(device),
-                    attention_mask=mask[None, None].to(device),
+                    attention_mask=mask[None, None],
                     shift_labels=labels[pack][scored[pack]][None].to(device),
                     fused_lm_head=True,
                 )
             )
         order += pack
-    places = torch.arange(labels.numel()).view_as(labels)[order][scored[order]].to(device)
+    places = torch.arange(labels.numel()).view_as(labels)[order][scored[order]]
 
     def spread(name: str) -> Tensor:
         values = torch.cat([output[name][0] for output in outputs])

@@ -1,13 +1,14 @@
 """Edits to a model's activations, and the code that applies them at the right tokens."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from typing import Any
 
 import torch
 from jaxtyping import Float
-from torch import Tensor
+from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from interp.engine.hooks.architecture import Block, Site
 from interp.engine.types import Tokens
@@ -129,9 +130,15 @@ class LowRank:
     down: Float[Tensor, "rank d_in"]
     up: Float[Tensor, "d_model rank"]
 
-    def hook(self, _module: Any, inputs: Any, output: Tensor) -> Tensor:
-        down, up = self.down.to(output.device), self.up.to(output.device)
-        return output + (inputs[0].float() @ down.T @ up.T).to(output.dtype)
+    def attach(self, module: nn.Module) -> RemovableHandle:
+        """Hook the module. The factors are copied to its device once, unless they are there."""
+        device = next(module.parameters()).device
+        down, up = self.down.to(device), self.up.to(device)
+
+        def add(_module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
+            return output + (inputs[0].float() @ down.T @ up.T).to(output.dtype)
+
+        return module.register_forward_hook(add)
 
 
 Edits = Edit | Sequence[Edit] | None
@@ -173,6 +180,7 @@ class Editor:
         self._gates = list(dict.fromkeys(edit.gate for edit in edits if edit.gate))
         self._rows: list[list[int]] = []
         self._decisions: list[int | None] = []
+        self._on_device = cache(_moved)
         self._fired = torch.zeros(0, len(self._gates), dtype=torch.bool)
 
     def begin(self, prompts: Sequence[Tokens]) -> None:
@@ -228,7 +236,7 @@ class Editor:
 
     def _read_gate(self, index: int, places: Tensor, activation: Tensor) -> Tensor:
         gate, (rows, columns) = self._gates[index], places.T
-        scores = activation[rows, columns].float().cpu() @ gate.weight + gate.bias
+        scores = activation[rows, columns].float().cpu() @ gate.weight.float().cpu() + gate.bias
         if not scores.isfinite().all():
             raise InterpError("A gate read a value that is not finite. Use fp32.")
         self._fired[rows, index] = scores > 0
@@ -240,10 +248,15 @@ class Editor:
             active = active & (self._fired[:, index] & ~self._fired[:, :index].any(1))[:, None]
         in_stream = edit.site in ("resid_pre", "resid_post")
         scale = 1.0 if in_stream else self._blocks[edit.layer].multiplier
-        edited = activation + (edit.change(activation * scale) / scale).to(activation.dtype)
+        change = self._on_device(edit, activation.device).change(activation * scale)
+        edited = activation + (change / scale).to(activation.dtype)
         if active is None:
             return edited
         return torch.where(active[..., None].to(activation.device), edited, activation)
+
+
+def _moved(edit: Edit, device: torch.device) -> Edit:
+    return replace(edit, vector=edit.vector.to(device))
 
 
 def _apply_in_turn(hooks: Sequence[Hook], activation: Tensor) -> Tensor:

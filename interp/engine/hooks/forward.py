@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -16,6 +16,10 @@ from interp.progress import Advance
 
 Recorded = dict[Site, Tensor]
 """Activations by site, each [token, layer, d_model], on the CPU."""
+
+NO_LOGITS = slice(0)
+"""A `logits_to_keep` that skips the head. It is no tensor, which accelerate would send to the first
+device when the head is on the last."""
 
 # No module has resid_mid as its output, so it is read through its two parts.
 _PARTS: dict[Site, tuple[Site, ...]] = {"resid_mid": ("resid_pre", "attn_out")}
@@ -61,15 +65,16 @@ class HookedForward:
         width = inputs["input_ids"].shape[1] if editor else 0
         changes: Hooks = (editor or Editor(self.edits, self.blocks)).hooks(width)
         hooks: dict[tuple[int, str], Callable[[Tensor], Tensor]] = {}
+        indices_on = None if record is None else cache(record.to)
         for layer, block in enumerate(self.blocks):
             wanted = captured if self.layers is None or layer in self.layers else {}
             for site in _FORWARD_ORDER:
                 change = changes.get((layer, site))
                 if site in wanted or change:
                     scale = block.multiplier if site in ("attn_out", "mlp_out") else 1.0
-                    hooks[layer, site] = partial(_tap, wanted.get(site), record, change, scale)
+                    hooks[layer, site] = partial(_tap, wanted.get(site), indices_on, change, scale)
         inputs = {k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
-        inputs["logits_to_keep"] = 1 if logits else torch.empty(0, dtype=torch.long)
+        inputs["logits_to_keep"] = 1 if logits else NO_LOGITS
         output = self._forward(inputs, hooks)
         parts = {
             site: torch.stack([value.to(self.device) for value in values], dim=1).cpu()
@@ -94,7 +99,7 @@ def _stop(_: Tensor) -> Tensor:
 
 def _tap(
     captured: list[Tensor] | None,
-    record: Tensor | None,
+    indices_on: Callable[[torch.device], Tensor] | None,
     change: Callable[[Tensor], Tensor] | None,
     scale: float,
     activation: Tensor,
@@ -102,7 +107,7 @@ def _tap(
     """The hook at one site. It applies any edit, and then captures the wanted tokens."""
     if change:
         activation = change(activation)
-    if captured is not None and record is not None:
-        rows = activation.reshape(-1, activation.shape[-1])[record.to(activation.device)]
+    if captured is not None and indices_on:
+        rows = activation.reshape(-1, activation.shape[-1])[indices_on(activation.device)]
         captured.append(rows if scale == 1 else rows * scale)
     return activation

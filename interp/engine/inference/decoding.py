@@ -135,19 +135,25 @@ def _choose_tokens(
     logits: Tensor, rows: Sequence[SequenceState], sampling: SamplingParams
 ) -> list[int]:
     best, tokens = logits.max(dim=-1)
-    if not best.isfinite().all():
+    if sampling.temperature:
+        tokens = _sample(logits, rows, sampling)
+    # The check travels with the tokens, so that the host waits for the device once a step.
+    chosen = tokens.where(best.isfinite(), -1).tolist()
+    if -1 in chosen:
         raise InterpError(NOT_FINITE)
-    if sampling.temperature == 0:
-        return tokens.tolist()
+    return chosen
+
+
+def _sample(logits: Tensor, rows: Sequence[SequenceState], sampling: SamplingParams) -> Tensor:
     # A temperature near 0 would overflow.
     probabilities = (logits.float() / max(sampling.temperature, 1e-20)).softmax(dim=-1)
     if sampling.top_p < 1:
         ranked, order = probabilities.sort(dim=-1, descending=True, stable=True)
-        ranked[ranked.cumsum(dim=-1) - ranked >= sampling.top_p] = 0
+        ranked = ranked.masked_fill(ranked.cumsum(dim=-1) - ranked >= sampling.top_p, 0)
         probabilities = probabilities.scatter(-1, order, ranked)
     cumulative = probabilities.cumsum(dim=-1)
     draws = torch.tensor([[1 - row.random.random()] for row in rows]).to(cumulative)
-    return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0].tolist()
+    return torch.searchsorted(cumulative, draws * cumulative[:, -1:])[:, 0]
 
 
 def _fill_gaps(continuing: list[int]) -> list[int]:

@@ -1,5 +1,6 @@
 """The keys and values of rows that decode together, and attention over them on a CPU."""
 
+from functools import cache
 from typing import Any
 
 import torch
@@ -30,7 +31,9 @@ class BatchKVCache(DynamicCache):
         rows = torch.cat([torch.full_like(places, row) for row, places in sources.items()])
         slots = torch.cat([torch.arange(-len(p), 0) + self.filled for p in sources.values()])
         places = torch.cat(list(sources.values()))
+        indices_on = cache(torch.stack([rows, slots, places]).to)
         for index, layer in enumerate(packed.layers):
+            rows, slots, places = indices_on(layer.keys.device)
             for kind, states in (("keys", layer.keys), ("values", layer.values)):
                 by_token = states[0].transpose(0, 1)
                 self._buffer(index, kind, states)[rows, :, slots] = by_token[places]
@@ -40,8 +43,10 @@ class BatchKVCache(DynamicCache):
 
     def keep(self, rows: Tensor) -> None:
         moved = (rows != torch.arange(len(rows))).nonzero()[:, 0]
+        indices_on = cache(torch.stack([moved, rows[moved]]).to)
         for buffer in self._buffers.values() if len(moved) else ():
-            buffer[moved, :, : self.filled] = buffer[rows[moved], :, : self.filled]
+            targets, sources = indices_on(buffer.device)
+            buffer[targets, :, : self.filled] = buffer[sources, :, : self.filled]
         self._rows = len(rows)
 
     def update(

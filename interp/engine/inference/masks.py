@@ -15,7 +15,9 @@ _KEYS_FOR_EACH_QUERY = 4
 
 def additive_mask(visible: Tensor, dtype: torch.dtype) -> Tensor:
     """Turn a boolean mask into one that is added to attention scores."""
-    return torch.zeros(visible.shape, dtype=dtype).masked_fill_(~visible, torch.finfo(dtype).min)
+    return visible.new_zeros(visible.shape, dtype=dtype).masked_fill_(
+        ~visible, torch.finfo(dtype).min
+    )
 
 
 class BandedMask(Tensor):

@@ -44,6 +44,17 @@ class Capabilities:
     context: int
     """The most tokens that a prompt and its reply may have together."""
 
+    def switched_off(self) -> list[str]:
+        """A sentence for each thing that failed the check."""
+        missing = ", ".join(site for site in SITES if site not in self.sites)
+        notes = {
+            f"The sites {missing} did not verify, so they cannot be read or edited.": missing,
+            "Its unembedding did not verify, so there is no logit lens.": not self.has_lens,
+            "It cannot share prefixes exactly, so it runs more slowly.": not self.shares_up_to,
+            "Only prompts of equal length can share a plain batch.": not self.pads,
+        }
+        return [note for note, applies in notes.items() if applies]
+
 
 def self_check_prompts(tokenizer: Any) -> list[list[int]]:
     """Three short prompts of different lengths, two of which share a prefix."""
@@ -69,7 +80,15 @@ def self_check(
         raise InterpError("The model's logits are not finite. Check its weights, or use fp32.")
     exact = forward.dtype == torch.float32
     tolerance = _FP32_TOLERANCE if exact else _BF16_TOLERANCE
-    rounding = _batch_error(PaddedRunner(forward), prompts[:1], expected[:1])
+    try:
+        rounding = _error(_next_logits(PaddedRunner(forward), prompts[:1]), expected[:1])
+    except Exception as error:
+        if is_out_of_memory(error):
+            raise
+        raise InterpError(
+            f"This {config.model_type} model runs in one pass, but fails token by token with "
+            f"{type(error).__name__}: {error}. Try the native backend, on one device."
+        ) from error
     if not rounding < (tolerance if exact else _WORST_BF16_ROUNDING):
         raise InterpError(
             f"This {config.model_type} model gives other logits token by token than in one pass, "

@@ -1,5 +1,6 @@
 """Running prompts so that each shared prefix is computed once."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -69,8 +70,9 @@ class TreeRunner:
         for nodes in torch.arange(len(trie)).tensor_split(count) if count else ():
             chunk = range(int(nodes[0]), int(nodes[-1]) + 1)
             on_path = (trie.ends[keys] > chunk.start).nonzero()[:, 0]
+            ancestors_on = functools.cache(on_path.to)
             for layer in cache.layers:
-                ancestors = on_path.to(layer.keys.device)
+                ancestors = ancestors_on(layer.keys.device)
                 layer.keys, layer.values = (
                     layer.keys[:, :, ancestors],
                     layer.values[:, :, ancestors],
@@ -87,7 +89,7 @@ class TreeRunner:
                 inputs = {
                     "input_ids": trie.tokens[nodes][None],
                     "position_ids": trie.positions[nodes][None],
-                    "attention_mask": self._mask(trie.sees(nodes, keys)),
+                    "attention_mask": self._mask(trie.sees(nodes, keys, self.forward.device)),
                     CACHE: cache,
                     "use_cache": True,
                 }
@@ -111,11 +113,12 @@ class TreeBatch:
 
     def step(self, tokens: Tensor, editor: Editor | None = None) -> tuple[Tensor, Recorded]:
         """Feed one token to each row, and return the next logits and the activations."""
-        filled = self._cache.filled
-        visible = torch.arange(filled + 1) >= (filled - self.lengths)[:, None]
+        filled, device = self._cache.filled, self._forward.device
+        tokens, lengths = torch.stack([tokens, self.lengths]).to(device)
+        visible = torch.arange(filled + 1, device=device) >= (filled - lengths)[:, None]
         inputs = {
             "input_ids": tokens[:, None],
-            "position_ids": self.lengths[:, None],
+            "position_ids": lengths[:, None],
             "attention_mask": additive_mask(visible[:, None, None], self._forward.dtype),
             CACHE: self._cache,
             "use_cache": True,

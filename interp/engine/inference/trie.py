@@ -60,6 +60,9 @@ class Trie:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def sees(self, queries: Tensor, keys: Tensor) -> Bool[Tensor, "query key"]:
+    def sees(
+        self, queries: Tensor, keys: Tensor, device: torch.device | None = None
+    ) -> Bool[Tensor, "query key"]:
         """The attention mask between nodes, in which a node sees itself and its ancestors."""
-        return (keys <= queries[:, None]) & (queries[:, None] < self.ends[keys])
+        queries, keys, ends = (nodes.to(device) for nodes in (queries, keys, self.ends[keys]))
+        return (keys <= queries[:, None]) & (queries[:, None] < ends)

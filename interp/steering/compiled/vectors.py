@@ -17,6 +17,7 @@ from torch.nn.functional import cross_entropy, normalize
 
 from interp import processes
 from interp.engine import Model
+from interp.engine.hooks import Unembed
 from interp.engine.inference import shared_length
 from interp.engine.suffix_batch import SuffixBatch, prefill_prefixes
 from interp.probing.first_token import readout_of
@@ -103,6 +104,11 @@ class VectorSearch:
         return best, vector.detach()
 
     @cached_property
+    def _unembed(self) -> Unembed:
+        """It is kept, since in bf16 getting it copies the whole head."""
+        return readout_of(self.model)
+
+    @cached_property
     def _opening(self) -> int:
         """The number of tokens that all the replies begin with, and at least 1."""
         return max(min(shared_length(self.replies[0], reply) for reply in self.replies), 1)
@@ -131,7 +137,7 @@ class VectorSearch:
             return by_row.reshape(output.shape)
 
         def logits(stream: Tensor, where: Tensor) -> Tensor:
-            return readout_of(self.model).of_tokens(stream[where.to(stream.device)], slice(None))
+            return self._unembed.of_tokens(stream[where.to(stream.device)], slice(None))
 
         with self.model.runtime.module(self.module).register_forward_hook(add):
             last = batch.suffixes.run_all({}, gradients=torch.is_grad_enabled())[:, 0]

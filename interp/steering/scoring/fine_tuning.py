@@ -35,7 +35,7 @@ def fine_tune(model: Model, train: Decisions, tokens: int, seed: int) -> list[Lo
         backend = stack.enter_context(runtime.native_hooks(gradients=True))
         advance = stack.enter_context(track("fine-tuning the baseline LoRA", tokens))
         for part in parts:
-            stack.enter_context(runtime.module(part.module).register_forward_hook(part.hook))
+            stack.enter_context(part.attach(runtime.module(part.module)))
         while steps and done < tokens:
             steps.append(pairs := steps.pop(0))
             optimiser.param_groups[0]["lr"] = _RATE * (1 - done / tokens)
@@ -86,13 +86,15 @@ def _loss(model: Model, backend: NativeBackend, pairs: Sequence[_Pair]) -> tuple
     """Return the sum of each reply's mean loss, and the number of tokens that were read."""
     trie, device = Trie.of([prompt + reply[:-1] for prompt, reply in pairs]), model.device
     scored = [path[-len(reply) :] for path, (_, reply) in zip(trie.paths, pairs, strict=True)]
-    inputs = {"input_ids": trie.tokens[None], "logits_to_keep": torch.cat(scored)}
+    inputs = {"input_ids": trie.tokens[None]}
     if len(pairs) > 1:
         nodes = torch.arange(len(trie))
         mask = additive_mask(trie.sees(nodes, nodes)[None, None], model.runtime.dtype)
         inputs |= {"position_ids": trie.positions[None], "attention_mask": mask}
     on_device = {name: value.to(device) for name, value in inputs.items()}
-    logits = backend.forward({**on_device, "use_cache": False}, {}).logits[0].float()
+    # As a list, the positions index the head's input on whichever device it is.
+    options = {"use_cache": False, "logits_to_keep": torch.cat(scored).tolist()}
+    logits = backend.forward({**on_device, **options}, {}).logits[0].float()
     losses = [
         cross_entropy(reply_logits, torch.tensor(reply, device=reply_logits.device))
         for reply_logits, (_, reply) in zip(

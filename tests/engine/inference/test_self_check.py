@@ -98,13 +98,27 @@ def test_an_ignored_mask_is_caught_even_when_it_moves_less_than_rounding_may(dty
     assert_close(model.capture(family())["resid_post"], expected)
 
 
-def test_sites_that_do_not_add_up_are_withheld():
+def test_sites_that_do_not_add_up_are_withheld(capsys):
     network, tokenizer = tiny_model()
+    load_model(network, tokenizer)
+    assert not capsys.readouterr().err
     network.model.layers[1].register_forward_hook(lambda _, i, output: 1.5 * output)
     model = load_model(network, tokenizer)
+    assert "attn_out, resid_mid, mlp_out did not verify" in capsys.readouterr().err
     assert model.runtime.capabilities.sites == ("resid_pre", "resid_post")
     with pytest.raises(InterpError, match="did not verify"):
         model.capture(family(), SITES)
+
+
+def test_an_error_in_the_check_is_named_and_not_taken_for_wrong_logits():
+    def fail_with_a_cache(_module, _arguments, options):
+        if options["use_cache"]:
+            raise RuntimeError("tensors on two devices")
+
+    network, tokenizer = tiny_model()
+    network.register_forward_pre_hook(fail_with_a_cache, with_kwargs=True)
+    with pytest.raises(InterpError, match="RuntimeError: tensors on two devices"):
+        load_model(network, tokenizer)
 
 
 def test_a_model_that_forgets_its_cache_is_refused():

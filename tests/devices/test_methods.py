@@ -1,0 +1,93 @@
+"""Each public function that runs a model comes to the same result on any device as on the CPU."""
+
+import numpy as np
+import pytest
+import torch
+from trl.trainer.utils import add_fused_lm_head
+
+import interp
+from interp.engine.inference.padded_runner import left_padded
+from interp.training.packing import sharing_prefixes
+from tests.engine.tiny import tiny_model
+from tests.steering.caller import ROOMY, TURN_START, ExactJudge, items, save_caller
+from tests.studies.pair import save_pair
+
+ITEMS = items()
+OPTIONS = {"judge": ExactJudge(), "max_new_tokens": 16}
+
+pytestmark = pytest.mark.filterwarnings("ignore::interp.errors.InterpWarning")
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    return save_pair(tmp_path_factory.mktemp("pair"))[:2]
+
+
+@pytest.fixture(scope="module")
+def roomy(tmp_path_factory):
+    return save_caller(tmp_path_factory.mktemp("roomy"), width=ROOMY, decision_token=TURN_START)
+
+
+def on_cpu(folder):
+    return interp.load_model(folder, device="cpu", cache=False)
+
+
+METHODS = {
+    "evaluate": lambda _, tuned: interp.evaluate(tuned, ITEMS, **OPTIONS).to_frame(),
+    "diverge": lambda base, tuned: interp.diverge(base, tuned, ITEMS).to_frame(),
+    "probe": lambda base, tuned: interp.probe(tuned, ITEMS, base=base, **OPTIONS).to_frame(),
+    # Rounding decides which of several tied components are also patched exactly.
+    "patch": lambda base, tuned: (
+        interp.patch(base, tuned, ITEMS, **OPTIONS)
+        .to_frame()
+        .query("method != 'exact' or site == 'resid_post'")
+    ),
+}
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_a_measurement_is_the_same(name, load, pair):
+    actual, expected = (METHODS[name](*map(open_, pair)) for open_ in (load, on_cpu))
+    values = [frame.select_dtypes("number").to_numpy(float) for frame in (actual, expected)]
+    assert np.isfinite(values[1]).any()
+    np.testing.assert_allclose(*values, atol=0.02, rtol=0.02)
+
+
+@pytest.mark.parametrize("where", ["decision", "everywhere"])
+def test_a_fix_is_fitted_and_works_in_plain_transformers(load, roomy, where):
+    model = load(roomy)
+    fix = interp.steer(model, ITEMS, where=where, budget=100, **OPTIONS)
+    before, after = (fix.scores[n]["overall"]["hallucination"] for n in ("no remedy", "steering"))
+    assert after["value"] < before["value"] / 2
+
+    faulty = [item for item in ITEMS if item.condition == "distractor"][-8:]
+    inputs = left_padded(model.encode(faulty))
+    inputs = {key: inputs[key].to(model.device) for key in ("input_ids", "attention_mask")}
+
+    def first_tokens():
+        return model.network.generate(**inputs, max_new_tokens=1, pad_token_id=1)[:, -1].tolist()
+
+    plain = first_tokens()
+    with fix.applied(model.network):
+        assert first_tokens() != plain
+    if where == "decision":
+        calibrated = interp.calibrate(fix, ITEMS[40:80], model=model, budget=20, **OPTIONS)
+        assert calibrated.card["certificate"]["tools"] == 20
+        table = interp.compare(model, {"fix": fix}, ITEMS[80:], episodes=0, **OPTIONS)
+        assert table.entries[1].runs["main"].overall["hallucination"]["value"] == after["value"]
+
+
+def test_packed_training_gives_the_same_gradients(place):
+    ids = torch.randint(3, 300, (4, 24), generator=torch.Generator().manual_seed(0))
+    ids[1:3, :12] = ids[0, :12]
+
+    def gradients(network):
+        add_fused_lm_head(network, outputs=("log_probs",))
+        on_device = ids.to(network.device)
+        inputs = {"input_ids": on_device, "labels": on_device, "fused_lm_head": True}
+        with sharing_prefixes(network, 64):
+            network(**inputs, attention_mask=torch.ones_like(on_device)).loss.backward()
+        return [parameter.grad.cpu() for parameter in network.parameters()]
+
+    actual, expected = gradients(place(tiny_model()[0])), gradients(tiny_model()[0])
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-3)
