@@ -14,7 +14,7 @@ from recipes import DTYPE, FAST, RUNS, train
 
 import interp
 from interp.engine import Model, Reply
-from interp.engine.prompts.chat_template import THINK_CLOSE
+from interp.engine.prompts import THINK_CLOSE
 from interp.evaluation.generation.models import as_message
 from interp.evaluation.metrics.measures import judged
 from interp.evaluation.trials import Trial

@@ -1,0 +1,28 @@
+"""How many replies to long legitimate prompts the fix changes, and how many rounding to bf16 does.
+
+python artifacts/experiments/granite/rewording.py DATA, as for outside.py.
+"""
+
+import sys
+from pathlib import Path
+
+from figures import FIX, MODEL, ask, exported, keep
+from interp.engine.hooks.mlp_inputs import read_last_tokens
+from outside_items import outside_items
+
+import interp
+
+scored, _ = outside_items(Path(sys.argv[1]))
+items = [item for item in scored if item.condition == "live_call"][:50]
+model, neurons = (
+    interp.load_model(MODEL),
+    interp.load_steering(FIX).interventions["steering"].neurons,
+)
+decisions = read_last_tokens(model, model.encode(items), [neurons.layer], label="decisions")
+is_shut = (~neurons.opens(decisions.layer("mlp_in", 0)).any(1)).tolist()
+original = ask(model, items)
+found = {"prompts": len(items), "shut": sum(is_shut)}
+for name, trials in (("fix", ask(exported(), items)), ("bf16", ask(MODEL, items, dtype="bf16"))):
+    pairs = zip(original, trials, is_shut, strict=True)
+    found[f"changed by {name}"] = sum(shut and old.reply != new.reply for old, new, shut in pairs)
+keep("rewording", found)
