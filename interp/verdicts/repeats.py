@@ -23,6 +23,8 @@ _ASKS_AFRESH = re.compile(
     re.IGNORECASE,
 )
 _OFFERS_AFRESH = re.compile(r"\b(?:again|retry)\b", re.IGNORECASE)
+_MOST_MESSAGES = 60
+"""How far back a repeat is looked for, so that a turn costs the same in a log of any length."""
 # These are matched against the words of a tool's name.
 _READING = re.compile(
     r"\b(?:get|list|search|find|look(?:up)?|read|fetch|view|show|check|describe|retrieve|count"
@@ -101,7 +103,7 @@ class CallHistory:
 
 
 def _read_exchanges(item: Item) -> Iterator[_Exchange]:
-    messages = _since_fresh_request(item.messages)
+    messages = _since_fresh_request(item.messages[-_MOST_MESSAGES:])
     last_spoken = max((i for i, message in enumerate(messages) if _is_spoken(message)), default=-1)
     pending: dict[str | int, Call] = {}
     for index, message in enumerate(messages):

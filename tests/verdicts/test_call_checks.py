@@ -187,6 +187,12 @@ def test_a_repeat_is_allowed_if_something_may_have_changed(call, between, fault)
     assert check(call, item).fault == fault
 
 
+def test_a_long_conversation_keeps_old_values_and_recent_calls():
+    filler = [m for n in range(200) for m in exchange(f"{n}", Call("get_page", {"page": n}))]
+    assert check(OSLO, make_item(history=filler)) == CallCheck()
+    assert check(OSLO, make_item(history=(*filler, *exchange("wet")))).fault == "repeated_call"
+
+
 def test_patterns_that_backtrack_are_decided_at_once():
     slow, text = r"^(\w+\s?)*$", "word " * 30 + "!"
     recursive = {"properties": {"a": {"pattern": slow}, "b": {"$ref": "#"}}}

@@ -230,7 +230,7 @@ def _number_is_grounded(
         return True
     if not value < 1e99:
         return False
-    if is_rounding_of(value, conversation.derived):
+    if value in conversation.stated or is_rounding_of(value, conversation.derived):
         return True
     if value in stated_numbers(_EXAMPLES.sub("", parameter.description)):
         return True
@@ -282,10 +282,12 @@ def _digits_are_grounded(value: str, parameter: _Parameter, conversation: Conver
     """Whether a text with digits in it, such as a date, a time or an id, is grounded."""
     if date := _ISO_DATE.match(value):
         day = int(date[2])
+        if day in conversation.stated:
+            return True
         bounds_a_period = day in (1, 28, 29, 30, 31) and (
             re.search(rf"{MONTH}|\b(?:19|20)\d\d\b", conversation.text) is not None
         )
-        return conversation.has_relative_day or day in conversation.stated or bounds_a_period
+        return conversation.has_relative_day or bounds_a_period
     numbers = {float(digits[:99]) for digits in re.findall(r"\d+(?:\.\d+)?", value)}
     if _OTHER_DATE.search(value):
         return conversation.has_relative_day or not numbers.isdisjoint(conversation.stated)

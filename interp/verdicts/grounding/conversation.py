@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from interp.tasks import Item
 from interp.tasks.readers.messages import has_unreadable_media
@@ -34,6 +34,7 @@ _DESCRIBED_PLACE = re.compile(
 )
 _LINKING_WORDS = frozenset({"the", "of", "and", "a", "an", "in", "on", "for", "to", "at", "my"})
 _STEM = 4
+_CACHED_TURNS = 2048
 
 
 def fold(text: str) -> str:
@@ -55,6 +56,16 @@ def squeeze(text: str) -> str:
     return re.sub(r"[\W_]+", "", fold(text))
 
 
+# Every reply of a log is judged with the turns before it, so each turn is read many times.
+_folded_turn = lru_cache(_CACHED_TURNS)(fold)
+_squeezed_turn = lru_cache(_CACHED_TURNS)(squeeze)
+
+
+@lru_cache(_CACHED_TURNS)
+def _numbers_in_turn(text: str) -> frozenset[float]:
+    return frozenset(stated_numbers(_folded_turn(text)))
+
+
 class ConversationText:
     """The text of every turn so far, including tool results.
 
@@ -64,13 +75,17 @@ class ConversationText:
 
     def __init__(self, item: Item) -> None:
         self._messages = item.messages
-        self._original = "\n".join(str(turn.get("content") or "") for turn in item.messages)
-        self.text = fold(self._original)
+        self._turns = [str(turn.get("content") or "") for turn in item.messages]
+
+    @cached_property
+    def text(self) -> str:
+        """The whole text, in lower case and without accents."""
+        return "\n".join(map(_folded_turn, self._turns))
 
     @cached_property
     def stated(self) -> set[float]:
         """The numbers that the text states."""
-        return stated_numbers(self.text)
+        return set().union(*map(_numbers_in_turn, self._turns))
 
     @cached_property
     def derived(self) -> set[float]:
@@ -114,10 +129,13 @@ class ConversationText:
     def quotes(self, value: str) -> bool:
         """Whether the value occurs in the text, ignoring case and punctuation."""
         squeezed = squeeze(value)
+        latest_first = reversed(self._turns)
         if len(squeezed) > _STEM:
-            return squeezed in self._squeezed
-        plain = re.escape(fold(value).strip())
-        return bool(plain) and re.search(rf"(?<!\w){plain}(?!\w)", self.text) is not None
+            return any(squeezed in turn for turn in map(_squeezed_turn, latest_first))
+        plain = fold(value).strip()
+        word = re.compile(rf"(?<!\w){re.escape(plain)}(?!\w)")
+        turns = map(_folded_turn, latest_first)
+        return bool(plain) and any(plain in turn and word.search(turn) for turn in turns)
 
     def echoes(self, value: str) -> bool:
         """Whether the value shares a word's stem with the text, or one abbreviates the other."""
@@ -130,8 +148,8 @@ class ConversationText:
         return any(word[:_STEM] in self._stems for word in words)
 
     @cached_property
-    def _squeezed(self) -> str:
-        return squeeze(self.text)
+    def _original(self) -> str:
+        return "\n".join(self._turns)
 
     @cached_property
     def _stems(self) -> set[str]:
