@@ -1,10 +1,11 @@
 import pytest
 
+from interp.cli import main
 from interp.engine.prompts import ChatTemplate
 from interp.errors import InterpError, InterpWarning
 from interp.evaluation import Endpoint, evaluate
 from tests.engine.tiny import tiny_tokenizer
-from tests.evaluation.mock_server import serve
+from tests.evaluation.mock_server import choice, serve
 from tests.evaluation.scripted import RIGHT_CALL, ScriptedJudge, item
 
 JUDGE = ScriptedJudge()
@@ -43,6 +44,19 @@ def test_reasoning_that_the_prompt_opens_is_not_taken_for_the_answer(tmp_path):
         result = evaluate(endpoint, [item("no_tool")], judge=JUDGE)
     assert requests[0]["max_tokens"] == 1024
     assert [result.rates["no_tool"][name]["value"] for name in ("truncated", "call")] == [1, 0]
+
+
+def test_the_flag_makes_a_run_of_its_own_and_needs_an_endpoint(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("interp.verdicts.default_judge", ScriptedJudge)
+    flag = ["--tokenizer", str(saved_tokenizer(tmp_path / "tokenizer", "qwen2_5"))]
+    with serve(lambda body: text("No.") if "prompt" in body else choice("No.")) as (url, requests):
+        command = ["evaluate", "served", "--tools", "1", "--endpoint", url]
+        assert [main(command), main([*command, *flag])] == [0, 0]
+    assert ["prompt" in requests[index] for index in (0, -1)] == [False, True]
+    assert len(list(tmp_path.glob("runs/*/results.json"))) == 2
+    assert main(["evaluate", "served", *flag]) == 2
+    assert "Give --endpoint too" in capsys.readouterr().err
 
 
 def test_a_server_that_reads_other_tokens_is_pointed_out(tmp_path):
