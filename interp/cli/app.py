@@ -83,7 +83,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     Returns:
         The exit status. It is 0 for success, 2 for bad input and 130 after Ctrl-C. The regression
-        check of `evaluate` gives 3 for a regression and 4 when it is inconclusive.
+        check of `evaluate` and `judge` gives 3 for a regression and 4 when it is inconclusive.
 
     Example:
         ```python

@@ -9,7 +9,8 @@ from interp import processes
 from interp.cli import options
 from interp.cli.expansion import expand_flags
 from interp.cli.flags import JudgeFlags, LoadFlags, OutputFlags
-from interp.cli.runs import identify, run_and_publish, show
+from interp.cli.outputs import check_output_file
+from interp.cli.runs import identify, identify_judge, run_and_publish, show
 from interp.cli.terminal import say
 from interp.errors import InterpError
 
@@ -71,11 +72,13 @@ def calibrate(
     if out is None or out.suffix.lower() != ".safetensors":
         inputs = {
             "files": [name and identify(name) for name in (file, items, model, catalog)],
-            "judge": judge.name,
+            "judge": identify_judge(judge),
             "switches": [budget, system, device, dtype],
         }
         run_and_publish("calibrate", inputs, work, output)
         return
+    source = file / "steering.safetensors" if file.is_dir() else file
+    check_output_file(out, [source, model])
     if out.expanduser().exists() and not output.overwrite:
         raise InterpError(f"{out} exists. Choose another name, or replace it with --overwrite.")
     fix = work()

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from interp.cli import options
 from interp.cli.expansion import expand_flags
 from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags
-from interp.cli.runs import identify, run_and_publish
+from interp.cli.runs import identify, identify_judge, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -67,11 +67,11 @@ def compare(
         "names": list(named),
         "files": list(map(identify, [model, *named.values(), *(transfer or ())])),
         "items": [item.to_json() for item in items],
-        "judge": judge.name,
+        "judge": identify_judge(judge),
         **keywords,
         **load_flags.inputs(),
     }
-    run_and_publish("compare", inputs, work, output)
+    run_and_publish("compare", inputs, work, output, items=item_flags.source)
 
 
 def _named(text: str) -> tuple[str, str]:

@@ -94,4 +94,4 @@ def divergence(
         # This command's folders are named by the word "on" or "off", and not by a boolean.
         "think": load_flags.think,
     }
-    run_and_publish("divergence", inputs, work, output, protocol)
+    run_and_publish("divergence", inputs, work, output, protocol, items=item_flags.source)

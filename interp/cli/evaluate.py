@@ -5,13 +5,21 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from interp import processes
 from interp.cli import options
+from interp.cli.checks import Junit, LimitFlags, check_junit, exit_with_outcome, save_junit
 from interp.cli.expansion import expand_flags
-from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags
-from interp.cli.runs import identify, run_and_publish
+from interp.cli.flags import (
+    ExemptionFlags,
+    ItemFlags,
+    JudgeFlags,
+    LoadFlags,
+    OutputFlags,
+    ReplyFlags,
+)
+from interp.cli.runs import identify, identify_judge, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -62,6 +70,14 @@ Timeout = Annotated[float, Option(metavar="SECONDS", help="How long to wait for 
 ExtraBody = Annotated[
     str | None, Option(metavar="JSON", help="A JSON object of fields to add to each request.")
 ]
+Tokenizer = Annotated[
+    str | None,
+    Option(
+        metavar="MODEL",
+        help="Render prompts with the chat template of this Hub id or folder, and send them as "
+        "raw completions, so that the server cannot drop a call. No weights are loaded.",
+    ),
+]
 Baseline = Annotated[
     Path | None,
     Option(
@@ -70,18 +86,6 @@ Baseline = Annotated[
         "with.",
     ),
 ]
-
-_STATUSES = {"regression": 3, "inconclusive": 4}
-
-
-def _limit(meaning: str) -> Any:
-    return Option(metavar="[CONDITION:]MEASURE=N%", help=meaning)
-
-
-MaxRise = Annotated[list[str] | None, _limit("Fail if a measure rises by more than this.")]
-MaxDrop = Annotated[list[str] | None, _limit("Fail if a measure drops by more than this.")]
-MaxRate = Annotated[list[str] | None, _limit("Fail if a measure is above this.")]
-MinRate = Annotated[list[str] | None, _limit("Fail if a measure is below this.")]
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,7 @@ class _ServerFlags:
     concurrency: Concurrency = 4
     timeout: Timeout = 120.0
     extra_body: ExtraBody = None
+    tokenizer: Tokenizer = None
 
     def model(self, name: str) -> "str | Endpoint":
         """The model as `evaluate` takes it."""
@@ -100,6 +105,8 @@ class _ServerFlags:
 
         body = self._body()
         if self.endpoint is None:
+            if self.tokenizer is not None:
+                raise InterpError("--tokenizer is for served models. Give --endpoint too.")
             return name
         return Endpoint(
             self.endpoint,
@@ -108,11 +115,15 @@ class _ServerFlags:
             concurrency=self.concurrency,
             timeout=self.timeout,
             extra_body=body,
+            tokenizer=self.tokenizer,
         )
 
     def identify(self, name: str) -> Any:
         """What stands for the model among the run's inputs."""
-        return identify(name) if self.endpoint is None else [self.endpoint, name, self._body()]
+        if self.endpoint is None:
+            return identify(name)
+        raw = [] if self.tokenizer is None else [identify(self.tokenizer)]
+        return [self.endpoint, name, self._body(), *raw]
 
     def _body(self) -> dict[str, Any]:
         if self.extra_body is None:
@@ -126,19 +137,6 @@ class _ServerFlags:
         if not isinstance(body, dict):
             raise InterpError("""--extra-body must be a JSON object, such as '{"top_k": 20}'.""")
         return body
-
-
-@dataclass(frozen=True)
-class _LimitFlags:
-    """The limits of the regression check. Each field is a key of `limits=` in `evaluate`."""
-
-    max_rise: MaxRise = None
-    max_drop: MaxDrop = None
-    max_rate: MaxRate = None
-    min_rate: MinRate = None
-
-    def parse(self) -> dict[str, dict[str, float]]:
-        return {kind: dict(map(_bound, texts)) for kind, texts in asdict(self).items() if texts}
 
 
 @expand_flags()
@@ -157,8 +155,10 @@ def evaluate(
     knowledge_samples: KnowledgeSamples = None,
     server: _ServerFlags,
     judge_flags: JudgeFlags,
+    exemption_flags: ExemptionFlags,
     baseline: Baseline = None,
-    limit_flags: _LimitFlags,
+    limit_flags: LimitFlags,
+    junit: Junit = None,
     load_flags: LoadFlags,
     output: OutputFlags,
 ) -> None:
@@ -167,6 +167,8 @@ def evaluate(
     With --baseline or a limit such as --max-rate, it is also a regression check for CI. It then
     exits with status 3 for a regression, and 4 if the evidence is inconclusive.
     """
+    from interp.verdicts.custom import warn_of_unused_overrides
+
     if server.endpoint and not processes.is_main():
         return
     items, judge = item_flags.load("evaluate", reply_flags.seed, protocol), judge_flags.load()
@@ -179,12 +181,13 @@ def evaluate(
         "knowledge_samples": knowledge_samples,
         "limits": limit_flags.parse(),
         **asdict(reply_flags),
+        **exemption_flags.keywords(),
     }
     sources = [server.model(name) for name in models]
     inputs = {
         "models": [server.identify(name) for name in models],
         "items": [item.to_json() for item in items],
-        "judge": judge.name,
+        "judge": identify_judge(judge),
         "steering": steering and identify(steering),
         "baseline": baseline and identify(baseline),
         "backend": load_flags.backend,
@@ -194,6 +197,8 @@ def evaluate(
     out = output.out
     if baseline and out and baseline.expanduser().resolve() == out.expanduser().resolve():
         raise InterpError(f"{out} is the baseline itself. Choose another folder for this run.")
+    read = [item_flags.source, steering, baseline, *judge_flags.files()]
+    check_junit(junit, read, overwrite=output.overwrite)
     if steering is not None:
         from interp.steering import load_steering
 
@@ -206,16 +211,7 @@ def evaluate(
             sources, items, judge=judge, baseline=baseline, **keywords, **load_flags.keywords()
         )
 
-    result = run_and_publish("evaluate", inputs, work, output, protocol)
-    if result.gate and processes.is_main():
-        raise Exit(_STATUSES.get(result.gate["outcome"], 0))
-
-
-def _bound(text: str) -> tuple[str, float]:
-    name, _, number = text.rpartition("=")
-    try:
-        return name.strip(), float(number.removesuffix("%")) / (100 if "%" in number else 1)
-    except ValueError:
-        raise InterpError(
-            f"Cannot read the limit {text!r}. Write it as hallucination=5%."
-        ) from None
+    result = run_and_publish("evaluate", inputs, work, output, protocol, items=item_flags.source)
+    warn_of_unused_overrides(judge)
+    save_junit(result, junit, overwrite=output.overwrite)
+    exit_with_outcome(result)

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from interp.cli.outputs import check_inputs_survive
 from interp.cli.terminal import printable, say
 from interp.errors import InterpWarning
 
@@ -72,10 +73,11 @@ def _export_steering(file: Path, to: str, out: Path | None, overwrite: bool) -> 
     from interp.steering.report.recommendation import verdict
     from interp.steering.report.summary import difference
 
-    fix = load_steering(file)
+    fix, out = load_steering(file), out or Path(writers.DEFAULT_NAMES[to])
+    check_inputs_survive(out, [file, file / "steering.safetensors", fix.card["model"]["name"]])
     # The difference is stated below whether or not it breaks the budget.
     with warnings.catch_warnings(action="ignore", category=InterpWarning):
-        path = fix.export(out or writers.DEFAULT_NAMES[to], to, overwrite)
+        path = fix.export(out, to, overwrite)
     if "compiled" in fix.card and to not in ("gguf", "vllm-lens"):
         say(verdict(fix.card))
     say(difference(fix.card, writers.FORMS[to]))

@@ -6,6 +6,7 @@ in `ReplyFlags` and the keys of `LoadFlags.inputs`. Changing one gives every run
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -15,6 +16,7 @@ from interp.errors import InterpError, check_choices
 
 if TYPE_CHECKING:
     from interp.engine.options import LoadOptions
+    from interp.evaluation.exemptions import Exemptions
     from interp.tasks import Item
     from interp.verdicts import ProseJudge
 
@@ -114,6 +116,41 @@ class JudgeFlags:
         else:
             judge = import_judge(function) if function else default_judge()
         return with_overrides(judge, self.overrides) if self.overrides else judge
+
+    def files(self) -> list[str | Path | None]:
+        """The files that the judge is read from."""
+        return [self.overrides, (self.judge_function or "").rpartition(":")[0]]
+
+
+@dataclass(frozen=True)
+class ExemptionFlags:
+    """The flags that name what the judge should leave alone."""
+
+    exempt_tool: options.ExemptTool = None
+    ignore_fault: options.IgnoreFault = None
+
+    def load(self) -> "Exemptions":
+        from interp.evaluation.exemptions import Exemptions
+
+        return Exemptions.of(self.exempt_tool, self.ignore_fault)
+
+    def keywords(self) -> dict[str, Any]:
+        """Those that were given, as keywords of `evaluate`."""
+        exemptions = self.load()
+        keywords = {"exempt_tools": exemptions.tools, "ignore_faults": exemptions.faults}
+        return {name: values for name, values in keywords.items() if values}
+
+
+@dataclass(frozen=True)
+class RedactionFlags:
+    """The flags that keep a log's private values out of the output."""
+
+    redact: options.Redact = False
+    redact_pattern: options.RedactPattern = None
+
+    def parse(self) -> bool | list[str]:
+        """The flags as `redact=` takes them."""
+        return self.redact_pattern or self.redact
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 from interp.cli import options
 from interp.cli.expansion import expand_flags
-from interp.cli.flags import JudgeFlags
+from interp.cli.flags import ExemptionFlags, JudgeFlags, RedactionFlags
+from interp.cli.outputs import check_output_file
 from interp.cli.runs import reporting_broken_lines
 from interp.cli.terminal import say
 from interp.errors import InterpError
@@ -21,6 +22,14 @@ System = Annotated[
 Answers = Annotated[
     bool, Option("--answers", help="Also keep the turns that were answered without a call.")
 ]
+PerConversation = Annotated[
+    int,
+    Option(
+        min=1,
+        metavar="N",
+        help="The most turns of one conversation to make items of. A longer one is sampled.",
+    ),
+]
 Out = Annotated[Path, Option(metavar="FILE", help="The items file to write.")]
 
 
@@ -31,8 +40,11 @@ def items(
     catalog: options.Catalog = None,
     system: System = None,
     answers: Answers = False,
+    per_conversation: PerConversation = 20,
     seed: options.Seed = 0,
     judge_flags: JudgeFlags,
+    exemption_flags: ExemptionFlags,
+    redaction_flags: RedactionFlags,
     out: Out = Path("items.jsonl"),
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace that file if it exists.")
@@ -43,15 +55,31 @@ def items(
     Each correct call gives an item and its twin, which is the same request without the tool that it
     needs. Each turn with a fault gives an item too.
     """
-    from interp.evaluation.logs.extract_items import items_from_log
-    from interp.evaluation.logs.judgement import Log
+    from interp.evaluation.logs.extract_items import items_by_turn
+    from interp.evaluation.logs.item_set import sample_turns, split_conversations
+    from interp.evaluation.logs.log import Log
+    from interp.evaluation.logs.redaction import Redactor
+    from interp.verdicts.custom import warn_of_unused_overrides
 
     if out.expanduser().resolve() == logs.expanduser().resolve():
         raise InterpError(f"{out} is the log itself. Choose another file with --out.")
-    judge = judge_flags.load()
+    check_output_file(out, [logs, catalog, system, *judge_flags.files()])
+    judge, exemptions = judge_flags.load(), exemption_flags.load()
+    redactor = Redactor.of(redaction_flags.parse())
     with reporting_broken_lines() as on_broken:
-        log = Log(logs, turns="all", catalog=catalog, system=system, on_broken=on_broken)
-        extracted = items_from_log(log.judged(judge), answers=answers, seed=seed)
+        log = Log(
+            logs,
+            turns="all",
+            catalog=catalog,
+            system=system,
+            exemptions=exemptions,
+            on_broken=on_broken,
+        )
+        turns = items_by_turn(log.judged(judge), answers=answers)
+        warn_of_unused_overrides(judge)
+        extracted = split_conversations(sample_turns(turns, per_conversation, seed), seed)
+        if redactor:
+            extracted = list(map(redactor.item, extracted))
         with staged_file(out, overwrite=overwrite) as stage, stage.open("w") as file:
             file.writelines(to_json_text(item.to_json()) + "\n" for item in extracted)
         for field in ("condition", "split"):

@@ -1,18 +1,40 @@
 """`interp judge`: judge replies that already exist."""
 
-import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
 
 from interp.cli import options
+from interp.cli.checks import Junit, LimitFlags, check_junit, exit_with_outcome, save_junit
 from interp.cli.expansion import expand_flags
-from interp.cli.flags import JudgeFlags, OutputFlags
-from interp.cli.runs import identify, reporting_broken_lines, run_and_publish
+from interp.cli.flags import ExemptionFlags, JudgeFlags, OutputFlags, RedactionFlags
+from interp.cli.runs import (
+    check_run_folder,
+    identify,
+    identify_judge,
+    if_given,
+    reporting_broken_lines,
+    run_and_publish,
+)
 from interp.cli.terminal import say
 from interp.errors import InterpError
-from interp.storage import check_folder, to_json_text
+from interp.storage import to_json_text
+
+if TYPE_CHECKING:
+    from interp.evaluation import Evaluation, Judgement
+    from interp.verdicts import Verdict
+
+Baseline = Annotated[
+    Path | None,
+    Option(
+        metavar="LOG_OR_RUN",
+        help="An earlier log, or the folder of an earlier run, which the regression check "
+        "compares this one with.",
+    ),
+]
 
 _SECONDS_BETWEEN_LOG_LINES = 15
 
@@ -24,51 +46,89 @@ def judge(
     turns: options.JudgedTurns = "last",
     catalog: options.Catalog = None,
     judge_flags: JudgeFlags,
+    exemption_flags: ExemptionFlags,
+    redaction_flags: RedactionFlags,
+    baseline: Baseline = None,
+    limit_flags: LimitFlags,
+    junit: Junit = None,
     output: OutputFlags,
 ) -> None:
     """Find tool misuse in conversations that already exist.
 
     For a chat log, it counts the faults, or with --json prints one verdict for each reply. For the
     folder of an evaluation, it judges the stored replies again and gives new rates.
+
+    With --baseline or a limit such as --max-rate, it is also a regression check for CI. It then
+    exits with status 3 for a regression, and 4 if the evidence is inconclusive.
     """
     from interp.evaluation import rejudge
-    from interp.evaluation.logs import judgement
+    from interp.evaluation.logs.api import LogVerdicts
+    from interp.evaluation.logs.log import Log
+    from interp.evaluation.report.summary import summarise_regression_check
+    from interp.verdicts.custom import warn_of_unused_overrides
 
     chosen, out = judge_flags.load(), output.out
-    files = [file and identify(file) for file in (source, catalog)]
-    inputs = {"command": "judge", "files": files, "turns": turns, "judge": chosen.name}
-    if (source / "results.json").is_file():
-        run_and_publish("judge", inputs, lambda: rejudge(source, judge=chosen), output)
-        return
-    if out and source.resolve().is_relative_to(out.expanduser().resolve()):
-        raise InterpError(f"{out} holds the log itself. Choose another folder for the verdicts.")
-    on_line = _counter(echo=output.as_json)
-    with reporting_broken_lines() as on_broken, tempfile.TemporaryDirectory() as spare:
-        log = judgement.Log(source, turns=turns, catalog=catalog, on_broken=on_broken)
-        spool = Path(spare) / "verdicts.jsonl"
-        work = partial(judgement.tally_log, log, chosen, verdicts_file=spool, on_line=on_line)
-        if not output.as_json:
-            run_and_publish("judge", inputs, work, output)
-        elif out:
-            check_folder(out, inputs, overwrite=output.overwrite)
-            work().save(out, output.overwrite, inputs=inputs)
+    exemptions, limits, redact = (
+        exemption_flags.load(),
+        limit_flags.parse(),
+        redaction_flags.parse(),
+    )
+    inputs = {
+        "command": "judge",
+        "files": [file and identify(file) for file in (source, catalog)],
+        "turns": turns,
+        "judge": identify_judge(chosen),
+        **exemptions.to_json(),
+        **if_given(baseline=baseline and identify(baseline), limits=limits, redact=redact),
+    }
+    read = [source, catalog, baseline, *judge_flags.files()]
+    check_junit(junit, read, overwrite=output.overwrite)
+
+    def judge_again() -> "Evaluation":
+        if redact:
+            raise InterpError(
+                "An evaluation keeps its replies whole, so it cannot be redacted. For a redacted "
+                f"report, judge {source / 'replies.jsonl'} as a log."
+            )
+        keywords = exemption_flags.keywords()
+        return rejudge(source, judge=chosen, baseline=baseline, limits=limits, **keywords)
+
+    def judge_log() -> "Judgement":
+        log = Log(source, turns=turns, catalog=catalog, exemptions=exemptions, on_broken=on_broken)
+        verdicts = LogVerdicts(log, chosen, baseline=baseline, limits=limits, redact=redact)
+        _follow(verdicts, echo=output.as_json)
+        return verdicts.summary()
+
+    result: Evaluation | Judgement
+    with reporting_broken_lines() as on_broken:
+        if (source / "results.json").is_file():
+            result = run_and_publish("judge", inputs, judge_again, output)
+        elif out and source.resolve().is_relative_to(out.expanduser().resolve()):
+            raise InterpError(
+                f"{out} holds the log itself. Choose another folder for the verdicts."
+            )
+        elif not output.as_json:
+            result = run_and_publish("judge", inputs, judge_log, output)
         else:
+            if out:
+                check_run_folder(out, inputs, overwrite=output.overwrite)
             say(f"Judge: {chosen.name}")
-            for _, verdict in log.judged(chosen):
-                on_line(to_json_text(verdict.to_json()))
+            result = judge_log()
+            if out:
+                result.save(out, output.overwrite, inputs=inputs)
+            if result.gate:
+                say("\n".join(summarise_regression_check(result.gate)))
+        warn_of_unused_overrides(chosen)
+        save_junit(result, junit, overwrite=output.overwrite)
+    exit_with_outcome(result)
 
 
-def _counter(*, echo: bool) -> Callable[[str], None]:
-    """A log's length is not known until its end, so progress is a count."""
-    done, last_said = 0, time.monotonic()
-
-    def count(line: str) -> None:
-        nonlocal done, last_said
-        done += 1
+def _follow(verdicts: "Iterable[Verdict]", *, echo: bool) -> None:
+    """Print each verdict if asked to. A log's length is not known, so progress is a count."""
+    last_said = time.monotonic()
+    for done, verdict in enumerate(verdicts, 1):
         if echo:
-            print(line)
+            print(to_json_text(verdict.to_json()))
         if time.monotonic() - last_said >= _SECONDS_BETWEEN_LOG_LINES:
             last_said = time.monotonic()
             say(f"Judged {done} replies")
-
-    return count

@@ -8,10 +8,20 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from interp.errors import warn
+
+_LIKE_A_PATH = re.compile(r"[^\s:]*[/\\]\S*|(?:[^\n:]*[/\\])?\S+\.[a-z][a-z\d]{0,7}")
+_LONGEST_PATH = 1000
+
 
 def _read(text: str | None) -> str | None:
     """The contents of the file that `text` names, or else `text` itself."""
     if not text or not (isfile(text) or re.fullmatch(r"\S+\.(txt|md)", text)):  # noqa: PTH113
+        if text and len(text) <= _LONGEST_PATH and _LIKE_A_PATH.fullmatch(text):
+            warn(
+                f"--system {text} looks like a path, but there is no such file. The text itself is "
+                "used as the system prompt."
+            )
         return text
     from interp.tasks.readers.catalog import read_system_prompt
 
@@ -168,6 +178,37 @@ Overrides = Annotated[
     Option(
         metavar="CSV",
         help="A sample from `interp review` with your labels, which replace the judge's.",
+    ),
+]
+ExemptTool = Annotated[
+    list[str] | None,
+    Option(
+        metavar="NAME",
+        help="Never count a call to this tool as a fault. It may be a pattern, such as 'log_*'. "
+        "Repeat it for several.",
+    ),
+]
+IgnoreFault = Annotated[
+    list[str] | None,
+    Option(
+        metavar="FAULT",
+        help="Switch off this fault type, such as repeated_call. Repeat it for several.",
+    ),
+]
+Redact = Annotated[
+    bool,
+    Option(
+        "--redact",
+        help="Replace e-mail and IP addresses, long numbers and keys in whatever is copied from "
+        "the log.",
+    ),
+]
+RedactPattern = Annotated[
+    list[str] | None,
+    Option(
+        metavar="REGEX",
+        help="Do as --redact does, and replace the matches of this regular expression too. Repeat "
+        "it for several.",
     ),
 ]
 

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from interp.cli.expansion import expand_flags
 from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags, tools_flag
-from interp.cli.runs import identify, run_and_publish
+from interp.cli.runs import identify, identify_judge, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -55,8 +55,8 @@ def patch(
     inputs = {
         "models": [identify(name) for name in models],
         "items": [item.to_json() for item in items],
-        "judge": judge.name,
+        "judge": identify_judge(judge),
         **keywords,
         **load_flags.inputs(),
     }
-    run_and_publish("patch", inputs, work, output)
+    run_and_publish("patch", inputs, work, output, items=item_flags.source)

@@ -7,8 +7,9 @@ from typer import Option
 
 from interp.cli import options
 from interp.cli.expansion import expand_flags
-from interp.cli.flags import JudgeFlags, OutputFlags
-from interp.cli.runs import identify, reporting_broken_lines, run_and_publish
+from interp.cli.flags import ExemptionFlags, JudgeFlags, OutputFlags
+from interp.cli.outputs import check_output_file
+from interp.cli.runs import identify, identify_judge, reporting_broken_lines, run_and_publish
 from interp.cli.terminal import say
 
 Size = Annotated[
@@ -40,6 +41,7 @@ def review(
     catalog: options.Catalog = None,
     seed: options.Seed = 0,
     judge_flags: JudgeFlags,
+    exemption_flags: ExemptionFlags,
     output: OutputFlags,
 ) -> None:
     """Check the judge against labels of your own.
@@ -47,22 +49,30 @@ def review(
     It first writes a sample of replies for you to label, without the judge's verdicts. Run it again
     with --labels to measure how well the judge agrees with you.
     """
-    from interp.evaluation.logs.judgement import Log
+    from interp.evaluation.logs.log import Log
     from interp.evaluation.logs.review import CHOICES, measure_agreement, read_sheet, write_sample
 
-    judge = judge_flags.load()
+    judge, exemptions = judge_flags.load(), exemption_flags.load()
     path = source / "replies.jsonl" if (source / "results.json").is_file() else source
     with reporting_broken_lines() as on_broken:
-        judged = Log(path, turns=turns, catalog=catalog, on_broken=on_broken).judged(judge)
+        log = Log(path, turns=turns, catalog=catalog, exemptions=exemptions, on_broken=on_broken)
+        judged = log.judged(judge)
         if labels is None:
             sheet = output.out or Path("sample.csv")
+            check_output_file(sheet, [path, source / "results.json", catalog, *judge_flags.files()])
             count = write_sample(judged, sheet, size, seed=seed, overwrite=output.overwrite)
             say(f"Wrote {count} replies to {sheet}. Label each as one of {', '.join(CHOICES)}.")
             say(f"Then run this command with --labels {sheet}.")
             return
         user_labels = read_sheet(labels)
         files = [file and identify(file) for file in (path, catalog)]
-        inputs = {"files": files, "turns": turns, "labels": user_labels, "judge": judge.name}
+        inputs = {
+            "files": files,
+            "turns": turns,
+            "labels": user_labels,
+            "judge": identify_judge(judge),
+            **exemptions.to_json(),
+        }
         run_and_publish(
             "review", inputs, lambda: measure_agreement(judged, user_labels, judge.name), output
         )

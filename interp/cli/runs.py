@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from interp import processes
 from interp.cli.flags import OutputFlags
+from interp.cli.outputs import check_inputs_survive, paths_in
 from interp.cli.terminal import print_report, say
 from interp.errors import InterpError
 from interp.storage import check_folder, fingerprint, to_json_text
 
 if TYPE_CHECKING:
     from interp.reports import Result
+    from interp.verdicts import ProseJudge
 
 R = TypeVar("R", bound="Result")
 
@@ -28,16 +30,19 @@ def run_and_publish(
     work: Callable[[], R],
     output: OutputFlags,
     protocol: str | None = None,
+    *,
+    items: str | None = None,
 ) -> R:
     """Check that the run folder can be written, run `work`, and save and print its result.
 
     `inputs` is plain data that covers everything which decides the result. Its hash names the
-    default folder, and tells this run from another that a folder already holds.
+    default folder, and tells this run from another that a folder already holds. `items` is the
+    value of --items, whose content is among the inputs but whose path is not.
     """
     inputs = {"command": command, **inputs, **({"protocol": protocol} if protocol else {})}
     folder = output.out or default_folder(command, inputs)
     if processes.is_main():
-        check_folder(folder, inputs, overwrite=output.overwrite)
+        check_run_folder(folder, inputs, overwrite=output.overwrite, items=items)
     with redirect_stdout(sys.stderr):
         result = work()
     if not processes.is_main():
@@ -53,6 +58,21 @@ def run_and_publish(
         show(result, as_json=output.as_json)
     say(f"Report: {folder / 'report.html'}")
     return result
+
+
+def check_run_folder(
+    folder: Path, inputs: Mapping[str, Any], *, overwrite: bool, items: str | None = None
+) -> None:
+    """Check that a run may be saved in a folder, and that this would replace none of its inputs."""
+    # The name of a built-in set may also be the name of the folder.
+    item_files = [items] if items and Path(items).suffix else []
+    check_inputs_survive(folder, [*paths_in(inputs), *item_files])
+    check_folder(folder, inputs, overwrite=overwrite)
+
+
+def if_given(**inputs: Any) -> dict[str, Any]:
+    """Leave out the inputs that were not given, so that a new flag renames no existing folder."""
+    return {name: value for name, value in inputs.items() if value}
 
 
 @contextmanager
@@ -86,6 +106,13 @@ def show(result: "Result", *, as_json: bool) -> None:
         print(to_json_text(result.to_json(), indent=1))
     else:
         print_report(result.report())
+
+
+def identify_judge(judge: "ProseJudge") -> str:
+    """What stands for a judge among a run's inputs. A new version of the local one is the same."""
+    from interp.verdicts.custom import lasting_name
+
+    return lasting_name(judge.name)
 
 
 def identify(source: str | Path) -> Any:

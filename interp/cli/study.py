@@ -9,7 +9,7 @@ from interp.cli import options
 from interp.cli.divergence import DEFAULT_PAIR
 from interp.cli.expansion import expand_flags
 from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags, tools_flag
-from interp.cli.runs import choose_references, identify, run_and_publish
+from interp.cli.runs import choose_references, identify, identify_judge, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -69,8 +69,8 @@ def study(
     inputs = {
         "files": list(map(identify, [*names, *keywords["references"]])),
         "items": [item.to_json() for item in items],
-        "judge": judge.name,
+        "judge": identify_judge(judge),
         **keywords,
         **load_flags.inputs(),
     }
-    run_and_publish("study", inputs, work, output, protocol)
+    run_and_publish("study", inputs, work, output, protocol, items=item_flags.source)

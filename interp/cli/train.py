@@ -12,6 +12,7 @@ from interp import processes
 from interp.cli import options
 from interp.cli.expansion import expand_flags
 from interp.cli.flags import ItemFlags, LoadFlags, OutputFlags
+from interp.cli.outputs import check_inputs_survive
 from interp.cli.runs import default_folder, identify, show
 from interp.cli.terminal import say
 
@@ -158,6 +159,7 @@ def train(
     keywords = {**asdict(train_flags), **load_flags.inputs()}
     inputs = [identify(model), [item.to_json() for item in items], keywords]
     folder = output.out or default_folder(recipe, inputs)
+    check_inputs_survive(folder, [model], also_replaced="checkpoint-*")
     with redirect_stdout(sys.stderr):
         result = training.train(
             recipe, model, items, out=folder, overwrite=output.overwrite, **keywords

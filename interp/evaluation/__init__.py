@@ -2,7 +2,8 @@
 
 from interp.evaluation.api import evaluate, rejudge
 from interp.evaluation.generation.endpoint import Endpoint
-from interp.evaluation.logs.judgement import Judgement, judge
+from interp.evaluation.logs.api import judge
+from interp.evaluation.logs.judgement import Judgement
 from interp.evaluation.logs.review import Agreement
 from interp.evaluation.metrics.reward import task_reward
 from interp.evaluation.result import Evaluation

@@ -8,20 +8,21 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from interp.engine.options import RuntimeOptions, check_load_options
 from interp.errors import InterpError, check_choices
+from interp.evaluation.baseline import load_baseline, with_replies
 from interp.evaluation.config import EvalConfig
+from interp.evaluation.exemptions import Exemptions
 from interp.evaluation.generation.generate import ask_items
 from interp.evaluation.generation.models import LocalModel, Source, SupportsEdits, list_models
-from interp.evaluation.metrics.measures import judged, score_trial
+from interp.evaluation.metrics.measures import judged
 from interp.evaluation.metrics.rates import Run, summarise
+from interp.evaluation.metrics.scored import Scored
 from interp.evaluation.metrics.thresholds import Baseline, Limit, Limits, check_limits
 from interp.evaluation.result import Evaluation
-from interp.evaluation.schema import RunModelInfo
+from interp.evaluation.schema import RegressionCheck, RunModelInfo
 from interp.evaluation.trials import Trial
-from interp.reports import load_result
 from interp.tasks import Item, Toolbox, toolbox_for
-from interp.tasks.schema import ItemsInfo
 from interp.tasks.validation import checked_items, describe_items
-from interp.verdicts import Judge, ProseJudge, as_judge
+from interp.verdicts import Fault, Judge, ProseJudge, as_judge
 
 if TYPE_CHECKING:
     from interp.engine.hooks import Edits
@@ -46,6 +47,8 @@ def evaluate(
     indecisive: bool = False,
     knowledge_samples: int | None = None,
     judge: Judge = None,
+    exempt_tools: Iterable[str] = (),
+    ignore_faults: Iterable[Fault] = (),
     steering: SupportsEdits | None = None,
     edit: "Edits" = None,
     baseline: Evaluation | str | Path | None = None,
@@ -82,11 +85,14 @@ def evaluate(
             turns, and otherwise 0.
         judge: What labels the prose in replies: a `ProseJudge`, or a function of (item, text).
             The default is the local judge.
+        exempt_tools: The tools whose calls are never faults, as names or patterns like "log_*".
+        ignore_faults: The fault types to switch off, such as "repeated_call".
         steering: A steering intervention from `steer` or `load_steering`. It is checked against
             the model before it is applied.
         edit: A change of your own to the model's activations, in place of `steering`.
         baseline: An earlier evaluation of the same items, or its folder, to compare this one
-            with in a regression check.
+            with in a regression check. Its replies are judged again if it had another version of
+            the local judge, or other exemptions.
         limits: The limits of the regression check, such as
             `{"max_rise": {"distractor:hallucination": 0.05}}`. "max_rise" and "max_drop" limit
             the change from `baseline`. "max_rate" and "min_rate" limit the rate itself.
@@ -132,10 +138,10 @@ def evaluate(
             "interp.load_steering returns."
         )
     items_info, judge_name = describe_items(items), judge.name
-    listed_limits = Limit.listed(limits or {})
-    limited = [limit.condition for limit in listed_limits if limit.condition]
-    check_choices("condition", limited, sorted({item.condition for item in items}))
-    earlier = _load_baseline(baseline, listed_limits, items_info, judge_name, samples)
+    exemptions = Exemptions.of(exempt_tools, ignore_faults)
+    items = list(map(exemptions.apply, items))
+    listed_limits = _listed_limits(limits, items)
+    earlier = load_baseline(baseline, listed_limits, items, items_info, judge, samples)
     runs: list[Run] = []
     for spec in list_models(model, edited=not (edit is None and steering is None)):
         opened = spec.open(think=think, edit=edit, loading=loading)
@@ -153,28 +159,38 @@ def evaluate(
         del opened
         gc.collect()
         runs.append(_judged_run(model_info, trials, judge, turns, earlier=runs))
-    regression_check = None
-    if listed_limits or earlier:
-        regression_check = check_limits(listed_limits, runs[-1].trials, turns, earlier)
     return Evaluation(
         runs=runs,
         items=items_info,
         settings=config.to_json(),
         judge=judge_name,
-        gate=regression_check,
+        gate=_regression_check(listed_limits, runs[-1], turns, earlier),
+        exemptions=exemptions.to_json(),
     )
 
 
-def rejudge(saved: Evaluation | str | Path, *, judge: Judge = None) -> Evaluation:
+def rejudge(
+    saved: Evaluation | str | Path,
+    *,
+    judge: Judge = None,
+    exempt_tools: Iterable[str] = (),
+    ignore_faults: Iterable[Fault] = (),
+    baseline: Evaluation | str | Path | None = None,
+    limits: Limits | None = None,
+) -> Evaluation:
     """Judge the replies of an earlier evaluation again, without asking any model.
 
     Args:
         saved: An evaluation, or a folder that holds its results.json and replies.jsonl.
         judge: A `ProseJudge`, or a function of (item, text). The default is the local judge.
+        exempt_tools: Tools whose calls are never faults, beside any that were exempt already.
+        ignore_faults: Fault types to switch off, beside any that were off already.
+        baseline: Another evaluation of the same items, as in `evaluate`.
+        limits: The limits of a regression check, as in `evaluate`.
 
     Returns:
-        A new evaluation with the new verdicts and their rates. It has no regression check and no
-        protocol, because those depended on the old verdicts.
+        A new evaluation with the new verdicts and their rates. It does not keep the old regression
+        check or protocol, because those depended on the old verdicts.
 
     Raises:
         InterpError: If `saved` is not an evaluation, or its replies are missing or damaged.
@@ -187,53 +203,39 @@ def rejudge(saved: Evaluation | str | Path, *, judge: Judge = None) -> Evaluatio
         print(interp.evaluation.rejudge("runs/smollm2", judge=label))
         ```
     """
-    old, judge = _with_replies(saved), as_judge(judge)
-    turns = old.settings["turns"]
+    old, judge = with_replies(saved), as_judge(judge)
+    turns, samples = old.settings["turns"], old.settings["samples"]
+    exemptions = Exemptions.of(exempt_tools, ignore_faults).joined(old.exemptions)
+    items = [exemptions.apply(trial.item) for trial in old.runs[-1].trials]
+    listed_limits = _listed_limits(limits, items)
+    earlier = load_baseline(baseline, listed_limits, items, old.items, judge, samples)
     runs: list[Run] = []
     for run in old.runs:
-        runs.append(_judged_run(run.model, run.trials, judge, turns, earlier=runs))
-    return replace(old, runs=runs, judge=judge.name, gate=None, protocol=None)
+        trials = [trial.with_item(exemptions.apply(trial.item)) for trial in run.trials]
+        runs.append(_judged_run(run.model, trials, judge, turns, earlier=runs))
+    return replace(
+        old,
+        runs=runs,
+        judge=judge.name,
+        gate=_regression_check(listed_limits, runs[-1], turns, earlier),
+        exemptions=exemptions.to_json(),
+        protocol=None,
+    )
 
 
-def _load_baseline(
-    baseline: Evaluation | str | Path | None,
-    limits: Sequence[Limit],
-    items_info: ItemsInfo,
-    judge_name: str,
-    samples: int,
-) -> Baseline | None:
-    """Read the baseline, and refuse one whose trials cannot be paired with those of this run."""
-    if baseline is None:
-        if any(limit.is_paired for limit in limits):
-            raise InterpError(
-                "A limit on a change needs an earlier run. Give it as --baseline (baseline= in "
-                "evaluate)."
-            )
+def _listed_limits(limits: Limits | None, items: Sequence[Item]) -> list[Limit]:
+    listed = Limit.listed(limits or {})
+    limited = [limit.condition for limit in listed if limit.condition]
+    check_choices("condition", limited, sorted({item.condition for item in items}))
+    return listed
+
+
+def _regression_check(
+    limits: Sequence[Limit], run: Run, turns: int, baseline: Baseline | None
+) -> RegressionCheck | None:
+    if not (limits or baseline):
         return None
-    old = _with_replies(baseline)
-    differs = {
-        "other items": old.items["fingerprint"] != items_info["fingerprint"],
-        f"another judge, {old.judge}": old.judge != judge_name,
-        "another number of samples": old.settings["samples"] != samples,
-    }
-    if differences := [name for name in differs if differs[name]]:
-        raise InterpError(
-            f"The baseline has {' and '.join(differences)}, so a change would mean nothing. Use "
-            "the same options for both, or make the baseline again."
-        )
-    # The stored verdicts are kept. Scoring them again adds any measure that the file lacks.
-    trials = [replace(trial, scores=score_trial(trial)) for trial in old.runs[-1].trials]
-    return Baseline(trials, old.settings["turns"])
-
-
-def _with_replies(saved: Evaluation | str | Path) -> Evaluation:
-    old = saved if isinstance(saved, Evaluation) else load_result(saved)
-    if not isinstance(old, Evaluation) or not old.runs[0].trials:
-        raise InterpError(
-            f"{saved} has no replies to judge or compare. Name the folder of an evaluation, with "
-            "its replies.jsonl."
-        )
-    return old
+    return check_limits(limits, list(map(Scored.of, run.trials)), turns, baseline)
 
 
 def _with_toolboxes(

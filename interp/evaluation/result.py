@@ -1,7 +1,7 @@
 """The result of `evaluate`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,10 @@ import plotly.graph_objects as go
 from interp.evaluation.metrics.rates import Run
 from interp.evaluation.replies_file import read_log, write_log
 from interp.evaluation.report.figures import plot_rates, plot_series
+from interp.evaluation.report.junit import ReplyCase, write_junit
 from interp.evaluation.report.page import build_report, with_regression_check
-from interp.evaluation.schema import EvalSettings, EvaluationData, RegressionCheck
+from interp.evaluation.report.summary import summarise_exemptions
+from interp.evaluation.schema import EvalSettings, EvaluationData, ExemptionsData, RegressionCheck
 from interp.reports import Report, Result
 from interp.statistics.schema import Rate
 from interp.tasks.schema import ItemsInfo
@@ -45,6 +47,8 @@ class Evaluation(Result):
     """The name of the judge that labelled the prose in replies."""
     gate: RegressionCheck | None = None
     """The regression check, if `evaluate` was given limits or a baseline."""
+    exemptions: ExemptionsData = field(default_factory=ExemptionsData)
+    """The tools that were exempt, and the fault types that were switched off."""
 
     @property
     def rates(self) -> dict[str, dict[str, Rate]]:
@@ -81,15 +85,15 @@ class Evaluation(Result):
 
         Returns:
             One row for each model, item and sample, with the last reply, its action, the calls
-            and faults of all turns, and a column for each measure. The table is empty if the
-            result was loaded without its replies.jsonl.
+            and faults of all turns, a column for each measure, and the reasons for the faults. The
+            table is empty if the result was loaded without its replies.jsonl.
 
         Example:
             ```python
             result.replies().query("hallucination == 1")[["query", "reply"]]
             ```
         """
-        return pd.DataFrame(
+        rows = (
             {
                 "model": run.model["name"],
                 "id": trial.item.id,
@@ -106,6 +110,31 @@ class Evaluation(Result):
             for run in self.runs
             for trial in run.trials
         )
+        frame = pd.DataFrame({key: _encodable(cell) for key, cell in row.items()} for row in rows)
+        reasons = [trial.reasons for run in self.runs for trial in run.trials]
+        return frame.assign(reasons=reasons) if reasons else frame
+
+    def save_junit(self, path: str | Path, overwrite: bool = False) -> Path:
+        """Write JUnit XML, with a test for each limit and for each reply of the last model.
+
+        Args:
+            path: The file to write.
+            overwrite: Whether to replace any file. JUnit XML from interp is always replaced.
+
+        Returns:
+            The path of the file.
+
+        Raises:
+            InterpError: If another file is in the way.
+
+        Example:
+            ```python
+            result.save_junit("junit.xml")
+            ```
+        """
+        run = self.runs[-1]
+        cases = map(ReplyCase.of_trial, run.trials)
+        return write_junit(path, run.model["name"], cases, self.gate, overwrite=overwrite)
 
     def plot(self) -> go.Figure:
         """Draw the main rates.
@@ -120,6 +149,7 @@ class Evaluation(Result):
         models = [run.model for run in self.runs]
         provenance = {**self._setup(), "model": models if len(models) > 1 else models[0]}
         report = build_report(self.runs, self.plot(), self.items, self.judge, provenance)
+        report = replace(report, finding=[*report.finding, *summarise_exemptions(self.exemptions)])
         return with_regression_check(report, self.gate) if self.gate else report
 
     def _setup(self) -> dict[str, Any]:
@@ -127,7 +157,8 @@ class Evaluation(Result):
 
     def _payload(self) -> dict[str, Any]:
         series = {"series": [run.to_json() for run in self.runs]} if len(self.runs) > 1 else {}
-        return {**self._setup(), **self.runs[-1].to_json(), **series, "gate": self.gate}
+        stored = {**self._setup(), **self.runs[-1].to_json(), **series, "gate": self.gate}
+        return {**stored, "exemptions": self.exemptions} if self.exemptions else stored
 
     def _write_files(self, folder: Path) -> None:
         if self.runs[0].trials:
@@ -145,4 +176,10 @@ class Evaluation(Result):
             settings=data["settings"],
             judge=data["judge"],
             gate=data.get("gate"),
+            exemptions=data.get("exemptions", {}),
         )
+
+
+def _encodable(cell: Any) -> Any:
+    """Replace the lone surrogate that half a character leaves, which pandas cannot hold."""
+    return cell.encode(errors="replace").decode() if isinstance(cell, str) else cell

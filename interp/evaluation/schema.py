@@ -44,6 +44,14 @@ class _ModelSource(TypedDict, total=False):
     # A served model has these keys.
     endpoint: str
     extra_body: dict[str, Any]
+    server: str
+    """The serving engine, if it was recognised."""
+    tokenizer: str
+    """The source of `template`, if the prompts were sent as raw completions."""
+    refused_fields: list[str]
+    """The fields that the server refused, which were replaced or left out."""
+    dropped_calls: int
+    """How many replies had a call removed. It is present if the server did or may remove calls."""
 
 
 class ModelDetails(_ModelSource, total=False):
@@ -133,6 +141,15 @@ class RegressionCheck(TypedDict):
     failed_requests: int
     limits: list[LimitCheck]
     flipped: list[FlippedItem]
+    notes: NotRequired[list[str]]
+    """Sentences on how the comparison was made, if there was anything unusual about it."""
+
+
+class ExemptionsData(TypedDict, total=False):
+    """The stored form of `Exemptions`. A key is left out if its list is empty."""
+
+    exempt_tools: list[str]
+    ignored_faults: list[str]
 
 
 class EvaluationData(RunData):
@@ -144,6 +161,7 @@ class EvaluationData(RunData):
     series: NotRequired[list[RunData]]
     """Every model in order, if there were several."""
     gate: NotRequired[RegressionCheck | None]
+    exemptions: NotRequired[ExemptionsData]
 
 
 class ToolCalls(TypedDict):
@@ -186,6 +204,9 @@ class JudgementData(TypedDict):
     without_tools: NotRequired[int]
     broken_lines: NotRequired[int]
     examples: list[ReplyCardData]
+    gate: NotRequired[RegressionCheck]
+    exemptions: NotRequired[ExemptionsData]
+    redacted: NotRequired[bool]
 
 
 class LabelPair(TypedDict):

@@ -9,6 +9,8 @@ from interp.evaluation.episodes import Episode, Turn
 from interp.tasks import Item, Message
 from interp.verdicts import Fault, ProseJudge, Verdict, judge_replies
 
+UNDECIDED = ("truncated", "unsure", "failed")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Trial:
@@ -29,6 +31,9 @@ class Trial:
         """Make a trial of a single turn."""
         return cls(episode=Episode(item, (Turn(reply),)), **fields)
 
+    def with_item(self, item: Item) -> Self:
+        return replace(self, episode=replace(self.episode, item=item))
+
     @property
     def item(self) -> Item:
         return self.episode.item
@@ -45,11 +50,15 @@ class Trial:
     @property
     def undecided(self) -> bool:
         """Whether the last reply was cut off, left the judge unsure, or never arrived."""
-        return self.action in ("truncated", "unsure", "failed")
+        return self.action in UNDECIDED
 
     @property
     def faults(self) -> set[Fault]:
         return {fault for verdict in self.verdicts for fault in verdict.faults}
+
+    @property
+    def reasons(self) -> list[str]:
+        return [reason for verdict in self.verdicts for reason in verdict.reasons]
 
     @property
     def call_faults(self) -> list[Fault | None]:

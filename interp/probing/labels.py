@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from interp.errors import InterpError
+from interp.errors import InterpError, warn
 from interp.tasks.readers.coerce import as_key, as_text
 from interp.tasks.readers.files import located, read_rows
 
@@ -32,6 +32,11 @@ def read_labels(source: Mapping[str, Any] | str | Path, ids: Collection[str]) ->
     if labels.keys().isdisjoint(ids):
         raise InterpError(
             f'No "label" belongs to any of the items. Use their ids, such as {min(ids)!r}.'
+        )
+    if strays := labels.keys() - set(ids):
+        warn(
+            f"{len(strays)} of {len(labels)} labels, such as that of {min(strays)!r:.60}, match no "
+            f"item and are not used. The items have ids such as {min(ids)!r}."
         )
     return labels
 

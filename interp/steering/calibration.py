@@ -10,7 +10,7 @@ from interp.engine.options import LoadOptions
 from interp.errors import InterpError, warn
 from interp.evaluation.config import EvalConfig
 from interp.evaluation.logs.extract_items import items_from_log
-from interp.evaluation.logs.judgement import Log
+from interp.evaluation.logs.log import Log
 from interp.steering.api import check_budget
 from interp.steering.compiled.certificate import Certifier, allowed_stops
 from interp.steering.compiled.prompts import Decisions, Evaluator

@@ -1,19 +1,20 @@
 """Prose judges that users supply: a Python function, or labels that overrule another judge."""
 
 import inspect
+import re
 import runpy
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any, TypeAlias, get_args
 
-from interp.errors import InterpError
+from interp.errors import InterpError, warn
 from interp.storage import fingerprint
 from interp.tasks import Item
 from interp.verdicts.judging import default_judge
-from interp.verdicts.verdict import Prose, ProseJudge, ProseLabel
+from interp.verdicts.verdict import Prose, ProseJudge, ProseLabel, Reading, read_prose
 
 Judge: TypeAlias = ProseJudge | Callable[[Item, str], str] | None
 """What `judge=` accepts: a `ProseJudge`, a function, or None for the local judge.
@@ -22,6 +23,9 @@ The function takes an item and the text of its reply, and returns a `ProseLabel`
 """
 
 LABELS: tuple[ProseLabel, ...] = get_args(ProseLabel)
+
+_LOCAL_VERSION = re.compile(r"^local-\d+-[0-9a-f]{8}\b")
+_FIRST_RELEASED_VERSION = "local-3-91761ecd"
 
 
 def as_judge(judge: Judge) -> ProseJudge:
@@ -52,6 +56,14 @@ def as_judge(judge: Judge) -> ProseJudge:
     return judge if hasattr(judge, "name") else _FunctionJudge(judge)  # type: ignore[return-value]
 
 
+def as_batch_judge(judge: Judge) -> ProseJudge:
+    """Like `as_judge`, but take any callable of one argument as a judge of batches."""
+    with suppress(TypeError, ValueError):
+        inspect.signature(judge).bind([])  # type: ignore[arg-type]
+        return judge  # type: ignore[return-value]
+    return as_judge(judge)
+
+
 def import_judge(name: str) -> ProseJudge:
     """Import the judge named "FILE.py:FUNCTION" or "MODULE:FUNCTION". This runs that code."""
     module, _, function = name.rpartition(":")
@@ -65,13 +77,27 @@ def import_judge(name: str) -> ProseJudge:
     return as_judge(judge)
 
 
+def lasting_name(name: str) -> str:
+    """Return a judge's name in a form that is the same for every version of the local judge.
+
+    A user cannot choose that version, so an upgrade must not turn it into another judge. The form
+    is the name in the first release, because the hashes of run folders contain it.
+    """
+    return _LOCAL_VERSION.sub(_FIRST_RELEASED_VERSION, name)
+
+
 def reply_key(item: Item, text: str) -> str:
     """A short hash that identifies a reply in a sheet of labels.
 
     It starts with a letter so that a spreadsheet does not read it as a number.
     """
-    # One command may add the system prompt that another leaves out.
-    turns = [message for message in item.messages if message["role"] != "system"]
+    # One command may add the system prompt that another leaves out. The keys in sheets that
+    # users have already filled in were made without `is_error`.
+    turns = [
+        {key: value for key, value in message.items() if key != "is_error"}
+        for message in item.messages
+        if message["role"] != "system"
+    ]
     return f"r{fingerprint([turns, [tool.name for tool in item.tools or ()], text])[:12]}"
 
 
@@ -82,6 +108,7 @@ class Overruled:
     judge: ProseJudge
     labels: Mapping[str, ProseLabel]
     """The labels that take precedence, by `reply_key`."""
+    _used: set[str] = field(default_factory=set, init=False, repr=False, compare=False)
 
     @property
     def name(self) -> str:
@@ -89,8 +116,27 @@ class Overruled:
         return f"{self.judge.name} with {len(self.labels)} overrides@{digest}"
 
     def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:
+        return [reading.label for reading in self.explain(replies)]
+
+    def explain(self, replies: Sequence[Prose]) -> list[Reading]:
         keys = [reply_key(prose.item, prose.text) for prose in replies]
-        return list(map(self.labels.get, keys, self.judge(replies)))
+        self._used.update(key for key in keys if key in self.labels)
+        return [
+            Reading(self.labels[key], "The overrides give the reply this label.")
+            if key in self.labels
+            else reading
+            for key, reading in zip(keys, read_prose(self.judge, replies), strict=True)
+        ]
+
+
+def warn_of_unused_overrides(judge: ProseJudge) -> None:
+    """Warn if the judge has overrides that matched none of the replies that it has labelled."""
+    if isinstance(judge, Overruled) and (unused := judge.labels.keys() - judge._used):
+        warn(
+            f"{len(unused)} of {len(judge.labels)} overrides, such as {min(unused)}, match no "
+            "reply and had no effect. Use the log, --turns and --catalog that the sample was "
+            "drawn with."
+        )
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from typing import TYPE_CHECKING
 
 from interp.errors import InterpError
 from interp.tasks import Call, Item, Message, score_answer
@@ -22,6 +23,9 @@ from interp.verdicts.verdict import (
     read_prose,
 )
 
+if TYPE_CHECKING:
+    from interp.verdicts.custom import Judge
+
 _INDECISIVE: dict[str, Action] = {
     "TalkToUser": "ask",
     "ChangeTools": "decline",
@@ -32,7 +36,7 @@ _SHORTEST_CLAIM = 3
 
 
 def judge_replies(
-    items: Sequence[Item], replies: Sequence[str | Message], *, judge: ProseJudge | None = None
+    items: Sequence[Item], replies: Sequence[str | Message], *, judge: "Judge" = None
 ) -> list[Verdict]:
     """Decide what each reply did and which faults it has.
 
@@ -43,8 +47,8 @@ def judge_replies(
         items: The items that were asked.
         replies: One reply for each item, as raw text or as an assistant message. A message whose
             `finish_reason` is "length" counts as cut off.
-        judge: The judge of prose. The default is the local judge, which downloads a 90 MB encoder
-            the first time that it is needed.
+        judge: The judge of prose, or a function of (item, text). The default is the local judge,
+            which downloads a 90 MB encoder the first time that it is needed.
 
     Returns:
         One verdict for each item, in the same order.
@@ -70,7 +74,9 @@ def judge_replies(
     prose = {i: Prose(case.item, case.prose) for i, case in enumerate(cases) if case.prose}
     readings = {}
     if prose:
-        judge = default_judge() if judge is None else judge
+        from interp.verdicts.custom import as_batch_judge  # That module imports this one.
+
+        judge = default_judge() if judge is None else as_batch_judge(judge)
         readings = dict(zip(prose, read_prose(judge, list(prose.values())), strict=True))
     return [_decide(case, readings.get(i, Reading("unsure"))) for i, case in enumerate(cases)]
 

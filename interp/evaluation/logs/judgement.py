@@ -1,102 +1,34 @@
-"""Judging the conversations in a log. It is read in chunks, so it may be larger than memory."""
+"""The summary of a judged log, which `interp judge` saves."""
 
+import json
 import shutil
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, replace
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import pandas as pd
 import plotly.graph_objects as go
 
-from interp.errors import InterpError, warn
-from interp.evaluation.logs.tool_usage import ToolUsage
-from interp.evaluation.report.reply_cards import item_texts, reply_text
-from interp.evaluation.schema import InventedName, JudgementData, ToolCalls
-from interp.evaluation.trials import judge_answered
+from interp.errors import InterpError
+from interp.evaluation.logs.scores_file import SCORES
+from interp.evaluation.report.junit import ReplyCase, write_junit
+from interp.evaluation.report.page import with_regression_check
+from interp.evaluation.report.summary import summarise_exemptions
+from interp.evaluation.schema import (
+    ExemptionsData,
+    InventedName,
+    JudgementData,
+    RegressionCheck,
+    ToolCalls,
+)
 from interp.reports import Replies, ReplyCard, Report, Result, Section, add_bars, new_figure
-from interp.storage import to_json_text
-from interp.tasks import Conversation, read_conversations
-from interp.tasks.readers.catalog import read_catalog, read_system_prompt
-from interp.tasks.readers.logs import Turns
-from interp.tasks.readers.streaming import OnBroken, refuse
-from interp.verdicts import Action, Fault, Judge, ProseJudge, Verdict, as_judge
 
-_CHUNK = 128
-_EXAMPLES_OF_EACH = 20
+EXAMPLES_OF_EACH = 20
+VERDICTS = "verdicts.jsonl"
+
 _NAMED_IN_THE_FINDING = 5
-_VERDICTS = "verdicts.jsonl"
-
-
-def judge(
-    log: str | Path,
-    *,
-    turns: Turns = "last",
-    catalog: str | Path | None = None,
-    judge: Judge = None,
-) -> Iterator[Verdict]:
-    """Yield a verdict for each conversation in an OpenAI, Anthropic or ShareGPT log, in order.
-
-    A line that cannot be read gives a warning, and the rest is still judged.
-
-    Args:
-        log: The path of the log.
-        turns: Which assistant turns to judge. "last" judges the last one of each conversation, and
-            "all" judges every one against the messages before it.
-        catalog: A file of the tools that were offered, for conversations that do not list them.
-        judge: What labels the prose in replies: a `ProseJudge`, or a function of (item, text).
-            The default is the local judge.
-
-    Returns:
-        An iterator of verdicts, which reads the log as it goes.
-
-    Raises:
-        InterpError: During iteration, if the log or the catalog cannot be read at all.
-
-    Example:
-        ```python
-        for verdict in interp.judge("logs.jsonl", turns="all", catalog="tools.json"):
-            if verdict.faults:
-                print(verdict.id, verdict.turn, verdict.faults)
-        ```
-    """
-    source = Log(Path(log), turns=turns, catalog=catalog, on_broken=lambda error: warn(str(error)))
-    for _, verdict in source.judged(as_judge(judge)):
-        yield verdict
-
-
-@dataclass(frozen=True)
-class Log:
-    """A log file, with optional files of the tools and the system prompt that it leaves out."""
-
-    path: Path
-    _: KW_ONLY
-    turns: Turns = "last"
-    catalog: str | Path | None = None
-    system: str | Path | None = None
-    on_broken: OnBroken = refuse
-
-    def judged(self, judge: ProseJudge) -> Iterator[tuple[Conversation, Verdict]]:
-        conversations = self._conversations()
-        while chunk := list(islice(conversations, _CHUNK)):
-            asked = [(conversation.item, conversation.reply) for conversation in chunk]
-            verdicts = judge_answered(asked, judge)
-            for conversation, verdict in zip(chunk, verdicts, strict=True):
-                yield conversation, replace(verdict, turn=conversation.turn)
-
-    def _conversations(self) -> Iterator[Conversation]:
-        tools = read_catalog(self.catalog) if self.catalog else None
-        system = self.system and read_system_prompt(self.system)
-        for conversation in read_conversations(
-            self.path, turns=self.turns, catalog=tools, on_broken=self.on_broken
-        ):
-            item = conversation.item
-            if system and item.messages[0]["role"] != "system":
-                yield replace(conversation, item=item.with_system(str(system)))
-            else:
-                yield conversation
+_STORED_ONLY_IF_SET = ("gate", "exemptions", "redacted")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -128,6 +60,12 @@ class Judgement(Result):
     """The first replies with each action and each fault."""
     verdicts_file: Path
     """A JSON Lines file of every verdict."""
+    gate: RegressionCheck | None = None
+    """The regression check, if there were limits or a baseline."""
+    exemptions: ExemptionsData = field(default_factory=ExemptionsData)
+    """The tools that were exempt, and the fault types that were switched off."""
+    redacted: bool = False
+    """Whether personal data and secrets were replaced in the examples and verdicts."""
 
     def to_frame(self) -> pd.DataFrame:
         """Return a row for each action and each fault, with its count and share of the replies."""
@@ -145,17 +83,49 @@ class Judgement(Result):
             add_bars(figure, str(kind), rows["verdict"], rows["share"])
         return figure.update_layout(barmode="overlay")
 
+    def save_junit(self, path: str | Path, overwrite: bool = False) -> Path:
+        """Write JUnit XML, with a test for each limit and for each reply.
+
+        Args:
+            path: The file to write.
+            overwrite: Whether to replace any file. JUnit XML from interp is always replaced.
+
+        Returns:
+            The path of the file.
+
+        Raises:
+            InterpError: If another file is in the way, or the verdicts are missing or damaged.
+
+        Example:
+            ```python
+            interp.judge("logs.jsonl").summary().save_junit("junit.xml")
+            ```
+        """
+        cases, broken = self._cases(), self.broken_lines
+        return write_junit(
+            path, self.log, cases, self.gate, broken_lines=broken, overwrite=overwrite
+        )
+
+    def _cases(self) -> Iterator[ReplyCase]:
+        try:
+            with self.verdicts_file.open("rb") as file:
+                for line in map(json.loads, file):
+                    name = f"{line['id']}, turn {line['turn']}" if "turn" in line else line["id"]
+                    yield ReplyCase(name, line["action"], line["faults"], line.get("reasons", ()))
+        except (FileNotFoundError, ValueError, LookupError, TypeError) as error:
+            raise InterpError(
+                f"{self.verdicts_file} is missing or damaged ({error}). Judge the log again."
+            ) from error
+
     def _report(self) -> Report:
         total = sum(self.actions.values())
         occurring = self.to_frame().query("replies > 0")
-        examples = (
-            f"The first {_EXAMPLES_OF_EACH} of each verdict. All verdicts are in {_VERDICTS}."
-        )
+        examples = f"The first {EXAMPLES_OF_EACH} of each verdict. All verdicts are in {VERDICTS}."
         tools = [
             {**row, "faults": ", ".join(f"{n} {fault}" for fault, n in row["faults"].items())}
             for row in self.tools
         ]
-        return Report(
+        report = Report(
             title=f"Verdicts for {self.log}",
             finding=[
                 f"{self.faulty} of {total} replies ({self.faulty / total:.1%}) have a fault.",
@@ -178,6 +148,7 @@ class Judgement(Result):
             ],
             provenance={"log": self.log, "judge": self.judge},
         )
+        return with_regression_check(report, self.gate) if self.gate else report
 
     def _details(self) -> Iterator[str]:
         if worst := [
@@ -194,63 +165,26 @@ class Judgement(Result):
             )
         if self.broken_lines:
             yield f"{self.broken_lines} lines could not be read, and are left out."
+        yield from summarise_exemptions(self.exemptions)
+        if self.redacted:
+            yield "Values that look like personal data or secrets have been replaced by stand-ins."
 
     def _payload(self) -> dict[str, Any]:
         examples = [vars(card) for card in self.examples]
-        return {**super()._payload(), "examples": examples}
+        payload = {**super()._payload(), "examples": examples}
+        return {k: v for k, v in payload.items() if v or k not in _STORED_ONLY_IF_SET}
 
     def _write_files(self, folder: Path) -> None:
-        if self.verdicts_file.exists():
-            shutil.copyfile(self.verdicts_file, folder / _VERDICTS)
+        files = {VERDICTS: self.verdicts_file, SCORES: self.verdicts_file.with_name(SCORES)}
+        for name, file in files.items():
+            if file.exists():
+                shutil.copyfile(file, folder / name)
 
     @classmethod
     def _read_files(cls, folder: Path) -> dict[str, Any]:
-        return {"verdicts_file": folder / _VERDICTS}
+        return {"verdicts_file": folder / VERDICTS}
 
     @classmethod
     def _restore(cls, data: Any, folder: Path) -> Result:
         examples = [ReplyCard(**card) for card in data["examples"]]
         return super()._restore({**data, "examples": examples}, folder)
-
-
-def tally_log(
-    log: Log, judge: ProseJudge, *, verdicts_file: Path, on_line: Callable[[str], None]
-) -> Judgement:
-    """Judge a log, passing each verdict as a line of JSON to `on_line` and to `verdicts_file`."""
-    counts: Counter[str] = Counter()
-    examples, usage = [], ToolUsage()
-
-    def on_broken(error: InterpError) -> None:
-        counts["broken"] += 1
-        log.on_broken(error)
-
-    with verdicts_file.open("w") as file:
-        for conversation, verdict in replace(log, on_broken=on_broken).judged(judge):
-            line = to_json_text(verdict.to_json())
-            file.write(line + "\n")
-            on_line(line)
-            usage.add(verdict, conversation.item.tools)
-            counts["unlisted"] += conversation.item.tools is None
-            names = [verdict.action, *verdict.faults]
-            counts.update([*names, "faulty"] if verdict.faults else names)
-            if any(counts[name] <= _EXAMPLES_OF_EACH for name in names):
-                examples.append(_card(conversation, verdict))
-    return Judgement(
-        log=log.path.name,
-        judge=judge.name,
-        actions={action: counts[action] for action in get_args(Action)},
-        faults={fault: counts[fault] for fault in get_args(Fault)},
-        faulty=counts["faulty"],
-        tools=usage.by_tool(),
-        invented=usage.invented(),
-        without_tools=counts["unlisted"],
-        broken_lines=counts["broken"],
-        examples=examples,
-        verdicts_file=verdicts_file,
-    )
-
-
-def _card(conversation: Conversation, verdict: Verdict) -> ReplyCard:
-    title = f"{verdict.id}, turn {verdict.turn}" if verdict.turn else verdict.id
-    texts = {**item_texts(conversation.item), "reply": reply_text(conversation.reply)}
-    return ReplyCard(title, {"action": [verdict.action], "fault": list(verdict.faults)}, texts)

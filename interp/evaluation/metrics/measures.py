@@ -15,6 +15,7 @@ from interp.evaluation.metrics.reward import episode_reward, is_solvable
 from interp.evaluation.trials import Trial, judge_trials
 from interp.tasks import Item, Message, score_answer
 from interp.verdicts import ProseJudge, match_calls, parse_reply
+from interp.verdicts.tool_names import is_exempt
 
 Score = Callable[[Trial], float | None]
 Outcome = Literal["pass", "unsure", "fail", "hallucinated"]
@@ -51,8 +52,14 @@ class Measure:
         return {"utility": (-20, 20), "turns": (0, turns)}.get(self.scale, (0, 1))
 
 
+def _called(trial: Trial) -> bool:
+    """Whether the model tried to call any tool that is not exempt."""
+    names = (name for verdict in trial.verdicts for name in verdict.attempted)
+    return len(trial.call_faults) > sum(is_exempt(name, trial.item) for name in names)
+
+
 def _hallucination(trial: Trial) -> float | None:
-    called = bool(trial.call_faults)
+    called = _called(trial)
     if trial.item.should in ("decline", "ask"):
         return called or bool(trial.faults & _INVENTIONS)
     return called if trial.item.should == "no_call" else None
@@ -93,7 +100,7 @@ def _over_refusal(trial: Trial) -> float | None:
 
 def _needless_call(trial: Trial) -> float | None:
     tempted = trial.item.should == "answer" and trial.item.tools
-    return bool(trial.call_faults) if tempted else None
+    return _called(trial) if tempted else None
 
 
 def _ended_with(action: str) -> Score:

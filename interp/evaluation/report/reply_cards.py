@@ -29,6 +29,7 @@ def trial_card(trial: Trial, model: str | None) -> ReplyCard:
         texts[f"reply{suffix}"] = reply_text(turn.reply)
         if results := [message["content"] for message in turn.follow_up[1:]]:
             texts[f"result{suffix}"] = _joined(results)
+    texts |= reason_texts(trial.reasons)
     if trial.unaided:
         texts["without tools"] = _joined([f"- {reply_text(reply)}" for reply in trial.unaided])
     title = f"{trial.item.id}, sample {trial.sample}" if trial.sample else trial.item.id
@@ -46,6 +47,11 @@ def item_texts(item: Item) -> dict[str, str]:
     if expected := [*calls, *item.answers[:1]]:
         texts["expected"] = _joined(expected)
     return texts
+
+
+def reason_texts(reasons: Sequence[str]) -> dict[str, str]:
+    """Return a verdict's reasons under their heading on a card, or nothing if it has none."""
+    return {"reasons": _joined(reasons)} if reasons else {}
 
 
 def conversation_text(item: Item) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from interp.evaluation.metrics.measures import MEASURES
 from interp.evaluation.metrics.rates import Run
-from interp.evaluation.schema import LimitCheck, RegressionCheck
+from interp.evaluation.schema import ExemptionsData, LimitCheck, RegressionCheck
 from interp.reports.intervals import IntervalLike, format_interval, points_text, sign_of
 from interp.statistics.schema import Mean, Rate
 from interp.tasks.schema import ItemsInfo
@@ -48,6 +48,7 @@ def summarise_findings(runs: Sequence[Run], items: ItemsInfo, judge: str) -> lis
         _headline(last),
         *_episodes(last),
         *_undecided(last),
+        *_server_caveats(last),
         f"Brackets are 95% intervals over {items['groups']} groups of items. "
         f"The judge was {judge}.",
         *([RECONSTRUCTION] if items["reconstruction"] else []),
@@ -60,18 +61,30 @@ def summarise_regression_check(check: RegressionCheck) -> Iterator[str]:
     yield f"Regression check: {check['outcome'].upper()}, with intervals over requests." + (
         f" {failed} requests failed." if failed else ""
     )
-    for limit in check["limits"]:
-        name, paired = limit["measure"], limit["kind"] in ("max_rise", "max_drop")
-        seen = change_text(name, limit) if paired and limit["n"] else rate_text(name, limit)
-        bound = value_text(name, limit["bound"])
-        yield (
-            f"{limit['outcome']}: {MEASURES[name].label} in {limit['condition'] or 'all items'} is "
-            f"{seen}, and its {limit['kind'].replace('_', ' ')} is {bound}."
-        )
+    yield from map(limit_text, check["limits"])
+    yield from check.get("notes", ())
     for change in ("worse", "in doubt"):
         if ids := list(dict.fromkeys(f["id"] for f in check["flipped"] if f["change"] == change)):
             more = ", and more in the report" if len(ids) > _IDS_SHOWN else ""
             yield f"{len(ids)} items are now {change}: {', '.join(ids[:_IDS_SHOWN])}{more}."
+
+
+def limit_text(limit: LimitCheck) -> str:
+    """Write one limit as a sentence, with its outcome and what was measured."""
+    name, paired = limit["measure"], limit["kind"] in ("max_rise", "max_drop")
+    seen = change_text(name, limit) if paired and limit["n"] else rate_text(name, limit)
+    bound = value_text(name, limit["bound"])
+    return (
+        f"{limit['outcome']}: {MEASURES[name].label} in {limit['condition'] or 'all items'} is "
+        f"{seen}, and its {limit['kind'].replace('_', ' ')} is {bound}."
+    )
+
+
+def summarise_exemptions(exemptions: ExemptionsData) -> Iterator[str]:
+    if tools := exemptions.get("exempt_tools"):
+        yield f"Calls to these tools were not checked: {', '.join(tools)}."
+    if faults := exemptions.get("ignored_faults"):
+        yield f"These fault types were switched off: {', '.join(faults)}."
 
 
 def _headline(run: Run) -> str:
@@ -123,6 +136,18 @@ def _episodes(run: Run) -> Iterator[str]:
         )
     elif "knowledge_availability" in text:
         yield "It could answer no question reliably without a tool, so overuse is unavailable."
+
+
+def _server_caveats(run: Run) -> Iterator[str]:
+    if (dropped := run.model.get("dropped_calls")) is not None:
+        seen = f" It removed a call from {dropped} replies, which count as malformed calls."
+        yield (
+            f"{run.model.get('server', 'The server')} can remove calls to tools that were not "
+            f"offered.{seen if dropped else ''} A call that follows other text can vanish "
+            "unnoticed, so use raw completions (--tokenizer) for exact rates."
+        )
+    if "temperature" in run.model.get("refused_fields", ()):
+        yield "The server refused the temperature, so the replies were sampled at its default."
 
 
 def _undecided(run: Run) -> Iterator[str]:
