@@ -135,6 +135,12 @@ def test_a_trace_that_cannot_be_judged_is_named_and_the_rest_is_read(read, recor
         raise errors[0]
 
 
+def test_other_spellings_of_a_run_type_and_a_status(read):
+    run = SAMPLES["langsmith"]["child_runs"][0] | {"run_type": "chat_model"}
+    export = json.loads(json.dumps(SAMPLES["opentelemetry"]).replace('"code": 2', '"code": "2"'))
+    assert [c.item.messages[-1]["is_error"] for c in read(run, export)] == [True, True]
+
+
 def test_a_trace_is_not_a_file_of_items(read, tmp_path):
     read(SAMPLES["langfuse"])
     with pytest.raises(InterpError, match="interp items"):

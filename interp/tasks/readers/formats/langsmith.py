@@ -9,7 +9,8 @@ from interp.tasks.readers.formats.format import Fields, Format, Step
 from interp.tasks.readers.parts import ToolResult
 from interp.tasks.readers.unread import may_hold_call, not_understood
 
-_KINDS = ("llm", "tool", "chain", "retriever", "embedding", "prompt", "parser")
+_MODEL_KINDS = ("llm", "chat_model")
+_OTHER_KINDS = ("chain", "retriever", "embedding", "prompt", "parser")
 
 
 def _trace(fields: Fields) -> list[Step] | None:
@@ -34,15 +35,15 @@ def _steps(run: Fields, trace: Any, *, is_root: bool) -> Iterator[Step]:
         tools=first_of(settings, ("tools", "functions")),
         session=first_of(metadata, ("thread_id", "session_id", "conversation_id")),
     )
-    if kind == "llm":
+    if kind in _MODEL_KINDS:
         yield step
     elif kind == "tool":
         yield replace(step, kind="tool", result=_result(run, outputs))
-    elif kind not in _KINDS and may_hold_call(outputs):
+    elif kind not in _OTHER_KINDS and may_hold_call(outputs):
         raise not_understood(f"a run of the type {kind!r:.60}")
     elif is_root and not run.get("parent_run_id") and "messages" in inputs and outputs:
         yield replace(step, kind="summary")
-    if kind != "llm" and (key := _other_runs(run)):
+    if kind not in _MODEL_KINDS and (key := _other_runs(run)):
         raise not_understood(f"the key {key!r:.60} of a run")
     for child in as_list(run.get("child_runs"), '"child_runs"'):
         yield from _steps(as_object(child, "a run"), trace, is_root=False)

@@ -10,7 +10,7 @@ from interp.tasks.readers.parts import Part, Text, ToolCall, ToolResult, media, 
 from interp.tasks.readers.unread import may_hold_call, not_understood
 
 _NESTING = ("resourcespans", "scopespans", "spans", "resourcelogs", "scopelogs", "logrecords")
-_ERROR_CODES = ("ERROR", "STATUS_CODE_ERROR", 2)
+_ERROR_CODES = ("ERROR", "STATUS_CODE_ERROR", "2")
 _SCALARS = ("stringvalue", "boolvalue", "doublevalue", "bytesvalue")
 
 
@@ -45,7 +45,7 @@ def _step(span: Fields) -> Step | None:
     code = first_of(status, ("status_code", "code")) if isinstance(status, dict) else status
     start = first_of(span, ("starttimeunixnano", "starttime", "timeunixnano"))
     step = Step("model", first_of(ids, ("spanid", "id")), ids.get("traceid"), start)
-    known = described(step, attributes, failed=code in _ERROR_CODES)
+    known = described(step, attributes, failed=str(code).upper() in _ERROR_CODES)
     # The outer span of a Vercel call repeats the calls of the spans inside it.
     is_wrapper = "ai.operationId" in attributes or "openinference.span.kind" in attributes
     if known is None and not is_wrapper:
