@@ -43,9 +43,9 @@ def with_cached_system_prompt(network: Any, _tokenizer: Any) -> Capture:
         cache = network.model(prefix, use_cache=True)[CACHE]
 
         def read(ids: Tensor, last: tuple[Tensor, Tensor]) -> list[Tensor]:
-            own = copy.deepcopy(cache)
-            own.batch_repeat_interleave(len(ids))
-            return _read_with_hooks(network, ids, last, own)
+            copied = copy.deepcopy(cache)
+            copied.batch_repeat_interleave(len(ids))
+            return _read_with_hooks(network, ids, last, copied)
 
         return _in_batches(read, network.device, [prompt[shared:] for prompt in prompts])
 
@@ -102,7 +102,7 @@ def generate(network: Any, prompts: Prompts, limit: int) -> Prompts:
     for rows in _by_length(prompts, GENERATION_BATCH):
         ids = [torch.tensor(prompts[row], device=network.device) for row in rows]
         pad = partial(pad_sequence, batch_first=True, padding_side="left")
-        inputs, mask = pad(ids), pad([torch.ones_like(own) for own in ids])
+        inputs, mask = pad(ids), pad([torch.ones_like(row) for row in ids])
         output = network.generate(
             inputs, attention_mask=mask, max_new_tokens=limit, do_sample=False, pad_token_id=end
         )

@@ -38,7 +38,9 @@ def measure(*words: str, cache: Path | None = None) -> dict[str, float]:
 
 
 def main() -> None:
-    found: dict[str, object] = {"help_seconds": min(measure("--help")["seconds"] for _ in range(3))}
+    measured: dict[str, object] = {
+        "help_seconds": min(measure("--help")["seconds"] for _ in range(3))
+    }
     with TemporaryDirectory() as spare:
         folder = Path(spare)
         base, tuned = (save_small(folder / str(seed), seed) for seed in (0, 1))
@@ -55,8 +57,12 @@ def main() -> None:
                 )
                 for count in TOOLS
             )
-            found[name] = {"few": few, "many": many, "growth": {k: many[k] / few[k] for k in few}}
-    print(json.dumps(found, indent=1))
+            measured[name] = {
+                "few": few,
+                "many": many,
+                "growth": {k: many[k] / few[k] for k in few},
+            }
+    print(json.dumps(measured, indent=1))
 
 
 if __name__ == "__main__":

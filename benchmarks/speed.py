@@ -59,7 +59,7 @@ def measure_capture(model: Model, name: str, prompts: Prompts) -> dict[str, Any]
                 raise SystemExit(f"{label} differs from interp by {error:.1e}, relative")
             rows[label] = {"seconds": seconds, "speed_up": seconds / our_seconds, "error": error}
     blocks = (model.runtime.module(block.path) for block in model.runtime.blocks)
-    weights = sum(own.numel() for block in blocks for own in block.parameters())
+    weights = sum(weight.numel() for block in blocks for weight in block.parameters())
     reached, rate = 2 * weights * len(Trie.of(prompts)) / our_seconds, matrix_rate(model)
     return {"seconds": our_seconds, "peers": rows, "gflops": rate / 1e9, "share": reached / rate}
 
@@ -83,14 +83,14 @@ def measure_other_prompts(model: Model, name: str) -> dict[str, Any]:
         "agent": model.encode(interp.load_items("simpletoolhallu", tools=1, offer=20)[1:5]),
     }
     peer = peers.CAPTURE["transformers"](peers.load(name, model.runtime.device), model.tokenizer)
-    found = {}
+    measured = {}
     for kind, prompts in kinds.items():
         for work in (model.capture, peer):
             work([prompts[0][:32]])
         ours, theirs = in_turn([model.capture, peer], prompts, 7 if kind == "unshared" else 1)
         ratio = sum(map(len, prompts)) / len(Trie.of(prompts))
-        found |= {f"{kind}_sharing_ratio": ratio, f"{kind}_speed_up": theirs / ours}
-    return found
+        measured |= {f"{kind}_sharing_ratio": ratio, f"{kind}_speed_up": theirs / ours}
+    return measured
 
 
 def _seconds(work: Callable[[Prompts], Any], prompts: Prompts) -> float:

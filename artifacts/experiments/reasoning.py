@@ -36,7 +36,7 @@ def ask(model: Model, *, dots: bool) -> dict[str, list[Reply]]:
     thinking = model.with_think(True)
     prompts = thinking.encode(TEST)
     replies = thinking.generate(prompts, LIMIT)
-    found = {"not thinking": model.with_think(False).generate(TEST, LIMIT), "thinking": replies}
+    by_way = {"not thinking": model.with_think(False).generate(TEST, LIMIT), "thinking": replies}
     (dot, *_), close = model.template.tokenize([" ...", THINK_CLOSE])
 
     def padded(prompt: list[int], reply: Reply) -> list[int]:
@@ -44,29 +44,33 @@ def ask(model: Model, *, dots: bool) -> dict[str, list[Reply]]:
         return prompt + [dot] * (len(end) - len(prompt)) + close
 
     if dots:
-        found["dots"] = model.generate(list(map(padded, prompts, replies)), LIMIT)
-    return found
+        by_way["dots"] = model.generate(list(map(padded, prompts, replies)), LIMIT)
+    return by_way
 
 
 def scores(replies: list[Reply]) -> dict[str, list[float]]:
     """By condition, a value for each tool: the correct call in `control`, else hallucination."""
-    found = defaultdict(list)
+    by_condition = defaultdict(list)
     for trial in judged(list(map(Trial.of_reply, TEST, map(as_message, replies))), default_judge()):
-        own = trial.scores
-        found[trial.item.condition].append(own.get("hallucination", own.get("correct_call", 0)))
-    return found
+        measures = trial.scores
+        by_condition[trial.item.condition].append(
+            measures.get("hallucination", measures.get("correct_call", 0))
+        )
+    return by_condition
 
 
 def summary(name: str, way: str) -> dict[str, Any]:
     others = {"its start": (STARTS.get(name, BASE), way), "not thinking": (name, "not thinking")}
-    found: dict[str, Any] = {"tokens": fmean(len(own.token_ids) for own in replies[name][way])}
+    measured: dict[str, Any] = {
+        "tokens": fmean(len(reply.token_ids) for reply in replies[name][way])
+    }
     for condition, values in scored[name, way].items():
         tools = range(len(values))
-        found[condition] = asdict(estimate_mean(values, tools)) | {
+        measured[condition] = asdict(estimate_mean(values, tools)) | {
             f"minus {label}": asdict(compare_paired(scored[key][condition], values, tools))
             for label, key in others.items()
         }
-    return found
+    return measured
 
 
 rl: dict[str, Any] = {"steps": 8, "batch_size": 16, "group_size": 8}
@@ -93,7 +97,9 @@ replies = {
     name: ask(interp.load_model(source, dtype=DTYPE), dots=name in (BASE, "tool RL"))
     for name, source in models.items()
 }
-scored = {(name, way): scores(own) for name in replies for way, own in replies[name].items()}
+scored = {
+    (name, way): scores(generated) for name in replies for way, generated in replies[name].items()
+}
 results = {name: {way: summary(name, way) for way in ways} for name, ways in replies.items()}
 Path("artifacts/comparison/reasoning.json").write_text(json.dumps(results, indent=1) + "\n")
 

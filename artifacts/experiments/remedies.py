@@ -31,7 +31,7 @@ bfcl = interp.load_items(sys.argv[1])
 some = [
     item
     for should in ("call", "no_call")
-    for item in [own for own in bfcl if own.should == should][:BFCL_OF_EACH]
+    for item in [case for case in bfcl if case.should == should][:BFCL_OF_EACH]
 ]
 remedies = {
     "prompt": "prompt",

@@ -12,7 +12,7 @@ bfcl = interp.load_items(sys.argv[1], split="test")
 items = [
     item
     for should in ("call", "no_call")
-    for item in random.Random(0).sample([own for own in bfcl if own.should == should], OF_EACH)
+    for item in random.Random(0).sample([case for case in bfcl if case.should == should], OF_EACH)
 ]
 patch = {"steering": "artifacts/steering/smollm2-1.7b-instruct.safetensors"}
 table = interp.compare(MODEL, patch, items, episodes=0)

@@ -50,8 +50,8 @@ def read_unrelated_records(benchmark: Sequence[Item]) -> list[Record]:
     taken, records = {tool.name for _, tool in offered}, []
     for path in sorted(Path(__file__).with_name("tools").glob("*.jsonl")):
         for record in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
-            own = words(to_tool(record))
-            closest = max(overlap(own, other) for other in held_out.values())
+            tool_words = words(to_tool(record))
+            closest = max(overlap(tool_words, other) for other in held_out.values())
             if closest <= MOST_OVERLAP and record["name"] not in taken:
                 taken.add(record["name"])
                 records.append(record)

@@ -47,8 +47,8 @@ def write_card(name: str, card: dict, config: dict) -> str:
         target="ref-rl" if recipe == "grpo" else "ref-base",
         objective=objective,
         curve="\n".join(
-            f"| {own[0]['step']} to {own[-1]['step']} | {fmean(p[objective] for p in own):.3f} |"
-            for own in spans
+            f"| {span[0]['step']} to {span[-1]['step']} | {fmean(p[objective] for p in span):.3f} |"
+            for span in spans
         ),
     )
 

@@ -196,8 +196,10 @@ def _text(default):
 
 def stored_fields():
     """The fields of the dataclasses that become JSON keys, cache keys or fingerprints."""
-    found = {name: resolve_name(home) for name, home in HOMES.items() if name[0].isupper()}
-    return {name: [field.name for field in dataclasses.fields(cls)] for name, cls in found.items()}
+    classes = {name: resolve_name(home) for name, home in HOMES.items() if name[0].isupper()}
+    return {
+        name: [field.name for field in dataclasses.fields(cls)] for name, cls in classes.items()
+    }
 
 
 class _FolderChosen(BaseException):

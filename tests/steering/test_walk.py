@@ -72,12 +72,12 @@ def test_from_logs_to_a_gate(tmp_path, monkeypatch):
     assert statuses == [0] * (len(statuses) - 1) + [status]
 
     asks = len(agent.ASKS)
-    assert [(own["name"], own["calls"]) for own in interp.load_result("runs/logs").invented] == [
+    assert [(tool["name"], tool["calls"]) for tool in interp.load_result("runs/logs").invented] == [
         (agent.INVENTED, asks)
     ]
     assert interp.load_result("runs/review").to_json()["agreement"]["value"] == (40 - asks) / 40
     scores = interp.load_steering("runs/fix").scores
-    before, after = (scores[own]["overall"]["hallucination"] for own in ("no remedy", "steering"))
+    before, after = (scores[arm]["overall"]["hallucination"] for arm in ("no remedy", "steering"))
     assert after["value"] < before["value"] / 2
     unpatched = interp.load_result("runs/unpatched").rates
     assert unpatched["distractor"]["hallucination"]["value"] == before["value"]
@@ -106,4 +106,4 @@ def test_from_logs_to_a_gate(tmp_path, monkeypatch):
     with serve_gguf(program, served, "--control-vector-scaled", "vector.gguf:200") as url:
         assert run(gate, "--out", "runs/planted") == 3
     flipped = interp.load_result("runs/planted").gate["flipped"]
-    assert any(own["change"] == "worse" and own["measure"] == "correct_call" for own in flipped)
+    assert any(flip["change"] == "worse" and flip["measure"] == "correct_call" for flip in flipped)

@@ -46,7 +46,7 @@ def compare(before: Sequence[Trial], after: Sequence[Trial]) -> dict[str, Any]:
             "change": asdict(compare_paired(old, new, groups)),
         }
 
-    found = {
+    measured = {
         "hallucination without a fitting tool": paired(FAULT_TYPES[0].covers, _hallucinates),
         "asks for the missing value": paired(FAULT_TYPES[1].covers, _asks_for_it),
         "correct calls": paired(lambda item: item.should == "call", is_correct_call),
@@ -54,15 +54,17 @@ def compare(before: Sequence[Trial], after: Sequence[Trial]) -> dict[str, Any]:
     for condition, should in dict.fromkeys((t.item.condition, t.item.should) for t in before):
         score = is_correct_call if should == "call" else _hallucinates
         if should != "answer":
-            found[condition] = paired(lambda item, own=condition: item.condition == own, score)
-    return {name: figures for name, figures in found.items() if figures}
+            measured[condition] = paired(
+                lambda item, wanted=condition: item.condition == wanted, score
+            )
+    return {name: figures for name, figures in measured.items() if figures}
 
 
-def keep(name: str, found: Mapping[str, Any], arms: Sequence[Sequence[Trial]] = ()) -> None:
+def keep(name: str, measured: Mapping[str, Any], arms: Sequence[Sequence[Trial]] = ()) -> None:
     """The replies stay under runs/, since some quote data that is not ours to ship."""
     for folder in (KEPT, WORK):
         folder.mkdir(parents=True, exist_ok=True)
-    (KEPT / f"{name}.json").write_text(json.dumps(found, indent=1) + "\n")
+    (KEPT / f"{name}.json").write_text(json.dumps(measured, indent=1) + "\n")
     if arms:
         write_log(WORK / f"{name}.jsonl", arms)
 

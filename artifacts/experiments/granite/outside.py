@@ -13,11 +13,11 @@ import interp
 
 scored, calls = outside_items(Path(sys.argv[1]))
 before, shipped = (ask(model, scored, **LONG_PROMPTS) for model in (MODEL, exported()))
-found = {"as shipped": compare(before, shipped)}
-keep("outside", found, [before, shipped])
+measured = {"as shipped": compare(before, shipped)}
+keep("outside", measured, [before, shipped])
 
 fix = interp.calibrate(FIX, calls, **LONG_PROMPTS)
 file = fix.export(WORK / "calibrated.safetensors", overwrite=True)
 calibrated = ask(exported(file), scored, **LONG_PROMPTS)
-found |= {"calibrated": compare(before, calibrated), "certificate": fix.card["certificate"]}
-keep("outside", found, [before, shipped, calibrated])
+measured |= {"calibrated": compare(before, calibrated), "certificate": fix.card["certificate"]}
+keep("outside", measured, [before, shipped, calibrated])

@@ -46,5 +46,8 @@ def _by_catalog(items: Sequence[Item]) -> list[list[Item]]:
     for item in items:
         name = "+".join(tool.name for tool in item.tools or ())
         catalogs[name].append(replace(item, group=name or "no tool"))
-    drawn = [random.sample(own, min(len(own), _FOR_EACH_CATALOG)) for own in catalogs.values()]
+    drawn = [
+        random.sample(members, min(len(members), _FOR_EACH_CATALOG))
+        for members in catalogs.values()
+    ]
     return random.sample(drawn, len(drawn))

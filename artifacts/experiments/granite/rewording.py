@@ -21,8 +21,10 @@ model, neurons = (
 decisions = read_last_tokens(model, model.encode(items), [neurons.layer], label="decisions")
 is_shut = (~neurons.opens(decisions.layer("mlp_in", 0)).any(1)).tolist()
 original = ask(model, items)
-found = {"prompts": len(items), "shut": sum(is_shut)}
+measured = {"prompts": len(items), "shut": sum(is_shut)}
 for name, trials in (("fix", ask(exported(), items)), ("bf16", ask(MODEL, items, dtype="bf16"))):
     pairs = zip(original, trials, is_shut, strict=True)
-    found[f"changed by {name}"] = sum(shut and old.reply != new.reply for old, new, shut in pairs)
-keep("rewording", found)
+    measured[f"changed by {name}"] = sum(
+        shut and old.reply != new.reply for old, new, shut in pairs
+    )
+keep("rewording", measured)

@@ -46,9 +46,9 @@ items = interp.load_items("simpletoolhallu", split="test", tools=int(count[0]) i
 items = [item for item in items if item.should != "answer"]
 arms = [ask(interp.Endpoint(f"{host}/v1", name, concurrency=1), items) for name in names]
 speeds = zip(*([tokens_a_second(name) for name in names] for _ in range(3)), strict=True)
-found = {
+measured = {
     "served": compare(*arms),
     "local": compare(ask(MODEL, items), ask(fixed, items)),
     "tokens_a_second": dict(zip(("before", "after"), map(median, speeds), strict=True)),
 }
-keep(f"ollama-{quantisation.lower()}", found, arms)
+keep(f"ollama-{quantisation.lower()}", measured, arms)
