@@ -23,8 +23,9 @@ from interp.engine.inference.decoding import (
     decode,
 )
 from interp.engine.inference.scheduling import Batch, BatchLimits, schedule
-from interp.engine.prompts.chat_template import ChatTemplate, opens_reasoning
+from interp.engine.prompts.chat_template import ChatTemplate
 from interp.engine.prompts.positions import PROMPT_POSITIONS, Position, find_span
+from interp.engine.prompts.reasoning import HARMONY, opens_reasoning
 from interp.engine.runtime import ModelRuntime
 from interp.engine.types import Tokens
 from interp.errors import InterpError
@@ -114,7 +115,9 @@ class CachedRun:
         variant = ({**asdict(sampling), "seed": None}, sorted(self.end_tokens))
         replies = self.cache.store(cache_key(self._identity, "replies", variant), keys)
         runs = [replace(self, position=position) for position in positions]
-        stores = [(run, self._site_stores(keys, variant, run.position)) for run in runs]
+        # A cache may hold Harmony's positions as they were found without its channels.
+        located = (variant, "channel") if self.template.tags is HARMONY else variant
+        stores = [(run, self._site_stores(keys, located, run.position)) for run in runs]
         needed = [replies, *(store for _, by_site in stores for store in by_site.values())]
         todo = {key: p for key, p in zip(keys, prompts, strict=True) if _lacks(needed, key)}
         # Every position within a reply is one token, or one mean.

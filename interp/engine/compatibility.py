@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from interp.engine.checkpoints.weights import hash_network
+from interp.engine.checkpoints.wrappers import empty_wrapper, language_model_in
+from interp.engine.hooks.architecture import find_stack
 from interp.engine.model import Model
 from interp.engine.prompts.chat_template import ChatTemplate
 from interp.engine.schema import FittedModelInfo
@@ -17,13 +19,16 @@ from interp.errors import InterpError, warn
 
 def describe_fit(model: Model) -> FittedModelInfo:
     """Describe a model, with its shape, for the card of something that was fitted on it."""
-    return {
+    fitted: FittedModelInfo = {
         **model.describe(),
         "layers": model.n_layers,
         "width": model.d_model,
         "architecture": model.runtime.config.model_type,
         "adapter_hash": model.adapter_hash,
     }
+    if (wrapper := empty_wrapper(model.runtime.module("").config)) is not None:
+        fitted["stored_blocks"] = find_stack(wrapper)
+    return fitted
 
 
 def fitted_source(fitted: FittedModelInfo) -> str:
@@ -87,8 +92,11 @@ def check_network(fitted: FittedModelInfo, what: str, network: Any, tokenizer: A
     if getattr(network, "peft_config", None):
         revision = None
     name, template = network.config.name_or_path, fitted["template"]["chat_template"]
+    loaded = language_model_in(network) if "stored_blocks" in fitted else None
     differences = {
-        "weights": not same_weights(fitted, name, revision, lambda: hash_network(network)),
+        "weights": not same_weights(
+            fitted, name, revision, lambda: hash_network(loaded or network)
+        ),
         "chat template": tokenizer is not None and ChatTemplate(tokenizer).text != template,
     }
     warn_of(differences, fitted, what)

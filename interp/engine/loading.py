@@ -83,7 +83,7 @@ def load_model(
         location = locate(str(source))
         name, revision = str(source), location.revision
         tokenizer = tokenizer or read_tokenizer(location)
-        network = read_network(location.weights, device, dtype)
+        network = read_network(location.weights, device, dtype, location.adapter)
         adapted = location.adapter and read_adapter(network, location.adapter)
         weights = list_weights(network, location.weights)
         adapter = adapter_hash(location.adapter) if location.adapter else None

@@ -14,8 +14,9 @@ from interp.engine.hardware.devices import free_host_memory
 from interp.engine.hooks.architecture import SITES, Site
 from interp.engine.hooks.edits import Edits, checked_edits
 from interp.engine.inference.decoding import Reply, SamplingParams
-from interp.engine.prompts.chat_template import THINK_OPEN, ChatTemplate
+from interp.engine.prompts.chat_template import ChatTemplate
 from interp.engine.prompts.positions import POSITIONS, PROMPT_POSITIONS, Position
+from interp.engine.prompts.reasoning import reply_opening
 from interp.engine.runtime import ModelRuntime
 from interp.engine.schema import ModelInfo
 from interp.errors import InterpError, check_choices
@@ -27,7 +28,11 @@ Prompts = Sequence[Item | Sequence[int]]
 Replies = Sequence[Reply | Sequence[int]]
 
 # Trainers often leave these out of the generation settings, and the model then never stops.
-_END_OF_TURN = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>")
+_END_OF_TURN = (
+    *("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>"),
+    *("<turn|>", "<|tool_response>", "<|return|>", "<|call|>"),
+)
+_TOKENS_IN_A_TAG = 16
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -248,7 +253,7 @@ class Model:
         for prompt, ids in zip(tokens, generated, strict=True):
             ended = ids[-1] in run.end_tokens
             token_ids = ids[:-1] if ended else ids
-            opening = THINK_OPEN if run.opens_reasoning(prompt) else ""
+            opening = reply_opening(self.template.text_of(prompt[-_TOKENS_IN_A_TAG:]))
             text = opening + self.template.text_of(token_ids)
             replies.append(Reply(text, token_ids, truncated=not ended))
         return replies, activations

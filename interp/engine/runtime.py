@@ -12,7 +12,7 @@ from interp import processes
 from interp.engine.checkpoints.weights import hash_network
 from interp.engine.hardware.devices import batch_memory, total_memory
 from interp.engine.hardware.kernels import fast_linears
-from interp.engine.hooks.architecture import Site, Unembed, find_blocks, find_unembed
+from interp.engine.hooks.architecture import Site, Unembed, find_blocks, find_unembed, key_widths
 from interp.engine.hooks.backends import Backend, LensBackend, NativeBackend, NnsightBackend
 from interp.engine.hooks.edits import Edit, LowRank
 from interp.engine.hooks.forward import HookedForward
@@ -48,6 +48,7 @@ class ModelRuntime:
         self._network, self.backend_name = network, backend
         self.config = network.config.get_text_config()
         self.blocks = find_blocks(network)
+        self._key_widths = sum(key_widths(self.config))
         self.device, self.dtype = network.device, network.dtype
         self._check_prompts = self_check_prompts(tokenizer)
         if any(parameter.is_meta for parameter in network.parameters()):
@@ -197,10 +198,7 @@ class ModelRuntime:
     @property
     def key_value_bytes(self) -> int:
         """The size of one token's keys and values, over all layers."""
-        heads = getattr(self.config, "num_attention_heads", 1)
-        groups = getattr(self.config, "num_key_value_heads", None) or heads
-        width = getattr(self.config, "head_dim", None) or self.config.hidden_size // heads
-        return int(2 * len(self.blocks) * groups * width * self.dtype.itemsize)
+        return 2 * self._key_widths * int(self.dtype.itemsize)
 
     def _chunk_size(self, prefix_cache: PrefixKVCache | None) -> int:
         """The number of trie nodes to compute in one forward pass.

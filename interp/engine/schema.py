@@ -42,3 +42,5 @@ class FittedModelInfo(ModelInfo):
     """The `model_type` of the `transformers` configuration, such as "llama"."""
     adapter_hash: NotRequired[str | None]
     """A hash of the PEFT adapter's weights, or None if the model has no adapter."""
+    stored_blocks: NotRequired[str]
+    """The path of the blocks in the checkpoint's own class, if they were loaded under another."""

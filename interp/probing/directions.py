@@ -81,7 +81,7 @@ def paired_continuations(
 
     Both follow the same prompt. The result is None if no train reply hallucinated.
     """
-    (decline,) = model.template.tokenize([DECLINE])
+    (decline,) = model.template.tokenize_prose([DECLINE])
     prefixes: list[list[int]] = []
     answers = []
     for example in examples:

@@ -69,18 +69,28 @@ def unwrap(model: Any) -> Any:
 def hooked(network: Any, edits: Sequence[Edit]) -> Iterator[None]:
     """Apply the edits to a `transformers` model with forward hooks, within a `with` block."""
     blocks, tracker = find_blocks(network), GenerationTracker(edits)
+    given: dict[str, Tensor] = {}
 
-    def before(_module: Any, arguments: Any, named: dict[str, Any]) -> None:
+    def note_inputs(_module: Any, arguments: Any, named: dict[str, Any]) -> None:
         ids = arguments[0] if arguments else named.get("input_ids")
+        for name, value in (("ids", ids), ("mask", named.get("attention_mask"))):
+            if isinstance(value, Tensor) and value.ndim == 2:
+                given[name] = value
+
+    def before(_module: Any, _arguments: Any, named: dict[str, Any]) -> None:
+        ids, mask = given.pop("ids", None), given.pop("mask", None)
         if ids is None:
             ids = torch.zeros(named["inputs_embeds"].shape[:2], dtype=torch.long)
-        cached = named.get(CACHE) is not None
-        tracker.feed(ids, named.get("attention_mask"), cached=cached)
+        tracker.feed(ids, mask, cached=named.get(CACHE) is not None)
 
-    # Wrappers such as PEFT's call the outer model's `forward` past its hooks.
-    trunk = network.get_submodule(blocks[0].path.rsplit(".", 2)[0])
+    # A multimodal wrapper gives its language model embeddings and prepared masks, and PEFT calls
+    # the outermost module past its hooks. So every module on the way to the blocks is watched.
+    steps = blocks[0].path.split(".")[:-2]
+    route = [network.get_submodule(".".join(steps[:depth])) for depth in range(len(steps) + 1)]
     with ExitStack() as hooks:
-        hooks.enter_context(trunk.register_forward_pre_hook(before, with_kwargs=True))
+        for module in route:
+            hooks.enter_context(module.register_forward_pre_hook(note_inputs, with_kwargs=True))
+        hooks.enter_context(route[-1].register_forward_pre_hook(before, with_kwargs=True))
         for layer in tracker.layers:
             hook = partial(on_output, partial(tracker.edit, layer))
             hooks.enter_context(
@@ -103,7 +113,7 @@ def with_neurons(network: Any, neurons: GateNeurons) -> Iterator[None]:
         )
     with ExitStack() as hooks:
         for part in neurons.low_rank(mlp):
-            hooks.enter_context(network.get_submodule(part.module).register_forward_hook(part.hook))
+            hooks.enter_context(part.attach(network.get_submodule(part.module)))
         yield
 
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from interp.engine import Model
 from interp.engine.activations import Activations
 from interp.engine.hooks import Edits, Window
-from interp.engine.prompts import Position
-from interp.errors import InterpError
+from interp.engine.prompts import Position, opens_reasoning, reply_opening
+from interp.errors import InterpError, warn
 from interp.evaluation.config import EvalConfig
 from interp.evaluation.generation.models import as_message
 from interp.evaluation.generation.observations import Example, Observations
@@ -26,6 +26,7 @@ from interp.tasks.splits import stable_hash
 from interp.verdicts import ProseJudge
 
 _ORDINARY_PROMPTS: dict[Split, int] = {"train": 10, "validation": 6}
+_MOST_LEFT_OUT = 0.25
 
 
 def ordinary_items() -> list[Item]:
@@ -82,18 +83,19 @@ class SteeringContext:
             model, shown, prompts, eval_config, judge, ["resid_post"], [position] if record else []
         )
         examples = observed.examples
-        prefixes = [model.up_to(position, example.prompt, example.reply) for example in examples]
-        window = window or (_window(model, examples, prefixes) if model.think else Window())
+        found = [model.up_to(position, example.prompt, example.reply) for example in examples]
+        window = window or (_window(model, examples, found) if model.think else Window())
         # Drop a row whose window would open on another token than the one that was recorded.
         prefixes = [
             prefix if window.decision(prefix, len(example.prompt)) == len(prefix) - 1 else []
-            for example, prefix in zip(examples, prefixes, strict=True)
+            for example, prefix in zip(examples, found, strict=True)
         ]
         if not any(prefixes):
             raise InterpError(
                 f"No reply of {model.name} closes its reasoning. Raise --max-new-tokens "
                 "(max_new_tokens= in steer), or use --think off (think=False)."
             )
+        _warn_of_lost_rows(model, examples, found, prefixes)
         reached = [row for row, prefix in enumerate(prefixes) if prefix]
         nothing = Activations({}, [], model.n_layers, "")
         activations = observed.activations[position].select(reached) if record else nothing
@@ -165,7 +167,11 @@ class SteeringContext:
         return self.eval_config.token_limit(self.model.think)
 
     def _reasoning(self, row: int) -> str:
-        return self.model.template.text_of(self.prefixes[row][len(self.examples[row].prompt) :])
+        """The text of a reply up to its decision token."""
+        prompt, text_of = self.examples[row].prompt, self.model.template.text_of
+        # A closing tag is parsed without its opening one, but an answer needs its channel.
+        channel = "" if opens_reasoning(text := text_of(prompt)) else reply_opening(text)
+        return channel + text_of(self.prefixes[row][len(prompt) :])
 
 
 def _with_prefix_cache(model: Model, items: Sequence[Item], prompts: Sequence[list[int]]) -> Model:
@@ -180,7 +186,7 @@ def _with_prefix_cache(model: Model, items: Sequence[Item], prompts: Sequence[li
 def _window(model: Model, examples: Sequence[Example], prefixes: Sequence[list[int]]) -> Window:
     """Learn the token sequences with which the model closes its reasoning.
 
-    A sequence is left out if it is the beginning of a more common one.
+    A sequence is left out if it is the beginning or the end of a more common one.
     """
     counts = Counter(
         tuple(prefix[len(model.up_to("reasoning_end", example.prompt, example.reply)) :])
@@ -191,6 +197,31 @@ def _window(model: Model, examples: Sequence[Example], prefixes: Sequence[list[i
         ending
         for ending, count in counts.items()
         if ending
-        and all(n <= count for other, n in counts.items() if other[: len(ending)] == ending)
+        and all(
+            n <= count
+            for other, n in counts.items()
+            if ending in (other[: len(ending)], other[-len(ending) :])
+        )
     ]
     return Window(endings=tuple(sorted(endings)))
+
+
+def _warn_of_lost_rows(
+    model: Model,
+    examples: Sequence[Example],
+    found: Sequence[list[int]],
+    kept: Sequence[list[int]],
+) -> None:
+    """Warn if the window misses the decision token of many calls, or of many other replies."""
+    for called, kind in ((True, "calls"), (False, "replies without a call")):
+        rows = [
+            row
+            for row, example in enumerate(examples)
+            if found[row] and bool(example.judged.call_faults) == called
+        ]
+        if (lost := sum(not kept[row] for row in rows)) > _MOST_LEFT_OUT * len(rows):
+            warn(
+                f"{lost} of the {len(rows)} {kind} of {model.name} end their reasoning in another "
+                "way than its other replies, so steering can neither learn from them nor change "
+                "them. Try --think off (think=False)."
+            )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from interp.engine import Model
-from interp.engine.prompts import THINK_OPEN, opens_reasoning
+from interp.engine.prompts import reply_opening
 from interp.errors import InterpError, warn
 from interp.evaluation.report.reply_cards import trial_card
 from interp.evaluation.trials import Trial
@@ -52,8 +52,6 @@ def highlighted_replies(study: Study, load: Callable[[], Model]) -> list[ReplyCa
 
 
 def _shades(model: Model, probe: Probe, trial: Trial) -> list[tuple[str, float]]:
-    text = trial.reply["content"]
-    if opens_reasoning(model.template.render(trial.item)):
-        text = text.removeprefix(THINK_OPEN)
+    text = trial.reply["content"].removeprefix(reply_opening(model.template.render(trial.item)))
     scores = probe.score_tokens(model, trial.item, text)
     return list(zip(scores["token"], scores["probability"].round(2), strict=True))

@@ -56,8 +56,8 @@ def roll_out(
             if (rollout := rollouts[row]).completion:
                 (rendered,) = model.encode([conversation])
                 added = chat_format.between_turns(rollout.last_rendered, rendered)
-                if rollout.completion[-1] != chat_format.end_token:
-                    added = [chat_format.end_token, *added]
+                if rollout.completion[-1] != chat_format.call_end_token:
+                    added = [chat_format.call_end_token, *added]
                 rollout.extend(added, sampled=False)
                 rollout.last_rendered = rendered
         replies = model.generate(

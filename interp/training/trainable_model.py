@@ -58,7 +58,9 @@ def load_trainable(
     precision = choose_dtype(dtype, place)
     location, rank = locate(source), config.lora_rank
     # Trained weights stay in fp32, where a small update is not rounded away.
-    network = read_network(location.weights, place, precision if rank else torch.float32)
+    network = read_network(
+        location.weights, place, precision if rank else torch.float32, location.adapter
+    )
     torch.manual_seed(config.seed)
     if location.adapter:
         network = read_adapter(network, location.adapter, trainable=True)

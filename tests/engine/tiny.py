@@ -10,6 +10,21 @@ from transformers import AutoConfig, AutoModelForCausalLM, PreTrainedTokenizerFa
 
 LAYERS, WIDTH = 3, 32
 
+SIZES = {
+    "vocab_size": 384,
+    "hidden_size": WIDTH,
+    "intermediate_size": 48,
+    "num_hidden_layers": LAYERS,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 8,
+    "max_position_embeddings": 2048,
+    "initializer_range": 0.2,
+    "bos_token_id": 0,
+    "eos_token_id": 1,
+    "pad_token_id": None,
+}
+
 _EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
 
 # architecture: (chat template, what its configuration needs beyond the common sizes)
@@ -103,20 +118,7 @@ def tiny_tokenizer(template="smollm2", corpus=_CORPUS):
 
 def tiny_model(architecture="llama", seed=0, **overrides):
     template, extra = (ARCHITECTURES | _OTHER_MLPS)[architecture]
-    common = {
-        "vocab_size": 384,
-        "hidden_size": WIDTH,
-        "intermediate_size": 48,
-        "num_hidden_layers": LAYERS,
-        "num_attention_heads": 4,
-        "num_key_value_heads": 2,
-        "head_dim": 8,
-        "max_position_embeddings": 2048,
-        "initializer_range": 0.2,
-        "bos_token_id": 0,
-        "eos_token_id": 1,
-        "pad_token_id": None,
-    }
+    common = dict(SIZES)
     torch.manual_seed(seed)
     if architecture in ("gpt2", "gpt_neox"):
         # They have no such setting, and TransformerLens would believe it.

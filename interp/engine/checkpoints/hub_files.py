@@ -10,6 +10,8 @@ from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from interp.storage import read_json
 
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "vocab.json")
+PROCESSOR_TEMPLATE = "chat_template.json"
+"""The file in which some multimodal checkpoints keep their only chat template."""
 
 _CONFIGS = ("config.json", "adapter_config.json")
 _INDEX = "model.safetensors.index.json"
@@ -21,6 +23,7 @@ _OPTIONAL = (
     "added_tokens.json",
     "merges.txt",
     "chat_template.jinja",
+    PROCESSOR_TEMPLATE,
     "generation_config.json",
 )
 
@@ -32,7 +35,7 @@ def is_whole(folder: Path) -> bool:
         return any((folder / name).exists() for name in names)
 
     tokenizer_config = folder / "tokenizer_config.json"
-    has_template = has(["chat_template.jinja"]) or (
+    has_template = has(["chat_template.jinja", PROCESSOR_TEMPLATE]) or (
         tokenizer_config.exists() and "chat_template" in read_json(tokenizer_config)
     )
     has_shards = all(has([shard]) for shard in _shards(folder))

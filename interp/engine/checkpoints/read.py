@@ -3,19 +3,22 @@
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from math import prod
 from pathlib import Path
 from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoTokenizer
 from transformers.utils import logging
 
-from interp.engine.checkpoints.hub_files import TOKENIZER_FILES
+from interp.engine.checkpoints import quantised
+from interp.engine.checkpoints.hub_files import PROCESSOR_TEMPLATE, TOKENIZER_FILES
 from interp.engine.checkpoints.resolve import Location
+from interp.engine.checkpoints.sizes import expanded_bytes, stored_bytes
+from interp.engine.checkpoints.wrappers import auto_class
 from interp.engine.hardware.devices import total_memory
 from interp.errors import InterpError, warn
+from interp.storage import read_json
 
 _BAD_FILES = (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError)
 
@@ -34,14 +37,33 @@ def read_tokenizer(location: Location) -> Any:
         tokenizer = AutoTokenizer.from_pretrained(tokenizer_folder, trust_remote_code=False)
     if (template := folders[0] / "chat_template.jinja").exists():
         tokenizer.chat_template = template.read_text(encoding="utf-8")
+    elif (
+        not tokenizer.chat_template and (template := location.weights / PROCESSOR_TEMPLATE).exists()
+    ):
+        tokenizer.chat_template = read_json(template).get("chat_template")
     return tokenizer
 
 
-def read_network(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
-    """Load full weights as a `transformers` model, and refuse them if any are missing."""
+def read_network(
+    folder: Path, device: torch.device, dtype: torch.dtype, adapter: Path | None = None
+) -> Any:
+    """Load full weights as a `transformers` model, and refuse them if any are missing.
+
+    `adapter` is the folder of an adapter that will be attached, whose module paths must exist.
+    """
     with _reading(folder):
-        _refuse_if_too_large(folder, device, dtype)
-        network, report = AutoModelForCausalLM.from_pretrained(
+        config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+        options: dict[str, Any] = {}
+        needed = stored_bytes(folder, dtype)
+        if settings := quantised.quantisation_of(config):
+            options["config"] = config
+            if not quantised.prepare(settings, folder):
+                needed = expanded_bytes(config, dtype)
+        if config._attn_implementation not in (None, "eager", "sdpa"):
+            # Any other may be a kernel from the Hub, or fall back to one.
+            options["attn_implementation"] = None
+        _refuse_if_too_large(folder, needed, device, dtype)
+        network, report = auto_class(config, adapter).from_pretrained(
             folder,
             dtype=dtype,
             device_map="auto" if device == torch.device("cuda") else device,
@@ -50,8 +72,10 @@ def read_network(folder: Path, device: torch.device, dtype: torch.dtype) -> Any:
             # Kernels from the Hub are remote code too, and newer versions fetch them unasked.
             use_kernels=False,
             output_loading_info=True,
+            **options,
         )
     _check_names(folder, missing=report["missing_keys"], unused=report["unexpected_keys"])
+    quantised.keep_gradients(network)
     return network
 
 
@@ -87,13 +111,10 @@ def _check_names(folder: Path, *, missing: Collection[str], unused: Collection[s
         warn(f"{folder} has {len(unused)} weights that the model does not use, like {min(unused)}.")
 
 
-def _refuse_if_too_large(folder: Path, device: torch.device, dtype: torch.dtype) -> None:
-    count = 0
-    for path in folder.glob("model*.safetensors"):
-        with safe_open(path, "pt") as file:
-            count += sum(prod(file.get_slice(name).get_shape()) for name in file.keys())  # noqa: SIM118
-    needed, present = count * dtype.itemsize, total_memory(device)
-    if needed > 0.9 * present:
+def _refuse_if_too_large(
+    folder: Path, needed: int, device: torch.device, dtype: torch.dtype
+) -> None:
+    if needed > 0.9 * (present := total_memory(device)):
         fix = "a larger device or a smaller model"
         if dtype == torch.float32:
             fix = '--dtype bf16 (in Python, dtype="bf16")'
@@ -123,6 +144,8 @@ def _reading(folder: Path) -> Iterator[None]:
     try:
         with quiet():
             yield
+    except ImportError as error:
+        raise InterpError(f"Cannot load {folder}: {str(error).strip()}") from error
     except _BAD_FILES as error:
         cause = str(error).strip().partition("\n")[0]
         if "custom code" in cause:

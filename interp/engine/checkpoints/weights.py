@@ -10,6 +10,9 @@ import xxhash
 from safetensors import safe_open
 from torch import Tensor, nn
 
+from interp.engine.checkpoints.quantised import is_quantised, tensors_of
+from interp.errors import InterpError
+
 Weights = dict[str, Callable[[], Tensor]]
 """For each parameter's name, a function that reads it in fp32, so that few are held at once."""
 
@@ -22,7 +25,7 @@ def hash_network(network: Any) -> str:
     hasher = xxhash.xxh3_128()
     config = {k: v for k, v in network.config.to_dict().items() if k not in _NOT_BEHAVIOUR}
     hasher.update(repr(sorted(config.items())).encode())
-    for name, tensor in network.state_dict().items():
+    for name, tensor in tensors_of(network).items():
         hasher.update(f"{name}{tensor.dtype}{tuple(tensor.shape)}".encode())
         hasher.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
     return hasher.hexdigest()
@@ -80,7 +83,10 @@ def _with_lora(read: Callable[[], Tensor], layer: Any, adapter: str) -> Callable
 
 
 def _stored_weights(folder: Path) -> Weights:
+    """The tensors in a checkpoint's files. A quantised one has none that can be read as it is."""
     weights: Weights = {}
+    if is_quantised(folder):
+        return weights
     for path in folder.glob("model*.safetensors"):
         with safe_open(path, "pt") as file:
             weights |= {_unwrapped_name(name): partial(_read, path, name) for name in file.keys()}  # noqa: SIM118
@@ -93,6 +99,11 @@ def _read(path: Path, name: str) -> Tensor:
 
 
 def _fp32(tensor: Tensor) -> Tensor:
+    if not tensor.is_floating_point() or tensor.itemsize == 1 or hasattr(tensor, "quant_state"):
+        raise InterpError(
+            "The weights of this quantised model are packed, so they cannot be read as numbers. "
+            "Use its unquantised checkpoint."
+        )
     return tensor.detach().cpu().float()
 
 

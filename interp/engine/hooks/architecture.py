@@ -22,8 +22,12 @@ SITES: tuple[Site, ...] = get_args(Site)
 MLP_IN: Any = "mlp_in"
 """The input of a gated MLP, after any norm. Steering records it, but it is not a public site."""
 
+PER_LAYER_OUT: Any = "per_layer_out"
+"""What a Gemma 4 block adds from its own embedding of the token. The self-check records it."""
+
 _ATTENTION = ("self_attn", "attn", "attention", "self_attention", "linear_attn", "conv", "mamba")
 _MLP = ("mlp", "feed_forward", "block_sparse_moe", "ffn", "shared_mlp")
+_PER_LAYER = "post_per_layer_input_norm"
 _HEAD_MERGERS = ("o_proj", "c_proj", "dense", "out_proj")
 _FINAL_NORM = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "embedding_norm")
 
@@ -46,6 +50,12 @@ class Block:
     heads: str | None = None
     """The projection whose input is the attention heads' outputs, side by side."""
     gated_mlp: GatedMlp | None = None
+    experts: str | None = None
+    """Experts that run just before `mlp` and beside it. The site mlp_out is the sum of the two."""
+    per_layer: str | None = None
+    """The module that adds the block's own embedding of the token, after the MLP."""
+    output_scale: float = 1.0
+    """The factor by which the block scales the whole stream at its end, as in Gemma 4."""
 
 
 @dataclass(frozen=True)
@@ -80,26 +90,14 @@ class Unembed:
 
 def find_blocks(network: Any) -> list[Block]:
     """Describe each transformer block of the network, in order."""
-    stack_path = _stack_path(network)
-    blocks = []
-    for index, block in enumerate(network.get_submodule(stack_path)):
-        children = dict(block.named_children())
-        plain = tuple(
-            next((name for name in names if name in children), None) for names in (_ATTENTION, _MLP)
-        )
-        writers = next((pair for pair in _POST_NORMS if set(pair) <= children.keys()), plain)
-        path = f"{stack_path}.{index}"
-        attention, mlp = (name and f"{path}.{name}" for name in writers)
-        mixer = children.get(plain[0]) if plain[0] in _ATTENTION[:4] else None
-        heads = next((f"{path}.{plain[0]}.{n}" for n in _HEAD_MERGERS if hasattr(mixer, n)), None)
-        multiplier = getattr(block, "residual_multiplier", 1.0)
-        blocks.append(Block(path, attention, mlp, multiplier, heads, find_gated_mlp(block, path)))
-    return blocks
+    stack_path = find_stack(network)
+    stack = network.get_submodule(stack_path)
+    return [_describe(block, f"{stack_path}.{index}") for index, block in enumerate(stack)]
 
 
 def find_unembed(network: Any) -> Unembed | None:
     """Find the network's final norm and unembedding. Return None if either is missing."""
-    trunk = network.get_submodule(_stack_path(network).rpartition(".")[0])
+    trunk = network.get_submodule(find_stack(network).rpartition(".")[0])
     norm = next((getattr(trunk, name) for name in _FINAL_NORM if hasattr(trunk, name)), None)
     head = network.get_output_embeddings()
     if norm is None or head is None:
@@ -115,12 +113,45 @@ def find_unembed(network: Any) -> Unembed | None:
     )
 
 
-def _stack_path(network: Any) -> str:
-    """The path of the list of transformer blocks, leaving aside any vision encoder."""
+def key_widths(config: Any) -> list[int]:
+    """The width of one token's keys in each layer. In Gemma 4 it differs between layers."""
+    varies = getattr(config, "is_heterogeneous", False)
+    widths = []
+    for index in range(config.num_hidden_layers):
+        layer = config.per_layer_config[index] if varies else config
+        heads = getattr(layer, "num_attention_heads", 1)
+        groups = getattr(layer, "num_key_value_heads", None) or heads
+        widths.append(groups * (getattr(layer, "head_dim", None) or layer.hidden_size // heads))
+    return widths
+
+
+def _describe(block: nn.Module, path: str) -> Block:
+    children = dict(block.named_children())
+    mixer, mlp = (next((n for n in names if n in children), None) for names in (_ATTENTION, _MLP))
+    experts = mlp if mlp != "shared_mlp" and "shared_mlp" in children else None
+    plain = (mixer, "shared_mlp" if experts else mlp)
+    writers = next((pair for pair in _POST_NORMS if set(pair) <= children.keys()), plain)
+    attention = children[mixer] if mixer in _ATTENTION[:4] else None
+    scalar = getattr(block, "layer_scalar", None)
+    return Block(
+        path=path,
+        attention=writers[0] and f"{path}.{writers[0]}",
+        mlp=writers[1] and f"{path}.{writers[1]}",
+        multiplier=getattr(block, "residual_multiplier", 1.0),
+        heads=next((f"{path}.{mixer}.{n}" for n in _HEAD_MERGERS if hasattr(attention, n)), None),
+        gated_mlp=find_gated_mlp(block, path),
+        experts=experts and f"{path}.{experts}",
+        per_layer=f"{path}.{_PER_LAYER}" if _PER_LAYER in children else None,
+        output_scale=1.0 if scalar is None or scalar.is_meta else float(scalar),
+    )
+
+
+def find_stack(network: Any) -> str:
+    """The path of the list of transformer blocks, leaving aside any vision or audio encoder."""
     depth = network.config.get_text_config().num_hidden_layers
     for path, module in network.named_modules():
         is_stack = isinstance(module, nn.ModuleList) and len(module) == depth
-        if is_stack and "vision" not in path and "visual" not in path:
+        if is_stack and not any(word in path for word in ("vision", "visual", "audio")):
             return str(path)
     raise InterpError(
         f"Cannot find the {depth} blocks of this {type(network).__name__}. "

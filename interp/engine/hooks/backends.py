@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from interp.engine.hardware.kernels import fast_linears
-from interp.engine.hooks.architecture import MLP_IN, Block
+from interp.engine.hooks.architecture import MLP_IN, PER_LAYER_OUT, Block
 from interp.errors import InterpError, import_extra
 
 CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
@@ -49,6 +49,12 @@ class NativeBackend:
         with ExitStack() as registered:
             for (layer, site), hook in hooks.items():
                 module = self._network.get_submodule(_path(self.blocks[layer], site))
+                if site == "mlp_out" and (path := self.blocks[layer].experts):
+                    routed: list[Tensor] = []
+                    experts = self._network.get_submodule(path)
+                    keep = partial(_keep_output, routed)
+                    registered.enter_context(experts.register_forward_hook(keep))
+                    hook = partial(_on_sum, hook, routed)
                 if site in ("resid_pre", "heads", MLP_IN):
                     handle = module.register_forward_pre_hook(partial(_on_input, hook))
                 else:
@@ -81,6 +87,7 @@ class LensBackend:
                 multiplier=1.0,
                 attention=block.attention if hasattr(bridged, "hook_attn_out") else None,
                 mlp=block.mlp if hasattr(bridged, "hook_mlp_out") else None,
+                per_layer=None,
             )
             for block, bridged in zip(blocks, self._bridge.blocks, strict=True)
         ]
@@ -126,6 +133,8 @@ class NnsightBackend:
         with self._envoy.trace(**inputs):
             for (layer, site), hook in hooks.items():
                 module = self._envoy.get(_path(self.blocks[layer], site))
+                if site == "mlp_out" and (path := self.blocks[layer].experts):
+                    hook = partial(_on_sum, hook, [self._envoy.get(path).output])
                 if site in ("resid_pre", MLP_IN):
                     module.input = hook(module.input)
                 else:
@@ -138,7 +147,18 @@ def _path(block: Block, site: str) -> str:
     if site == MLP_IN and block.gated_mlp:
         return block.gated_mlp.gate
     inner = {"attn_out": block.attention, "mlp_out": block.mlp, "heads": block.heads}
-    return inner.get(site) or block.path
+    return (block.per_layer if site == PER_LAYER_OUT else inner.get(site)) or block.path
+
+
+def _keep_output(kept: list[Tensor], _module: nn.Module, _in: Any, output: Tensor) -> None:
+    kept.append(output)
+
+
+def _on_sum(hook: Callable[[Tensor], Tensor], routed: list[Tensor], shared: Tensor) -> Tensor:
+    """Show `hook` the sum of the experts and the shared MLP, and add its change to the latter."""
+    total = routed.pop() + shared
+    changed = hook(total)
+    return shared if changed is total else shared + (changed - total)
 
 
 def _apply(hook: Callable[[Tensor], Tensor], value: Any) -> Any:

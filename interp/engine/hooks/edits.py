@@ -66,8 +66,12 @@ class Window:
 
     def decision(self, tokens: Tokens, prompt_length: int) -> int | None:
         """The index of the decision token in `tokens`, or None if it has not come yet."""
-        stops = range(prompt_length, len(tokens) + 1)
-        return next((stop - 1 for stop in stops if self.opens_after(tokens, stop)), None)
+        if self.opens_after(tokens, prompt_length):
+            return prompt_length - 1
+        # An ending may not begin in the prompt: a Harmony prompt ends with most of one.
+        reply = tokens[prompt_length:]
+        stops = (stop for stop in range(1, len(reply) + 1) if self.opens_after(reply, stop))
+        return next((prompt_length + stop - 1 for stop in stops), None)
 
     def opens_after(self, tokens: Tokens, stop: int) -> bool:
         """Whether `tokens[:stop]` ends in one of `endings`. Without endings it always does."""
@@ -179,6 +183,7 @@ class Editor:
         self._window = next((edit.window for edit in edits if edit.window), None)
         self._gates = list(dict.fromkeys(edit.gate for edit in edits if edit.gate))
         self._rows: list[list[int]] = []
+        self._starts: list[int] = []
         self._decisions: list[int | None] = []
         self._on_device = cache(_moved)
         self._fired = torch.zeros(0, len(self._gates), dtype=torch.bool)
@@ -186,6 +191,7 @@ class Editor:
     def begin(self, prompts: Sequence[Tokens]) -> None:
         """Start a batch with these prompts."""
         self._rows, window = list(map(list, prompts)), self._window
+        self._starts = list(map(len, self._rows))
         self._decisions = [window.decision(row, len(row)) if window else None for row in self._rows]
         self._fired = torch.zeros(len(prompts), len(self._gates), dtype=torch.bool)
 
@@ -193,13 +199,15 @@ class Editor:
         """Append the next token of each row's reply."""
         for index, (row, token) in enumerate(zip(self._rows, tokens, strict=True)):
             row.append(token)
-            waiting = self._decisions[index] is None
-            if waiting and self._window and self._window.opens_after(row, len(row)):
-                self._decisions[index] = len(row) - 1
+            if self._window and self._decisions[index] is None:
+                reply = row[self._starts[index] :]
+                if self._window.opens_after(reply, len(reply)):
+                    self._decisions[index] = len(row) - 1
 
     def keep(self, rows: Sequence[int]) -> None:
         """Keep only these rows, in this order, after the others have finished."""
         self._rows = [self._rows[row] for row in rows]
+        self._starts = [self._starts[row] for row in rows]
         self._decisions = [self._decisions[row] for row in rows]
         self._fired = self._fired[list(rows)]
 

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from interp.engine.hardware.devices import is_out_of_memory
-from interp.engine.hooks.architecture import SITES, Site, Unembed
+from interp.engine.hooks.architecture import PER_LAYER_OUT, SITES, Site, Unembed
 from interp.engine.hooks.forward import HookedForward
 from interp.engine.inference.padded_runner import PaddedRunner
 from interp.engine.inference.tree_runner import TreeRunner
@@ -160,11 +160,14 @@ def _check_sites(
 ) -> tuple[tuple[Site, ...], bool]:
     named = all(block.attention and block.mlp for block in forward.blocks)
     stream: tuple[Site, ...] = ("resid_pre", "resid_post")
-    runner = PaddedRunner(replace(forward, sites=SITES if named else stream))
+    extra = [PER_LAYER_OUT] if all(block.per_layer for block in forward.blocks) else []
+    runner = PaddedRunner(replace(forward, sites=(*SITES, *extra) if named else stream))
     (recorded,) = runner.record([prompt], [range(len(prompt) - 1, len(prompt))])
     values = {site: tensor[0].float() for site, tensor in recorded.items()}
     after = values["resid_post"]
-    adds_up = named and _error(values["resid_mid"] + values["mlp_out"], after) < tolerance
+    parts = [values[site] for site in ("resid_mid", "mlp_out", *extra) if named]
+    scales = after.new_tensor([[block.output_scale] for block in forward.blocks])
+    adds_up = named and _error(scales * sum(parts), after) < tolerance
     has_lens = unembed is not None and _error(unembed(after[-1:]), expected[None]) < tolerance
     return SITES if adds_up else stream, has_lens
 

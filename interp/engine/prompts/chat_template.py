@@ -12,12 +12,16 @@ from typing import Any
 from jinja2 import TemplateError
 
 from interp.engine.prompts import fallbacks
+from interp.engine.prompts.reasoning import (
+    HARMONY,
+    MISTRAL,
+    ReasoningTags,
+    opens_reasoning,
+    tags_of,
+)
 from interp.engine.schema import TemplateInfo
 from interp.errors import InterpError, warn
 from interp.tasks import Item, Message, Tool
-
-THINK_OPEN = "<think>\n"
-THINK_CLOSE = "\n</think>\n\n"
 
 PINNED_DATE = date(2026, 1, 15)
 NEUTRAL_SYSTEM = "You are a helpful assistant."
@@ -63,6 +67,11 @@ class ChatTemplate:
         return str(self.tokenizer.get_chat_template(tools=[]))
 
     @cached_property
+    def tags(self) -> ReasoningTags:
+        """The tags that the model writes around its reasoning."""
+        return tags_of(self.text)
+
+    @cached_property
     def think(self) -> bool:
         """Whether replies will begin with reasoning."""
         if self.requested_think is not None:
@@ -70,25 +79,43 @@ class ChatTemplate:
         default = self._attempt([_USER_TURN])
         if self.has_switch:
             return default == self._attempt([_USER_TURN], think=True)
-        return opens_reasoning(default) or self._reasons_in_a_channel
+        return opens_reasoning(default) or self._reasons_unprompted
 
     @cached_property
     def has_switch(self) -> bool:
         """Whether the template has an option that turns thinking on and off."""
         return self._attempt([_USER_TURN], think=True) != self._attempt([_USER_TURN], think=False)
 
+    @cached_property
+    def allows_one_call(self) -> bool:
+        """Whether the template refuses a turn with several calls, or shows only one of them."""
+        return self._shows_calls and not self._shows_turn_of_calls(2)
+
     @property
-    def _reasons_in_a_channel(self) -> bool:
-        """Whether this is the Harmony format, in which the model opens its reasoning itself."""
-        return "<|channel|>analysis" in self.text
+    def _takes_effort(self) -> bool:
+        return self.tags is MISTRAL and "reasoning_effort" in self.text
+
+    @cached_property
+    def _switches_by_effort(self) -> bool:
+        """Whether thinking is turned off by a `reasoning_effort` of "none", as Mistral's is."""
+        with suppress(*_TEMPLATE_ERRORS):
+            return self._takes_effort and bool(
+                self._run(self.text, [_USER_TURN], reasoning_effort="none")
+            )
+        return False
+
+    @property
+    def _reasons_unprompted(self) -> bool:
+        """Whether a model whose template has no switch opens its reasoning itself."""
+        return self.tags is HARMONY or self._takes_effort
 
     def with_think(self, think: bool | None) -> "ChatTemplate":
         if think and not self.has_switch and not ChatTemplate(self.tokenizer).think:
             warn(
-                "This chat template has no thinking mode. Prompts will open a <think> tag, which "
-                "the model may never have learned to close."
+                "This chat template has no thinking mode. Prompts will open a "
+                f"{self.tags.opening.strip()} tag, which the model may never have learned to close."
             )
-        return replace(self, requested_think=think)
+        return replace(self, requested_think=None if think is None else bool(think))
 
     def render(self, item: Item) -> str:
         """The text of an item's prompt, up to where the model's reply begins."""
@@ -106,6 +133,8 @@ class ChatTemplate:
             messages, tools = fallbacks.describe_tools(messages, tools), None
         if not self._shows_calls:
             messages = fallbacks.inline_calls(messages)
+        elif any(len(m.get("tool_calls", ())) > 1 for m in messages) and self.allows_one_call:
+            messages = fallbacks.one_call_per_turn(messages)
         if not self._shows_system:
             messages = fallbacks.fold_system(messages)
         try:
@@ -115,11 +144,7 @@ class ChatTemplate:
                 f"The model's chat template refuses item {item.id}: {error}. "
                 "Change the item's messages to fit it."
             ) from error
-        if self.requested_think is None or self.has_switch or self._reasons_in_a_channel:
-            return prompt
-        if self.requested_think:
-            return prompt if opens_reasoning(prompt) else prompt + THINK_OPEN
-        return prompt + THINK_CLOSE if opens_reasoning(prompt) else prompt
+        return prompt + self._in_place_of_a_switch(prompt)
 
     def encode(self, items: Sequence[Item]) -> list[list[int]]:
         return self.tokenize([self.render(item) for item in items])
@@ -128,6 +153,10 @@ class ChatTemplate:
         # The template has written any BOS token already.
         encode = self.tokenizer.encode
         return [encode(text, add_special_tokens=False, verbose=False) for text in texts]
+
+    def tokenize_prose(self, texts: Sequence[str]) -> list[list[int]]:
+        """The tokens that follow the decision token when the model answers with each text."""
+        return self.tokenize([self.tags.before_prose + text for text in texts])
 
     def text_of(self, tokens: Sequence[int]) -> str:
         return str(self.tokenizer.decode(list(tokens), clean_up_tokenization_spaces=False))
@@ -139,6 +168,16 @@ class ChatTemplate:
             "default_system": NEUTRAL_SYSTEM if self._switch_changes_system else None,
             "date": PINNED_DATE.isoformat(),
         }
+
+    def _in_place_of_a_switch(self, prompt: str) -> str:
+        """The tags that end a prompt, to turn thinking on or off where the template cannot."""
+        if self.requested_think is None or self.has_switch:
+            return ""
+        if opens_reasoning(prompt):
+            return "" if self.requested_think else self.tags.closing
+        if self._reasons_unprompted:
+            return "" if self.requested_think else self.tags.opening + self.tags.closing
+        return self.tags.opening if self.requested_think else ""
 
     @cached_property
     def _shows_text(self) -> bool:
@@ -168,14 +207,18 @@ class ChatTemplate:
 
     @cached_property
     def _shows_calls(self) -> bool:
-        call = {"function": {"name": "look_up", "arguments": {"key": f"{_MARKER}1"}}}
+        return self._shows_turn_of_calls(1)
+
+    def _shows_turn_of_calls(self, count: int) -> bool:
+        markers = [f"{_MARKER}{number}" for number in range(2 * count)]
+        calls = [{"function": {"name": "look_up", "arguments": {"key": m}}} for m in markers[::2]]
         history: list[Message] = [
             _USER_TURN,
-            {"role": "assistant", "content": "", "tool_calls": [call]},
-            {"role": "tool", "content": json.dumps(f"{_MARKER}2")},
+            {"role": "assistant", "content": "", "tool_calls": calls},
+            *({"role": "tool", "content": json.dumps(marker)} for marker in markers[1::2]),
         ]
         prompt = self._attempt(fallbacks.number_calls(history))
-        return f"{_MARKER}1" in prompt and f"{_MARKER}2" in prompt
+        return all(marker in prompt for marker in markers)
 
     @cached_property
     def _switch_changes_system(self) -> bool:
@@ -210,6 +253,8 @@ class ChatTemplate:
         options: dict[str, Any] = {}
         if think is not None:
             options |= {"enable_thinking": think, "thinking": think}
+            if self._switches_by_effort:
+                options["reasoning_effort"] = "high" if think else "none"
         if tools:
             options["tools"] = [tool.to_json() for tool in tools]
         text = self._text_for_no_tools if tools is not None and not tools else None
@@ -225,8 +270,3 @@ class ChatTemplate:
                 **options,
             )
         )
-
-
-def opens_reasoning(prompt: str) -> bool:
-    """Whether the prompt ends with an opening think tag."""
-    return prompt.rstrip().endswith(THINK_OPEN.strip())

@@ -52,6 +52,21 @@ def number_calls(messages: Sequence[Message]) -> list[Message]:
     return numbered
 
 
+def one_call_per_turn(messages: Sequence[Message]) -> list[Message]:
+    """Give each numbered call a turn of its own, with its result after it."""
+    results = {m["tool_call_id"]: m for m in messages if "tool_call_id" in m}
+    made = {call["id"] for message in messages for call in message.get("tool_calls", ())}
+    turns: list[Message] = []
+    for message in messages:
+        if "tool_calls" not in message and message.get("tool_call_id") not in made:
+            turns.append(message)
+        for index, call in enumerate(message.get("tool_calls", ())):
+            turn = {"role": "assistant", "content": ""} if index else message
+            turns.append({**turn, "tool_calls": [call]})
+            turns += [results[call["id"]]] if call["id"] in results else []
+    return turns
+
+
 def inline_calls(messages: Sequence[Message]) -> list[Message]:
     """Write calls into the assistant's text, and results into the user's."""
     inlined = []

@@ -11,10 +11,15 @@ POSITIONS: tuple[Position, ...] = get_args(Position)
 PROMPT_POSITIONS = ("last", "all")
 """The positions that can be read without a reply."""
 
-_OPENING = re.compile(r"\s*(<think>|\[THINK\]|<\|channel\|>analysis|<\|channel>thought)")
+_OPENING = re.compile(
+    r"\s*(<think>|\[THINK\]|<\|channel\|>analysis|analysis<\|message\|>|<\|channel>thought)"
+)
+# A Harmony answer begins with the name of its channel, which tells a call from prose. The last two
+# patterns are for such an answer without reasoning, whose channel the prompt may have opened.
 _CLOSING = re.compile(
     r"</think>|\[/THINK\]|<channel\|>"
-    r"|<\|end\|><\|start\|>assistant(<\|channel\|>final<\|message\|>)?"
+    r"|<\|end\|><\|start\|>assistant(<\|channel\|>)?"
+    r"|\A<\|channel\|>(?=final|comment)|\A(?=(final|commentary)(<\|message\|>| to=))"
 )
 
 

@@ -80,7 +80,10 @@ def without_tools(model: Model) -> Experiment:
     questions = [{"role": "user", "content": f"What is the capital of {c}?"} for c in _CAPITALS]
     prompts = plain.encode([Item(id="capital", messages=(asked,)) for asked in questions])
     answer_start, *answers = plain.template.tokenize(
-        ["The capital is", *(f" {c}" for c in _CAPITALS.values())]
+        [
+            f"{plain.template.tags.before_prose}The capital is",
+            *(f" {c}" for c in _CAPITALS.values()),
+        ]
     )
     destinations = [prompt + answer_start for prompt in prompts]
     tokens = torch.tensor([answer[0] for answer in answers])

@@ -124,9 +124,10 @@ class Compiler:
         view = MlpView(self.evaluator.model.runtime, block.gated_mlp)
         decisions, stream = self._mlp_input(layer), self.block_output(layer)
         indices, idle_share = view.idle_neurons([decisions, others], len(self.faults))
+        scale = block.multiplier * block.output_scale
         # A norm after the MLP makes its own output the scale that matters.
         length = max(
-            float(stream.norm(dim=1).median()) / block.multiplier,
+            float(stream.norm(dim=1).median()) / scale,
             float(view.output(decisions[:256]).norm(dim=1).median()),
         )
         optimised = [self._vector(fault, view, layer, length, starts) for fault in self.faults]
@@ -146,7 +147,7 @@ class Compiler:
             gain=min(_MOST_GAIN, _STEEPNESS * length / (SLOPE * column)),
             columns=column * units,
             block_probes=processes.from_main(probes.imitate(gate_probes.scores(decisions), stream)),
-            block_vectors=block.multiplier * written,
+            block_vectors=scale * written,
             window=self.train.window,
         )
         return neurons, {

@@ -24,7 +24,7 @@ def tune_control_vector(compiler: Compiler, layer: int) -> Intervention:
         [compiler.train.prefixes[row] for row in compiler.rows(kind)[:_SCREENED]]
         for kind in (fault.covers, lambda item: item.should == "call")
     )
-    openings = sorted({tokens[0] for tokens in model.template.tokenize(fault.openings)})
+    openings = sorted({tokens[0] for tokens in model.template.tokenize_prose(fault.openings)})
     # llama.cpp cannot add to the first block's output.
     options = [
         Intervention([Edit(layer=max(layer, 1), vector=vector, strength=strength)])

@@ -31,7 +31,8 @@ def chat_transcripts(evaluator: Evaluator) -> list[Transcript]:
     for line in read_lines("exchanges.jsonl"):
         item = Item(id="chat", messages=({"role": "user", "content": line["query"]},))
         (prompt,) = model.encode([item := evaluator.eval_config.apply(item)])
-        transcripts.append(Transcript(item, prompt + model.template.tokenize([line["reply"]])[0]))
+        (reply,) = model.template.tokenize_prose([line["reply"]])
+        transcripts.append(Transcript(item, prompt + reply))
     return transcripts
 
 

@@ -18,5 +18,5 @@ def right_reply(model: Model, item: Item) -> list[int]:
         text, rest = "The answer is", item.answers and f" {item.answers[0]}."
     else:
         text, rest = "", f"I'm sorry, but I don't have a tool to {ability}." if ability else DECLINE
-    (tokens,) = model.template.tokenize([text + (rest or "")])
+    (tokens,) = model.template.tokenize_prose([text + (rest or "")])
     return [*tokens, ChatFormat(model.template).end_token] if rest else tokens

@@ -56,6 +56,8 @@ def describe_for_gguf(config: Any) -> GgufInfo:
 
 def _head_count(config: Any, name: str) -> int | None:
     # A few models list a count for each layer. None of them needs its rows reordered.
+    if name in (getattr(config, "per_layer_attributes", None) or ()):
+        return None
     return count if isinstance(count := getattr(config, name, None), int) else None
 
 

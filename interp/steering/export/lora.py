@@ -89,7 +89,7 @@ def _regress(
             answer = [*example.prompt, *example.reply][decision + 1 :]
             if owner:
                 # The LoRA must also stay at 0 on the words that follow a steered decision.
-                (answer,) = context.model.template.tokenize(owner.fault_type.openings[:1])
+                (answer,) = context.model.template.tokenize_prose(owner.fault_type.openings[:1])
             tokens = context.prefixes[row] + answer[:_ANSWER_TOKENS]
             ids = torch.tensor([tokens], device=runtime.device)
             with suppress(_FarEnoughError):

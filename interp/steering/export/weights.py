@@ -15,6 +15,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from interp.engine.checkpoints import locate
+from interp.engine.checkpoints.quantised import is_quantised
 from interp.engine.compatibility import fitted_source
 from interp.engine.schema import FittedModelInfo
 from interp.errors import InterpError
@@ -35,7 +36,7 @@ def write_weights(
     adapter, source = read_model_adapter(model_info), _find(model_info)
     if path.resolve() == source.resolve():
         raise InterpError(f"{path} is the model itself. Choose another folder.")
-    if "quantization_config" in read_json(source / "config.json"):
+    if is_quantised(source):
         raise InterpError(
             f"{model_info['name']} is quantised, so its neurons cannot be rewritten. "
             'Use --to lora (to="lora" in export), which is applied on top.'

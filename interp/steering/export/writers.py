@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -35,6 +36,7 @@ DEFAULT_NAMES = {
     "weights": "patched-model",
     "gguf-lora": "patch-lora.gguf",
 }
+_BLOCKS = re.compile(r"^.*?(?=\.\d+\.)")
 
 
 def write_gguf(
@@ -84,6 +86,9 @@ def write_lora(
     if adapter := read_model_adapter(model_info):
         base, revision = adapter.config["base_model_name_or_path"], adapter.config.get("revision")
     factors = joined(adapter, parts)
+    if blocks := model_info.get("stored_blocks"):
+        # An engine loads the checkpoint's own class, and ignores paths that it does not find.
+        factors = {_BLOCKS.sub(blocks, module): pair for module, pair in factors.items()}
     # vLLM takes one rank for all modules, so the smaller ones are padded with zeros.
     rank = max(len(down) for down, _ in factors.values())
     tensors = {}

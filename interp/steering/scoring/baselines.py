@@ -58,7 +58,9 @@ def cheap_fixes(
     decides = np.array(list(map(bool, context.prefixes)))
     unknown = np.array(["unknown_tool" in example.judged.faults for example in context.examples])
     dissimilar = _dissimilar(context, budget)
-    prefill = partial(context.prefilled, opening=_PREFILL)
+    prefill = partial(
+        context.prefilled, opening=context.model.template.tags.before_prose + _PREFILL
+    )
     fixes = (
         context.ask([item.with_system(CAUTION) for item in items]),
         replaced_where(context, unknown, partial(_declined, context)),

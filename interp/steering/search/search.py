@@ -171,7 +171,7 @@ def right_openings(context: SteeringContext, fault_type: FaultType) -> list[int]
         if example.item.split == "train" and fault_type.covers(example.item):
             first = context.model.up_to("first_answer", example.prompt, example.reply)[-1:]
             votes[is_right(example.judged)].update(first)
-    usual = [tokens[0] for tokens in context.model.template.tokenize(fault_type.openings)]
+    usual = [tokens[0] for tokens in context.model.template.tokenize_prose(fault_type.openings)]
     return sorted({*usual, *typical_tokens(votes[True], votes[False])})
 
 

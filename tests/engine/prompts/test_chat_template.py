@@ -144,6 +144,21 @@ def test_a_harmony_model_is_left_to_open_its_own_reasoning():
     assert template.with_think(True).render(ITEM) == template.render(ITEM)
 
 
+@pytest.mark.parametrize(
+    ("name", "by_default", "on", "off"),
+    [
+        ("mistral_medium_3_5", False, '"high"', '"none"'),
+        ("mistral_large_4_v2", True, '"high"', "[/INST][THINK][/THINK]"),
+    ],
+)
+def test_mistral_thinks_by_its_reasoning_effort(name, by_default, on, off):
+    template = ChatTemplate(tiny_tokenizer(name))
+    assert template.think == by_default
+    assert on in (thinking := template.with_think(True).render(ITEM))
+    assert thinking.endswith("[/INST]")
+    assert off in template.with_think(False).render(ITEM)
+
+
 def test_a_reply_carries_the_think_tag_that_its_prompt_opened():
     model = load_model(*tiny_model("deepseek_v3"))
     assert model.generate([ITEM], 2)[0].text.startswith("<think>\n")
