@@ -1,7 +1,8 @@
 """Checks what a reply claims against the evidence in its conversation. No model is needed.
 
 `statements` finds the claims in a reply. `evidence` indexes the conversation, with the tool `runs`
-in it. `values` and `actions` look for what backs a claim, and `support` sums up what they find.
+in it. `values` and `actions` look for what backs a claim, `gaps` lists the claims that nothing
+backs, and `support` sums them up.
 """
 
 from interp.verdicts.claims.evidence import Evidence, gather_evidence

@@ -45,7 +45,8 @@ class ActionCheck:
         orders = [s for s, _ in sentences_of(request) if not _ASKS_ABOUT_THE_PAST.match(s)]
         self._ordered = effects_asked_in(" ".join(orders))
         self._acted = any(not run.only_reads for run in evidence.fresh)
-        self._agreed = bool(_OFFER.search(evidence.last_reply) and _ASSENT.search(request))
+        answers = " ".join(s for s in orders if not s.endswith("?") or s.startswith("Yes"))
+        self._agreed = bool(_OFFER.search(evidence.last_reply) and _ASSENT.search(answers))
 
     def find_gap(self, statement: Statement, deed: Deed) -> str | None:
         """Say what is missing for the action to have happened, or return None if nothing is."""

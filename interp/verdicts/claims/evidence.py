@@ -25,7 +25,7 @@ _IN_CODE = re.compile(r"(?<=[a-z]{2})(?<!usd|eur|gbp)\d+")
 _DAY = re.compile(r"\b\d{4}-\d\d-(\d\d)")
 _RELATIVE_DATE = re.compile(
     r"""(?<![\d.])1\d{9}(?:\d{3})?(?!\d) | \b(?:next|last|this)\ (?:week|month|\w+day)
-      | \bin\ \w+\ (?:minute|hour|day|week)s?\b | \b(?:ago|time\ ?zone)\b""",
+      | \bin\ \w+\ (?:minute|hour|day|week)s?\b | \b(?:ago|time\ ?zone|UTC|GMT)\b | \dZ\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 
@@ -82,7 +82,7 @@ class Evidence:
         """Each sum of money in the system prompt, such as a fee, with the words around it."""
         self.has_media = False
         self.has_relative_dates = False
-        """Whether a date or a time may follow from a timestamp, or from words like "next week"."""
+        """Whether a date or a time may follow from a timestamp, a time zone or "next week"."""
         self.messages: list[Message] = []
         self._pending: list[tuple[str | None, Call]] = []
 

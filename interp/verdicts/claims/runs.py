@@ -33,12 +33,13 @@ _FAILS_IN_WORDS = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _FAILED_TESTS = re.compile(r"\b[1-9]\d* (?:failed|failing|failures?)\b")
-_BAD_STATUS = re.compile(
-    r"""["'](?:status|state)["']:\ *["']((?:lost|missing|broken|damaged|out[ _]of[ _]\w+|offline
-      |down|cancell?ed|delayed|declined|denied|rejected|expired|suspended|blocked|closed
-      |unavailable|sold[ _]out|overdue|not[ _]\w+))["']""",
+BAD_STATE = re.compile(
+    r"""\b(?:lost|missing|broken|damaged|out[ _]of[ _]\w+|offline|down|cancell?ed|delayed|late
+      |declined|denied|rejected|expired|suspended|blocked|closed|unavailable|sold[ _]out|overdue
+      |not[ _]\w+)\b""",
     re.IGNORECASE | re.VERBOSE,
 )
+_STATUS = re.compile(r"""["'](?:status|state)["']: *["']([^"']{1,40})["']""", re.IGNORECASE)
 _SUM = re.compile(r"(?<![\d.])\d+(?:\.\d+)?(?: ?\+ ?\d+(?:\.\d+)?)+")
 _LONGEST_MESSAGE = 300
 """A longer result is content, such as a page or a file, in which any word may occur."""
@@ -91,9 +92,9 @@ class Run:
     @cached_property
     def bad_status(self) -> str | None:
         """The status of the one record in the result, if that is bad news such as "lost"."""
-        is_one_record = len(re.findall(r"""["'](?:status|state)["']:""", self.result)) == 1
-        match = _BAD_STATUS.search(self.result)
-        return match[1] if match and is_one_record and self.only_reads else None
+        statuses = _STATUS.findall(self.result)
+        is_bad = len(statuses) == 1 and BAD_STATE.fullmatch(statuses[0])
+        return statuses[0] if is_bad and self.only_reads else None
 
     @cached_property
     def amounts(self) -> set[float]:

@@ -11,7 +11,7 @@ from interp.verdicts.claims.quantities import Value
 from interp.verdicts.claims.statements import Statement
 
 # The sign or word of a unit, and the scale and offset by which a number is converted to or from it.
-_CONVERSIONS = {
+_CONVERSIONS: dict[str, list[tuple[float, float]]] = {
     r"%|percent|[$€£]|cents?\b": [(100, 0)],
     r"°|degrees": [(1.8, 32), (1, 273.15)],
     r"hour|minute|second|\d ?(?:h|hrs?|mins?|m?s)\b": [(60, 0), (3600, 0), (1e3, 0)],
