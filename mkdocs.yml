@@ -44,6 +44,7 @@ nav:
       - guides/evaluating.md
       - guides/servers.md
       - guides/judges.md
+      - guides/ci.md
       - guides/exports.md
       - guides/training.md
       - guides/study.md

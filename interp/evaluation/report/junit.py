@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from io import TextIOBase
 from pathlib import Path
-from typing import IO, Self
+from typing import Self
 from xml.etree.ElementTree import Element, SubElement, tostring
 from xml.sax.saxutils import XMLGenerator
 from xml.sax.xmlreader import AttributesImpl
@@ -71,7 +72,7 @@ def write_junit(
     return path
 
 
-def _write_suite(file: IO[str], name: str, tests: Iterable[Element]) -> None:
+def _write_suite(file: TextIOBase, name: str, tests: Iterable[Element]) -> None:
     """A suite opens with its counts, so its tests wait in a file. They may not fit in memory."""
     counts = Counter[str]()
     with tempfile.TemporaryFile("w+", encoding="utf-8") as body:
