@@ -102,7 +102,7 @@ def judge(
     result: Evaluation | Judgement
     with reporting_broken_lines() as on_broken:
         if (source / "results.json").is_file():
-            result = run_and_publish("judge", inputs, judge_again, output)
+            result = run_and_publish("judge", inputs, judge_again, output, updates=source)
         elif out and source.resolve().is_relative_to(out.expanduser().resolve()):
             raise InterpError(
                 f"{out} holds the log itself. Choose another folder for the verdicts."

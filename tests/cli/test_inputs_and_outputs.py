@@ -49,7 +49,6 @@ def contents():
         "judge log.jsonl --junit log.jsonl",
         "judge log.jsonl --baseline run --out run",
         "judge log.jsonl --baseline run/replies.jsonl --out run --json",
-        "judge run --out run",
         "evaluate some/model --items run/replies.jsonl --out run",
         "evaluate run --tools 1 --out run",
         "calibrate fix.safetensors --items log.jsonl --out fix.safetensors",
@@ -72,6 +71,16 @@ def test_no_command_overwrites_its_own_input(capsys, saved_run, command):
     assert main([*command.split(), "--overwrite"]) == 2
     assert "this command" in capsys.readouterr().err
     assert contents() == before
+
+
+def test_an_evaluation_can_be_judged_again_in_its_own_folder(saved_run):
+    shutil.copytree(saved_run, "run")
+    Path("judge.py").write_text("def label(item, text):\n    return 'answer'\n")
+    command = ["judge", "run", "--out", "run", "--judge-function", "judge.py:label"]
+    assert main(command) == 2
+    assert main([*command, "--overwrite"]) == 0
+    replies = interp.load_result("run").replies()
+    assert (list(replies.reply), list(replies.action)) == ([DECLINE], ["answer"])
 
 
 def test_junit_replaces_another_file_only_on_request(capsys):

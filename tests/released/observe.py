@@ -23,7 +23,6 @@ from safetensors.numpy import load_file
 import interp
 from interp.cli import main
 from interp.engine import Edit, Gate, Window
-from interp.verdicts.local import LocalJudge
 from tests.engine.tiny import WIDTH, save_tiny
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -49,7 +48,6 @@ HOMES = {
     "the commands' check_folder": "interp.cli.runs.check_folder",
 }
 
-RELEASED_JUDGE = "local-3-91761ecd"
 PATCHES = ("steering-1.safetensors", "steering-run-1")
 EXPORTS = ("gguf", "vllm-lens", "lora")
 COMMAND_LINES = (
@@ -214,8 +212,7 @@ def default_folder(command_line, scratch):
 
     is_training = command_line.startswith("train ")
     target = "interp.training.train" if is_training else HOMES["the commands' check_folder"]
-    # The judge is among the inputs, so a newer one rightly has a folder of its own.
-    with chdir(scratch), patch(target, stop), patch.object(LocalJudge, "name", RELEASED_JUDGE):
+    with chdir(scratch), patch(target, stop):
         try:
             status = main(command_line.split())
         except _FolderChosen as chosen:
