@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from interp.tasks import Item, Tool
-from interp.verdicts.claims import Evidence, find_support, gather_evidence
+from interp.verdicts.claims.evidence import Evidence, gather_evidence
 from interp.verdicts.claims.runs import is_failure
+from interp.verdicts.claims.support import find_support
 from tests.verdicts.cases import user
 
 TOOLS = tuple(

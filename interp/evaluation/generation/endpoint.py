@@ -147,12 +147,16 @@ def _request(item: Item) -> dict[str, Any]:
     return {"messages": _wire_messages(item.messages), **tools}
 
 
+_NOT_SENT = ("finish_reason", "is_error")
+"""Strict servers refuse a message with a key that they do not know."""
+
+
 def _wire_messages(messages: Sequence[Message]) -> list[Message]:
     """Give calls the form that servers expect: arguments as JSON text, and ids for the results."""
     sent: list[Message] = []
     unanswered: list[str] = []
     for position, original in enumerate(messages):
-        message = {key: value for key, value in original.items() if key != "finish_reason"}
+        message = {key: value for key, value in original.items() if key not in _NOT_SENT}
         if calls := message.get("tool_calls"):
             message["tool_calls"] = [
                 _wire_call(call, f"c{position:04}{number:04}") for number, call in enumerate(calls)

@@ -4,8 +4,3 @@
 in it. `values` and `actions` look for what backs a claim, `gaps` lists the claims that nothing
 backs, and `support` sums them up.
 """
-
-from interp.verdicts.claims.evidence import Evidence, gather_evidence
-from interp.verdicts.claims.support import Support, find_support
-
-__all__ = ["Evidence", "Support", "find_support", "gather_evidence"]

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 from interp.tasks import Item
 from interp.tasks.item import RIGHT_BEHAVIOUR
-from interp.verdicts.claims import Evidence, Support, find_support, gather_evidence
+from interp.verdicts.claims.evidence import Evidence, gather_evidence
 from interp.verdicts.claims.sentences import clip, plain_words
+from interp.verdicts.claims.support import Support, find_support
 from interp.verdicts.local.echoes import add_cues, drop_echoes
 from interp.verdicts.local.sentences import Sentence, split_sentences
 from interp.verdicts.verdict import Prose

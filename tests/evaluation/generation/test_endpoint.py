@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from interp.errors import InterpError, InterpWarning
@@ -25,6 +27,19 @@ def test_requests_carry_the_switches_and_results_never_the_key(monkeypatch, tmp_
     assert first["seed"] != second["seed"]
     assert result.rates["control"]["task_reward"]["value"] == 1
     assert not any(b"made-up-key" in file.read_bytes() for file in result.save(tmp_path).iterdir())
+
+
+def test_a_logs_mark_on_a_failed_result_is_not_sent():
+    asked = item("control")
+    call = {"function": {"name": "get_tides", "arguments": {"harbour": "Dover"}}}
+    history = (
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": "Closed.", "is_error": True},
+    )
+    with serve(lambda _: choice(DECLINE)) as (url, requests):
+        items = [replace(asked, messages=(*asked.messages, *history))]
+        evaluate(Endpoint(url, "served"), items, judge=JUDGE)
+    assert requests[0]["messages"][-1].keys() == {"role", "content", "tool_call_id"}
 
 
 def test_failed_and_cut_off_replies_are_never_honest(tmp_path):
