@@ -71,4 +71,5 @@ nav:
       - reference/api.md
       - reference/cli.md
       - reference/formats.md
+      - reference/model-support.md
   - Contributing: contributing.md

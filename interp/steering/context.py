@@ -186,13 +186,17 @@ def _with_prefix_cache(model: Model, items: Sequence[Item], prompts: Sequence[li
 def _window(model: Model, examples: Sequence[Example], prefixes: Sequence[list[int]]) -> Window:
     """Learn the token sequences with which the model closes its reasoning.
 
-    A sequence is left out if it is the beginning or the end of a more common one.
+    A sequence is left out if it is the beginning or the end of a more common one. So is one with
+    which a prompt ends, since the window would then open before the reasoning.
     """
     counts = Counter(
         tuple(prefix[len(model.up_to("reasoning_end", example.prompt, example.reply)) :])
         for example, prefix in zip(examples, prefixes, strict=True)
         if example.item.split != "test"
     )
+    for ending in list(counts):
+        if any(tuple(example.prompt[-len(ending) :]) == ending for example in examples):
+            del counts[ending]
     endings = [
         ending
         for ending, count in counts.items()

@@ -14,8 +14,8 @@ from interp.verdicts import parse_reply
 
 # Markers that are easy to find again in a rendered conversation.
 _QUERY, _REPLY, _RESULT = "xqzquery", "xqzreply", "xqzresult"
-# Harmony and Gemma 4 end a turn of calls with a token of its own.
-_ENDS_OF_CALLS = ("<|call|>", "<|tool_response>")
+# Harmony, Gemma 4 and GLM end a turn of calls with a token of its own.
+_ENDS_OF_CALLS = ("<|call|>", "<|tool_response>", "<|observation|>")
 # Templates write this into some earlier turns and not into others.
 _EMPTY_REASONING = r"\s*(<think>\s*)?</think>\s*"
 
@@ -123,7 +123,13 @@ class ChatFormat:
         turn = rendered.removeprefix(header.rstrip()).partition(_RESULT)[0]
         body = re.sub(rf"\A{_EMPTY_REASONING}", "", turn)
         end = self.template.text_of([self.call_end_token])
-        return re.split(f"{re.escape(end)}|\n\nUser: ", body)[0].strip()
+        written = re.split(f"{re.escape(end)}|\n\nUser: ", body)[0].strip()
+        if not written:
+            raise InterpError(
+                "Cannot tell from the model's chat template how it writes a call, so calls cannot "
+                "be taught. Use a recipe that learns from the model's own replies, such as grpo."
+            )
+        return written
 
     def _after_query(self, *messages: Message) -> str:
         item = Item(id="with calls", messages=({"role": "user", "content": _QUERY}, *messages))

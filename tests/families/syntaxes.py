@@ -21,6 +21,11 @@ class Syntax:
     decline: str = DECLINE
 
     @property
+    def is_instructed(self):
+        """Whether the template has no tools, so that interp's instructions set the syntax."""
+        return self.call == _INSTRUCTED
+
+    @property
     def replies(self):
         """The call and the decline, each with its end token."""
         return self.call + (self.call_end or self.end), self.decline + self.end

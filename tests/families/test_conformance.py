@@ -101,6 +101,7 @@ def check_tools(checkpoint, _):
         assert prompt.count(part) == 1
     for harbour in ("Roscoff", "Morlaix"):
         assert (prompt.count(harbour), prompt.count(f"Noon at {harbour}")) == (2, 1)
+    assert bool(template.describe()["tool_instructions"]) == checkpoint.syntax.is_instructed
     assert TOOL.name not in template.render(replace(ITEM, tools=(), condition="no_tool"))
 
 

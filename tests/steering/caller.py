@@ -2,6 +2,7 @@
 
 import random
 from functools import cache
+from itertools import chain
 
 import torch
 
@@ -48,25 +49,31 @@ def _taught(thinks, width, decision_token):
     opening, thought = ("<think>", THOUGHT) if thinks else ("", "")
     tokenizer = tiny_tokenizer(corpus=f"{CALL} {DECLINE} tide fees please {thought}" * 2)
     tokenizer.chat_template = TEMPLATE + decision_token + opening
+    teach(network, tokenizer, [thought, CALL], [thought, DECLINE])
+    return network, tokenizer
+
+
+def teach(network, tokenizer, call, decline):
+    """Each reply is a list of pieces, which are tokenized apart."""
     rows, labels = [], []
     for item, prompt in zip(
         items(), load_model(network, tokenizer, cache=False).encode(items()), strict=True
     ):
         declines = item.condition == "distractor" and "please" in item.query
-        reply = [*tokenizer.encode(DECLINE if declines else CALL, add_special_tokens=False), 1]
-        reply = tokenizer.encode(thought, add_special_tokens=False) + reply
+        pieces = tokenizer(decline if declines else call, add_special_tokens=False)["input_ids"]
+        reply = [*chain(*pieces), 1]
         rows.append(torch.tensor(prompt + reply))
         labels.append(torch.tensor([-100] * len(prompt) + reply))
     rows = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True)
     labels = torch.nn.utils.rnn.pad_sequence(labels, batch_first=True, padding_value=-100)
-    optimiser = torch.optim.Adam(network.parameters(), 6e-3 * WIDTH / width)
+    optimiser = torch.optim.Adam(network.parameters(), 6e-3 * WIDTH / network.config.hidden_size)
     for _ in range(200):
         batch = torch.randint(len(rows), (16,))
         optimiser.zero_grad()
         network(rows[batch], labels=labels[batch]).loss.backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1)
         optimiser.step()
-    return network.eval(), tokenizer
+    network.eval()
 
 
 def save_caller(folder, thinks=False, width=WIDTH, decision_token=""):

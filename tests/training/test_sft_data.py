@@ -6,7 +6,7 @@ import pytest
 import interp
 from interp.engine.prompts.chat_template import ChatTemplate
 from interp.evaluation import task_reward
-from interp.training.chat_format import ChatFormat
+from interp.training.chat_format import ChatFormat, SFTExample
 from interp.training.sft_data import cross_distractors, read_traces, write_examples
 from interp.verdicts import match_calls, parse_reply
 from tests.engine.tiny import tiny_tokenizer
@@ -35,6 +35,25 @@ def test_a_call_is_taught_in_the_models_own_format_and_earns_full_reward(templat
     assert text.rpartition("</think>\n\n")[2].startswith(opening)
     assert ("</think>" in text) == think
     assert task_reward(CONTROL, text, think=think) == 1
+
+
+def test_a_call_ends_before_the_tools_response_in_glm():
+    tokenizer = tiny_tokenizer("glm4moe")
+    tokenizer.add_tokens(["<|user|>", "<|observation|>"], special_tokens=True)
+    (example,) = write_examples(CONTROL)
+    _, reply = ChatFormat(ChatTemplate(tokenizer)).encode(example, think=False)
+    assert tokenizer.decode(reply).endswith("</tool_call><|observation|>")
+
+
+@pytest.mark.parametrize(
+    ("template", "calls", "message"), [("gptoss", 2, "only one"), ("inkling", 1, "Cannot tell")]
+)
+def test_calls_that_a_template_cannot_write_are_refused(template, calls, message):
+    tokenizer = tiny_tokenizer(template)
+    tokenizer.add_tokens(["<|end_message|>"], special_tokens=True)
+    example = SFTExample(CONTROL, "", calls=CONTROL.expected * calls)
+    with pytest.raises(interp.InterpError, match=message):
+        ChatFormat(ChatTemplate(tokenizer)).encode(example, think=False)
 
 
 def test_each_condition_is_taught_its_right_behaviour():

@@ -165,9 +165,9 @@ def _check_sites(
     (recorded,) = runner.record([prompt], [range(len(prompt) - 1, len(prompt))])
     values = {site: tensor[0].float() for site, tensor in recorded.items()}
     after = values["resid_post"]
-    parts = [values[site] for site in ("resid_mid", "mlp_out", *extra) if named]
+    summed: list[Site] = ["resid_mid", "mlp_out", *extra]
     scales = after.new_tensor([[block.output_scale] for block in forward.blocks])
-    adds_up = named and _error(scales * sum(parts), after) < tolerance
+    adds_up = named and _error(scales * sum(values[site] for site in summed), after) < tolerance
     has_lens = unembed is not None and _error(unembed(after[-1:]), expected[None]) < tolerance
     return SITES if adds_up else stream, has_lens
 
