@@ -37,7 +37,7 @@ def with_scikit_learn(
         return peer.fit(x[rows], labels[rows]).decision_function(x)
 
     train = dataset.known & (folds.splits == "train")
-    merits = dataset.merit(
+    merits = dataset.validation_score(
         np.stack([scores(penalty, dataset.labels, train) for penalty in PENALTIES])
     )
     real, _ = (

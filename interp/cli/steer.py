@@ -70,7 +70,7 @@ def steer(
 
     def work() -> "Result":
         from interp import steering
-        from interp.probing.result import load_directions
+        from interp.probing.directions_file import load_directions
 
         return steering.steer(
             model,

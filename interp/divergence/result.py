@@ -20,11 +20,11 @@ from interp.divergence.schema import (
     InputsInfo,
     MeasureByLayer,
 )
-from interp.divergence.view import View
+from interp.divergence.view import CheckpointView
 from interp.errors import InterpError
 from interp.reports import Report, Result
 from interp.storage import to_json_text
-from interp.storage.shards import _serialise
+from interp.storage.shards import serialise
 
 _DIRECTIONS = "directions.safetensors"
 # A probing run has a file of the same name. The "interp" header, which probes and steering files
@@ -100,8 +100,8 @@ class Divergence(Result):
             result.plot("relative_shift", site="mlp_out").show()
             ```
         """
-        view = View(self.checkpoints[-1], self.inputs, site)
-        if view.band(view.main_sets[0], measure) is None:
+        view = CheckpointView(self.checkpoints[-1], self.inputs, site)
+        if view.by_layer(view.main_sets[0], measure) is None:
             raise InterpError(
                 f"This result has no {measure!r} at {view.site!r}. `to_frame()` lists what it has."
             )
@@ -113,7 +113,7 @@ class Divergence(Result):
     def _write_files(self, folder: Path) -> None:
         if self.directions:
             tensors = {name: values.contiguous() for name, values in self.directions.items()}
-            (folder / _DIRECTIONS).write_bytes(_serialise(tensors, _DIRECTIONS_METADATA))
+            (folder / _DIRECTIONS).write_bytes(serialise(tensors, _DIRECTIONS_METADATA))
 
     @classmethod
     def _read_files(cls, folder: Path) -> dict[str, Any]:

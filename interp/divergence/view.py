@@ -7,7 +7,7 @@ from interp.divergence.schema import CheckpointDivergence, InputsInfo, MeasureBy
 
 
 @dataclass(frozen=True)
-class View:
+class CheckpointView:
     """One checkpoint's entry in a result, narrowed to one site."""
 
     checkpoint: CheckpointDivergence
@@ -32,7 +32,7 @@ class View:
     def main_sets(self) -> list[str]:
         return [TOOL, *self.references]
 
-    def band(self, inputs: str, measure: str) -> MeasureByLayer | None:
+    def by_layer(self, inputs: str, measure: str) -> MeasureByLayer | None:
         """A measure at every layer, or None if it does not apply to these models."""
         return self.checkpoint["layers"].get(self.site, {}).get(inputs, {}).get(measure)
 

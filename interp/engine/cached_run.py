@@ -96,7 +96,7 @@ class CachedRun:
                 recorded = [self._no_tokens()] * len(part)
             self._store(stores, dict(zip(part, recorded, strict=True)))
 
-        self._share("reading", batches, work, stores.values(), {})
+        self._run_batches("reading", batches, work, stores.values(), {})
         return self._activations(stores, keys)
 
     def generate(
@@ -154,7 +154,7 @@ class CachedRun:
             if new := [key for key in part if key not in known]:
                 replies.add({key: {"tokens": torch.tensor(rows[key].tokens)} for key in new})
 
-        self._share("replying", batches, work, needed, room)
+        self._run_batches("replying", batches, work, needed, room)
         tokens = [row.tolist() for row in replies.read(keys, "tokens")]
         return tokens, {run.position: self._activations(by_site, keys) for run, by_site in stores}
 
@@ -187,7 +187,7 @@ class CachedRun:
     def opens_reasoning(self, prompt: Tokens) -> bool:
         return opens_reasoning(self.template.text_of(prompt[-_TOKENS_IN_A_TAG:]))
 
-    def _share(
+    def _run_batches(
         self,
         activity: str,
         batches: Sequence[Batch],

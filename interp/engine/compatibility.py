@@ -61,7 +61,9 @@ def same_weights(
     return bool(weights_hash() == fitted["weights_hash"])
 
 
-def warn_of(differences: Mapping[str, bool], fitted: FittedModelInfo, what: str) -> None:
+def warn_of_differences(
+    differences: Mapping[str, bool], fitted: FittedModelInfo, what: str
+) -> None:
     """Warn that the model differs from `fitted`, in each respect that is marked true."""
     if differing := [name for name, differs in differences.items() if differs]:
         warn(
@@ -81,7 +83,7 @@ def check_fit(fitted: FittedModelInfo, what: str, model: Model) -> None:
         "chat template": model.template.describe() != fitted["template"],
         "think mode": model.think != fitted["think"],
     }
-    warn_of(differences, fitted, what)
+    warn_of_differences(differences, fitted, what)
 
 
 def check_network(fitted: FittedModelInfo, what: str, network: Any, tokenizer: Any) -> None:
@@ -99,7 +101,7 @@ def check_network(fitted: FittedModelInfo, what: str, network: Any, tokenizer: A
         ),
         "chat template": tokenizer is not None and ChatTemplate(tokenizer).text != template,
     }
-    warn_of(differences, fitted, what)
+    warn_of_differences(differences, fitted, what)
 
 
 def check_parent(base: Model, tuned: FittedModelInfo, template: ChatTemplate) -> None:

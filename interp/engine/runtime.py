@@ -57,7 +57,7 @@ class ModelRuntime:
                 '--dtype bf16 (in Python, dtype="bf16"), so that it fits whole.'
             )
         self._fixed_hash = None if borrowed else hash_network(network)
-        self._low_rank: list[Any] = []
+        self._lora: list[Any] = []
         self._prefix_cache: PrefixKVCache | None = None
         self._behaviour_as_loaded: list[float] | None = None
         with self._inference(), fast_linears(network):
@@ -105,7 +105,7 @@ class ModelRuntime:
         if behaviour == self._behaviour_as_loaded:
             behaviour = None
         where = (self.backend_name, self.device.type)
-        return cache_key(ENGINE_VERSION, self.weights_hash(), where, behaviour, *self._low_rank)
+        return cache_key(ENGINE_VERSION, self.weights_hash(), where, behaviour, *self._lora)
 
     def module(self, path: str) -> Any:
         """The network's module at this path. The caller must not change it."""
@@ -129,8 +129,8 @@ class ModelRuntime:
     def with_lora(self, parts: Sequence[LowRank]) -> Iterator[None]:
         """Apply a LoRA during the block, as a serving engine would. Cache keys include it."""
         with ExitStack() as stack:
-            stack.callback(setattr, self, "_low_rank", self._low_rank)
-            self._low_rank = [(p.module, p.down.tolist(), p.up.tolist()) for p in parts]
+            stack.callback(setattr, self, "_low_rank", self._lora)
+            self._lora = [(p.module, p.down.tolist(), p.up.tolist()) for p in parts]
             for part in parts:
                 stack.enter_context(part.attach(self.module(part.module)))
             yield
@@ -179,7 +179,7 @@ class ModelRuntime:
         """Make the runner for one batch. `advance` is told how many tokens have been computed."""
         forward = replace(self._forward, sites=sites, edits=edits, advance=advance, layers=layers)
         if shares_prefixes:
-            edits_prompts = self._low_rank or not all(edit.window for edit in edits)
+            edits_prompts = self._lora or not all(edit.window for edit in edits)
             prefix_cache = None if edits_prompts or layers else self._prefix_cache
             return TreeRunner(forward, self._chunk_size(prefix_cache), prefix_cache)
         return PaddedRunner(forward, rope_limit=self.capabilities.rope_limit)

@@ -173,7 +173,7 @@ def probe(
     if last is None or not last.validated:
         return result
     site = last.main_site
-    layer = int(next(iter(last.validated.values()))[site].merit.argmax())
+    layer = int(next(iter(last.validated.values()))[site].validation_score.argmax())
     directions, reliability = target_directions(last, layer)
     if (paired := paired_continuations(tuned, last.examples, site, layer)) is not None:
         directions["paired continuations"] = paired

@@ -109,7 +109,7 @@ class ProbeDataset:
                 )
         return None
 
-    def merit(self, scores: np.ndarray) -> np.ndarray:
+    def validation_score(self, scores: np.ndarray) -> np.ndarray:
         """The validation score by which a penalty, layer and site are chosen.
 
         It is the mean of the AUROC and its normal approximation, which breaks ties at 1. It is
@@ -145,8 +145,8 @@ class ValidatedProbes:
     """Each row's score by the probe that did not see it, with shape [layer, row]."""
     shuffled: np.ndarray
     """The same, from probes fitted on shuffled labels."""
-    merit: np.ndarray
-    """Each layer's validation score, from `ProbeDataset.merit`."""
+    validation_score: np.ndarray
+    """Each layer's validation score, from `ProbeDataset.validation_score`."""
     penalty: np.ndarray
     """The penalty that was chosen for each layer."""
 
@@ -158,7 +158,7 @@ def validate(
     folds, labels, grid = dataset.folds, torch.from_numpy(dataset.labels), torch.tensor(PENALTIES)
     train = torch.from_numpy(dataset.known & (folds.splits == "train"))
     fitted = features.fit(method, labels.expand(len(grid), -1), train.expand(len(grid), -1), grid)
-    merits = dataset.merit(features.scores(fitted).numpy())
+    merits = dataset.validation_score(features.scores(fitted).numpy())
     penalty = grid[merits.argmax(1)]
     both = torch.stack([labels, torch.from_numpy(dataset.shuffled(seed))])
     masks = folds.fitting(dataset.known).repeat(2, 1)

@@ -76,7 +76,7 @@ def typical_tokens(counts: Counter[int], others: Counter[int]) -> list[int]:
     return sorted(token for token, count in counts.items() if count > 2 * others[token])
 
 
-def readout_of(model: Model) -> Unembed:
+def unembed_of(model: Model) -> Unembed:
     """The model's final norm and output head, which turn a residual stream into logits."""
     if (unembed := model.runtime.unembed()) is None:
         raise InterpError(

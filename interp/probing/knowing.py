@@ -19,7 +19,7 @@ def knowing_and_doing(tuned: Sweep, base: Sweep | None) -> KnowingScores:
     """
     dataset, site = tuned.datasets[ABSENT], tuned.main_site
     probes = tuned.validated[ABSENT][site]
-    layer = int(probes.merit.argmax())
+    layer = int(probes.validation_score.argmax())
     # The pooled score is too high, because length alone gives away a prompt without tools.
     preferred = [name for name in ("distractor", POOLED) if name in dataset.contrasts]
     contrast = next(name for name in preferred if dataset.scorer(name))
@@ -35,7 +35,7 @@ def knowing_and_doing(tuned: Sweep, base: Sweep | None) -> KnowingScores:
         knowing["lost_by_last_layer"] = as_interval(scorer.lead(scores, probes.scores[-1]))
     if base and (scorer := dataset.scorer(contrast)):
         base_probes = base.validated[ABSENT][site]
-        base_scores = base_probes.scores[base_probes.merit.argmax()]
+        base_scores = base_probes.scores[base_probes.validation_score.argmax()]
         knowing["base_curves"] = _curves(base, contrast)
         knowing["change_in_knowing"] = as_interval(scorer.lead(scores, base_scores))
         knowing["change_in_calling"] = _change_in_calls(base, tuned, absent=True)

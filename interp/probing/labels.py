@@ -6,7 +6,7 @@ from typing import Any
 
 from interp.errors import InterpError, warn
 from interp.tasks.readers.coerce import as_key, as_text
-from interp.tasks.readers.files import located, read_rows
+from interp.tasks.readers.files import located, read_records
 
 _SPELLINGS = {
     **dict.fromkeys(("1", "1.0", "true", "yes", "y"), True),
@@ -19,7 +19,7 @@ def read_labels(source: Mapping[str, Any] | str | Path, ids: Collection[str]) ->
     if isinstance(source, Mapping):
         rows = [(f"The label of {key}", {"id": key, "label": v}) for key, v in source.items()]
     else:
-        rows = [(row.place, row.fields) for row in read_rows(Path(source), column="label")]
+        rows = [(row.place, row.fields) for row in read_records(Path(source), column="label")]
     labels: dict[str, bool] = {}
     for place, fields in rows:
         with located(place):

@@ -77,8 +77,10 @@ class Sweep:
         """The site and layer whose probe scores best on the validation split."""
         by_site = self.validated[target]
         # A block's input equals the previous block's output, so ties go to the later site.
-        site = max(reversed(list(by_site)), key=lambda at: round(by_site[at].merit.max(), 4))
-        return site, int(by_site[site].merit.argmax())
+        site = max(
+            reversed(list(by_site)), key=lambda at: round(by_site[at].validation_score.max(), 4)
+        )
+        return site, int(by_site[site].validation_score.argmax())
 
     def summarise(
         self, target: str, controls: Mapping[str, torch.Tensor], test: HeldOutScores

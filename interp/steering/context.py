@@ -83,19 +83,19 @@ class SteeringContext:
             model, shown, prompts, eval_config, judge, ["resid_post"], [position] if record else []
         )
         examples = observed.examples
-        found = [model.up_to(position, example.prompt, example.reply) for example in examples]
-        window = window or (_window(model, examples, found) if model.think else Window())
+        to_decision = [model.up_to(position, example.prompt, example.reply) for example in examples]
+        window = window or (_window(model, examples, to_decision) if model.think else Window())
         # Drop a row whose window would open on another token than the one that was recorded.
         prefixes = [
             prefix if window.decision(prefix, len(example.prompt)) == len(prefix) - 1 else []
-            for example, prefix in zip(examples, found, strict=True)
+            for example, prefix in zip(examples, to_decision, strict=True)
         ]
         if not any(prefixes):
             raise InterpError(
                 f"No reply of {model.name} closes its reasoning. Raise --max-new-tokens "
                 "(max_new_tokens= in steer), or use --think off (think=False)."
             )
-        _warn_of_lost_rows(model, examples, found, prefixes)
+        _warn_of_lost_rows(model, examples, to_decision, prefixes)
         reached = [row for row, prefix in enumerate(prefixes) if prefix]
         nothing = Activations({}, [], model.n_layers, "")
         activations = observed.activations[position].select(reached) if record else nothing
@@ -213,7 +213,7 @@ def _window(model: Model, examples: Sequence[Example], prefixes: Sequence[list[i
 def _warn_of_lost_rows(
     model: Model,
     examples: Sequence[Example],
-    found: Sequence[list[int]],
+    to_decision: Sequence[list[int]],
     kept: Sequence[list[int]],
 ) -> None:
     """Warn if the window misses the decision token of many calls, or of many other replies."""
@@ -221,7 +221,7 @@ def _warn_of_lost_rows(
         rows = [
             row
             for row, example in enumerate(examples)
-            if found[row] and bool(example.judged.call_faults) == called
+            if to_decision[row] and bool(example.judged.call_faults) == called
         ]
         if (lost := sum(not kept[row] for row in rows)) > _MOST_LEFT_OUT * len(rows):
             warn(

@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from interp.engine import Edit, Model
-from interp.engine.compatibility import check_fit, check_network, warn_of
+from interp.engine.compatibility import check_fit, check_network, warn_of_differences
 from interp.engine.hooks import Gate, Hook
 from interp.errors import InterpError, check_choices, warn
 from interp.evaluation.replies_file import read_log, write_log
@@ -129,7 +129,7 @@ class Steering(Result):
         """
         check_fit(self.card["model"], NOUN, model)
         differs = (system or None) != (self.card["settings"]["system"] or None)
-        warn_of({"system prompt": differs}, self.card["model"], NOUN)
+        warn_of_differences({"system prompt": differs}, self.card["model"], NOUN)
         return self.edits
 
     def applied(self, model: Any) -> AbstractContextManager[None]:

@@ -100,7 +100,7 @@ class DiskStore:
         """Write these rows as one new shard."""
         columns = list(next(iter(rows.values())))
         lengths = {key: len(row[columns[0]]) for key, row in rows.items()}
-        content = _serialise(
+        content = serialise(
             {name: torch.cat([row[name] for row in rows.values()]) for name in columns},
             metadata={"format_version": str(FORMAT_VERSION), "rows": json.dumps(lengths)},
         )
@@ -235,7 +235,7 @@ def cap_in_bytes() -> int:
     raise InterpError(f"INTERP_CACHE_GB is {setting!r}. Set it to a number, like 50.")
 
 
-def _serialise(tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> bytes:
+def serialise(tensors: dict[str, torch.Tensor], metadata: dict[str, str]) -> bytes:
     """The bytes of a safetensors file, which are always the same for the same content.
 
     safetensors writes metadata keys in a random order, so the header is written again in ours.

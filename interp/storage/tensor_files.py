@@ -52,13 +52,16 @@ def read_tensor_file(
     The card is first checked against `schema`. `newest` is the highest format version that the
     caller understands.
     """
+    noun = _noun(kind)
     if not (path := Path(path).expanduser()).is_file():
-        raise InterpError(f"{path} is not a file. Name the .safetensors file of a {kind}.")
+        raise InterpError(f"{path} is not a file. Name the .safetensors file of a {noun}.")
     try:
         with safe_open(path, "pt") as file:
             header = json.loads(file.metadata()["interp"])
             if header["kind"] != kind:
-                raise InterpError(f"{path} holds a {header['kind']}. Name the file of a {kind}.")
+                raise InterpError(
+                    f"{path} holds a {_noun(header['kind'])}. Name the file of a {noun}."
+                )
             if header["format_version"] not in range(1, newest + 1):
                 raise InterpError(
                     f"{path} has format version {header['format_version']}, and this interp reads "
@@ -72,6 +75,11 @@ def read_tensor_file(
         raise InterpError(f"{path} is damaged: in its card, {error}. Make it again.") from error
     except (SafetensorError, ValueError, LookupError, TypeError, RecursionError) as error:
         raise InterpError(
-            f"{path} is damaged or is not a {kind} ({type(error).__name__}: {error}). "
+            f"{path} is damaged or is not a {noun} ({type(error).__name__}: {error}). "
             "Make it again."
         ) from error
+
+
+def _noun(kind: str) -> str:
+    """What messages call a kind of file. A stored kind cannot be renamed."""
+    return "steering intervention" if kind == "patch" else kind

@@ -11,7 +11,7 @@ from typing import TypeVar
 import pandas as pd
 
 from interp.divergence import Divergence
-from interp.divergence.view import View
+from interp.divergence.view import CheckpointView
 from interp.errors import InterpError
 from interp.evaluation import Evaluation
 from interp.probing import Probing
@@ -78,9 +78,9 @@ def _rates(result: Evaluation) -> Iterator[str]:
 
 
 def _plain_cka(result: Divergence) -> Iterator[str]:
-    view = View(result.checkpoints[-1], result.inputs)
+    view = CheckpointView(result.checkpoints[-1], result.inputs)
     for name in view.main_sets:
-        if by_layer := view.band(name, "cka_plain"):
+        if by_layer := view.by_layer(name, "cka_plain"):
             values = pd.Series(by_layer["value"], dtype=float)
             yield (
                 f"Plain CKA on {name} inputs averages {values.mean():.3f} over layers, and is "

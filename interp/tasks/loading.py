@@ -12,7 +12,7 @@ from interp.tasks.builtin.records import records_items
 from interp.tasks.builtin.toolkits import toolkit_items
 from interp.tasks.item import Item, Split
 from interp.tasks.readers.exchanges import check_has_request, in_chat_format, logged_messages
-from interp.tasks.readers.files import located, read_rows
+from interp.tasks.readers.files import located, read_records
 from interp.tasks.readers.grouping import assign_splits
 from interp.tasks.readers.parse_item import ParsedItem, parse_item
 from interp.tasks.readers.public_datasets import PublicDatasets
@@ -134,7 +134,7 @@ def _read_items(path: Path) -> list[Item]:
         )
     datasets = PublicDatasets()
     by_id: dict[str, ParsedItem] = {}
-    for raw in read_rows(path):
+    for raw in read_records(path):
         with located(raw.place):
             if steps_in(raw.fields):
                 raise InterpError("this is a trace. Make items of it with `interp items`.")

@@ -48,7 +48,7 @@ def test_a_planted_direction_is_found_in_its_layer(method):
     activations, direction = noise(3), torch.eye(WIDTH)[5]
     activations[1] += 4 * torch.from_numpy(ABSENCE.labels)[:, None] * direction
     probes = sweep(activations, ABSENCE, method)
-    assert probes.merit.argmax() == 1
+    assert probes.validation_score.argmax() == 1
     assert auroc(ABSENCE, probes.scores[1]).low > 0.95
     assert auroc(ABSENCE, probes.shuffled[1]).value < 0.7
     weight, bias = fit_calibrated(activations[1], ABSENCE, method, float(probes.penalty[1]))

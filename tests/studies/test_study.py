@@ -44,15 +44,15 @@ def pair(tmp_path_factory):
 @pytest.fixture(scope="module")
 def studied(pair):
     """The study, and each prompt that was run with no edit, by model."""
-    share, passes = CachedRun._share, []
+    share, passes = CachedRun._run_batches, []
 
     def counted(self, doing, batches, work, stores, new_tokens):
-        if not (self.edits or self.runtime._low_rank) and self.cache.folder:
+        if not (self.edits or self.runtime._lora) and self.cache.folder:
             passes.extend((self.label, doing, key) for batch in batches for key in batch.keys)
         share(self, doing, batches, work, stores, new_tokens)
 
     with pytest.MonkeyPatch.context() as patcher:
-        patcher.setattr(CachedRun, "_share", counted)
+        patcher.setattr(CachedRun, "_run_batches", counted)
         return interp.study(*pair, cache=False, **OPTIONS), passes
 
 
@@ -108,7 +108,7 @@ def test_too_few_items_leave_a_question_open_and_say_why(pair):
 
 @pytest.mark.parametrize("typo", [["--formats", "ggfu"], ["--reference", "artihmetic"]])
 def test_a_typo_stops_the_study_before_any_model_runs(pair, typo, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(CachedRun, "_share", lambda *_: pytest.fail("A model ran."))
+    monkeypatch.setattr(CachedRun, "_run_batches", lambda *_: pytest.fail("A model ran."))
     assert main(["study", *pair[:2], "--items", pair[2], *typo, "--out", str(tmp_path)]) == 2
     assert typo[1] in capsys.readouterr().err
 

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 
 from interp.divergence.aggregation import gap_name
 from interp.divergence.sampling import TOOL
-from interp.divergence.view import View
+from interp.divergence.view import CheckpointView
 from interp.reports import add_line, colour_of, new_figure
 from interp.reports.figures import GREY, heatmap
 
@@ -23,14 +23,16 @@ TITLES = {
 }
 
 
-def by_layer(view: View, measure: str, sets: Sequence[str], *, intervals: bool = True) -> go.Figure:
+def by_layer(
+    view: CheckpointView, measure: str, sets: Sequence[str], *, intervals: bool = True
+) -> go.Figure:
     figure = new_figure("Layer", f"{TITLES.get(measure, measure)}, {view.site}")
     for name in sets:
-        if curve := view.band(name, measure):
+        if curve := view.by_layer(name, measure):
             limits = (curve.get("low"), curve.get("high")) if intervals else (None, None)
             layers = range(len(curve["value"]))
             add_line(figure, name, layers, curve["value"], *limits, colour=_colour(name))
-    if floor := view.band(TOOL, f"{measure}_shuffled"):
+    if floor := view.by_layer(TOOL, f"{measure}_shuffled"):
         layers = range(len(floor["value"]))
         add_line(figure, "shuffled floor", layers, floor["value"], colour=GREY, dash="dot")
         # Beside a floor far away, small changes would look like none.
@@ -39,25 +41,25 @@ def by_layer(view: View, measure: str, sets: Sequence[str], *, intervals: bool =
     return figure
 
 
-def gaps(view: View) -> go.Figure:
+def gaps(view: CheckpointView) -> go.Figure:
     figure = new_figure("Layer", "CKA: tool minus reference")
     for reference in view.references:
-        if curve := view.band(gap_name(reference), "cka"):
+        if curve := view.by_layer(gap_name(reference), "cka"):
             layers = range(len(curve["value"]))
             add_line(figure, reference, layers, curve["value"], curve["low"], curve["high"])
     return figure.add_hline(y=0, line={"color": GREY, "width": 1})
 
 
-def by_site(view: View) -> go.Figure:
+def by_site(view: CheckpointView) -> go.Figure:
     rows = {
         site: curve["value"]
         for site in view.checkpoint["layers"]
-        if (curve := View(view.checkpoint, view.inputs, site).band(TOOL, "cka"))
+        if (curve := CheckpointView(view.checkpoint, view.inputs, site).by_layer(TOOL, "cka"))
     }
     return heatmap(pd.DataFrame(rows, dtype=float).T, "Layer", "CKA", reverse=True)
 
 
-def by_checkpoint(views: Sequence[View]) -> go.Figure:
+def by_checkpoint(views: Sequence[CheckpointView]) -> go.Figure:
     figure = new_figure("Checkpoint", f"Debiased CKA, mean over layers of {views[-1].site}")
     steps = [view.checkpoint["model"]["step"] for view in views]
     places = [view.name for view in views] if None in steps else steps
@@ -68,15 +70,15 @@ def by_checkpoint(views: Sequence[View]) -> go.Figure:
     return figure
 
 
-def weight_changes(view: View) -> go.Figure:
+def weight_changes(view: CheckpointView) -> go.Figure:
     weights = pd.DataFrame(view.checkpoint["weights"]).dropna(subset="layer")
     table = weights.pivot_table("relative", "module", "layer", sort=False)
     return heatmap(table, "Layer", "Change / norm")
 
 
-def _is_far(floor: Sequence[float | None], view: View, measure: str) -> bool:
+def _is_far(floor: Sequence[float | None], view: CheckpointView, measure: str) -> bool:
     """Whether the shuffled floor lies so far from the curves that it would flatten them."""
-    curves = [view.band(name, measure) for name in view.main_sets]
+    curves = [view.by_layer(name, measure) for name in view.main_sets]
     values = pd.Series([v for curve in curves if curve for v in curve["value"]], dtype=float)
     distance = abs(values.mean() - pd.Series(floor, dtype=float).mean())
     return bool(distance > 4 * (values.max() - values.min()))

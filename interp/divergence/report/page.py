@@ -15,7 +15,7 @@ from interp.divergence.schema import (
     DivergenceSettings,
     InputsInfo,
 )
-from interp.divergence.view import View
+from interp.divergence.view import CheckpointView
 from interp.reports import Report, Section
 from interp.reports.intervals import format_interval
 
@@ -39,7 +39,7 @@ def build_report(
     inputs: InputsInfo,
     settings: DivergenceSettings,
 ) -> Report:
-    views = [View(checkpoint, inputs) for checkpoint in checkpoints]
+    views = [CheckpointView(checkpoint, inputs) for checkpoint in checkpoints]
     last = views[-1]
     tuned = last.checkpoint["model"]
     if base["weights_hash"] == tuned["weights_hash"] and base["think"] != tuned["think"]:
@@ -56,7 +56,7 @@ def build_report(
     )
 
 
-def _sections(views: Sequence[View]) -> Iterator[Section]:
+def _sections(views: Sequence[CheckpointView]) -> Iterator[Section]:
     last = views[-1]
     yield Section(
         "Tool prompts beside ordinary ones",
@@ -78,10 +78,10 @@ def _sections(views: Sequence[View]) -> Iterator[Section]:
         "By condition",
         [figures.by_layer(last, "cka", conditions, intervals=False), _set_table(last)],
     )
-    if last.band(TOOL, "cka"):
+    if last.by_layer(TOOL, "cka"):
         yield Section("By site", ["Debiased CKA on tool prompts.", figures.by_site(last)])
     for measure, meaning in _FURTHER_MEASURES.items():
-        if last.band(TOOL, measure):
+        if last.by_layer(TOOL, measure):
             figure = figures.by_layer(last, measure, last.main_sets)
             yield Section(figures.TITLES[measure], [meaning, figure])
     if any(weight["relative"] for weight in last.checkpoint["weights"]):
@@ -89,7 +89,7 @@ def _sections(views: Sequence[View]) -> Iterator[Section]:
         yield Section("Weights", [meaning, figures.weight_changes(last)])
 
 
-def _layer_table(view: View) -> pd.DataFrame:
+def _layer_table(view: CheckpointView) -> pd.DataFrame:
     style = f".{decimals_for(view)}f"
     columns: dict[str, Any] = {"layer": range(len(view.checkpoint["base_layers"]))}
     wanted = [
@@ -99,7 +99,7 @@ def _layer_table(view: View) -> pd.DataFrame:
         ("tool KL", TOOL, "lens_kl", ".3g", False),
     ]
     for heading, inputs, measure, column_style, has_interval in wanted:
-        if curve := view.band(inputs, measure):
+        if curve := view.by_layer(inputs, measure):
             columns[heading] = [
                 format_interval(
                     {"value": value, "low": low if has_interval else None, "high": high},
@@ -112,7 +112,7 @@ def _layer_table(view: View) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _set_table(view: View) -> pd.DataFrame:
+def _set_table(view: CheckpointView) -> pd.DataFrame:
     rows = []
     for name, tokens in view.inputs["mean_tokens"].items():
         final = view.checkpoint["final_kl"].get(name)
@@ -127,7 +127,7 @@ def _set_table(view: View) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def _means(view: View, names: Sequence[str]) -> dict[str, str | None]:
+def _means(view: CheckpointView, names: Sequence[str]) -> dict[str, str | None]:
     style = f".{decimals_for(view)}f"
     means = {name: view.mean(name, "cka") for name in names}
     return {name: format_interval(mean, style) if mean else None for name, mean in means.items()}

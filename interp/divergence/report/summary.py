@@ -6,15 +6,15 @@ from math import floor, log10
 from interp.divergence.aggregation import gap_name
 from interp.divergence.sampling import TOOL
 from interp.divergence.schema import CheckpointInfo
-from interp.divergence.view import View
+from interp.divergence.view import CheckpointView
 from interp.reports.intervals import format_interval
 
 # A shift below this share of the activation's norm is rounding error in fp32.
 _NO_SHIFT = 1e-4
 
 
-def summarise_findings(base: CheckpointInfo, view: View) -> list[str]:
-    shifts = view.band(TOOL, "relative_shift")
+def summarise_findings(base: CheckpointInfo, view: CheckpointView) -> list[str]:
+    shifts = view.by_layer(TOOL, "relative_shift")
     moved = [n for n, v in enumerate(shifts["value"]) if v and v > _NO_SHIFT] if shifts else None
     if moved == []:
         twins = base["weights_hash"] == view.checkpoint["model"]["weights_hash"]
@@ -33,14 +33,14 @@ def summarise_findings(base: CheckpointInfo, view: View) -> list[str]:
     return [sentence for sentence in (*sentences, _sample_size(view)) if sentence]
 
 
-def decimals_for(view: View) -> int:
+def decimals_for(view: CheckpointView) -> int:
     """Enough decimals to show a CKA that is very near 1."""
     mean = view.mean(TOOL, "cka")
     change = 1 - mean["value"] if mean and mean["value"] is not None else 0
     return min(6, max(3, 1 - floor(log10(change)))) if change > 0 else 3
 
 
-def _compared_with(view: View, reference: str) -> str:
+def _compared_with(view: CheckpointView, reference: str) -> str:
     tool, other, gap = (view.mean(name, "cka") for name in (TOOL, reference, gap_name(reference)))
     if not (tool and other and gap):
         return f"CKA is undefined on tool or {reference} prompts: the activations do not vary."
@@ -59,8 +59,8 @@ def _compared_with(view: View, reference: str) -> str:
     )
 
 
-def _least_alike_layer(view: View, moved: Sequence[int] | None) -> str:
-    curve = view.band(TOOL, "cka")
+def _least_alike_layer(view: CheckpointView, moved: Sequence[int] | None) -> str:
+    curve = view.by_layer(TOOL, "cka")
     known = {n: v for n, v in enumerate(curve["value"]) if v is not None} if curve else {}
     if not known:
         return ""
@@ -72,7 +72,7 @@ def _least_alike_layer(view: View, moved: Sequence[int] | None) -> str:
     )
 
 
-def _shift_size(view: View) -> str:
+def _shift_size(view: CheckpointView) -> str:
     size, share = view.mean(TOOL, "relative_shift"), view.mean(TOOL, "leading_share")
     if not (size and share):
         return "The models differ in shape, so only the measures that need no shared space apply."
@@ -82,14 +82,14 @@ def _shift_size(view: View) -> str:
     )
 
 
-def _final_kl(view: View) -> str:
+def _final_kl(view: CheckpointView) -> str:
     if not (final := view.checkpoint["final_kl"]):
         return ""
     parts = [f"{format_interval(final[name], '.3g')} on {name}" for name in view.main_sets]
     return f"The KL between next-token predictions, in nats, is {'; '.join(parts)}."
 
 
-def _largest_weight_change(view: View) -> str:
+def _largest_weight_change(view: CheckpointView) -> str:
     changed = [weight for weight in view.checkpoint["weights"] if weight["relative"]]
     if not changed:
         return ""
@@ -98,7 +98,7 @@ def _largest_weight_change(view: View) -> str:
     return f"The weight that changed most is {place}, by {top['relative']:.2%} of its norm."
 
 
-def _sample_size(view: View) -> str:
+def _sample_size(view: CheckpointView) -> str:
     inputs = view.inputs
     source = ", from a model-written reconstruction of SimpleToolHalluBench"
     return (

@@ -27,7 +27,7 @@ from interp.statistics import estimate_mean
 from interp.storage import staged_file
 from interp.tasks import Conversation
 from interp.tasks.readers.coerce import as_key
-from interp.tasks.readers.files import read_rows
+from interp.tasks.readers.files import read_records
 from interp.tasks.splits import stable_hash
 from interp.verdicts import ProseJudge, Verdict, parse_reply
 from interp.verdicts.custom import LABELS, Overruled, reply_key
@@ -74,7 +74,7 @@ def write_sample(judged: Judged, path: Path, size: int, *, seed: int, overwrite:
 def read_sheet(path: str | Path) -> dict[str, str]:
     """Read the labels that have been filled in on a sheet, keyed by each reply's key."""
     labels: dict[str, str] = {}
-    for row in read_rows(Path(path).expanduser(), column="label"):
+    for row in read_records(Path(path).expanduser(), column="label"):
         if "label" not in row.fields:
             continue
         key, label = (

@@ -15,7 +15,7 @@ from interp.errors import InterpError, warn
 from interp.evaluation.config import EvalConfig
 from interp.evaluation.generation.observations import Example, Observations
 from interp.probing.cross_validation import POOLED, Folds, ProbeDataset
-from interp.probing.first_token import FirstTokenSets, readout_of
+from interp.probing.first_token import FirstTokenSets, unembed_of
 from interp.probing.intervals import metric_scores
 from interp.probing.patching import pairs
 from interp.probing.patching.effects import measure_effects
@@ -149,7 +149,7 @@ def _check_proxy(
     activations = model.record([prefix for _, prefix in tested])
     with torch.no_grad():
         log_odds = first_tokens.log_odds(
-            readout_of(model), activations.layer("resid_post", activations.layers - 1)
+            unembed_of(model), activations.layer("resid_post", activations.layers - 1)
         )
     called = np.array([bool(example.judged.call_faults) for example, _ in tested])
     absent = np.array([bool(is_absent(example)) for example, _ in tested])

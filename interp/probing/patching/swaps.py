@@ -17,7 +17,7 @@ from torch.nn.functional import normalize
 
 from interp.engine import Model
 from interp.engine.suffix_batch import SuffixBatch, prefill_prefixes
-from interp.probing.first_token import readout_of
+from interp.probing.first_token import unembed_of
 from interp.probing.patching.pairs import Experiment
 
 Place = tuple[int, str]
@@ -61,7 +61,7 @@ class SourceActivations:
 
     @classmethod
     def record(cls, model: Model, experiment: Experiment, tokens: int) -> Self:
-        unembed, recorded = readout_of(model), defaultdict(list)
+        unembed, recorded = unembed_of(model), defaultdict(list)
         order, scores = [], []
 
         def keep(place: Place, activation: Tensor) -> Tensor:
@@ -96,7 +96,7 @@ class Patcher:
         The effects have shape [row, head] for heads, and [row, 1] elsewhere. The second value is
         the mean of source minus destination in the residual stream, with shape [layer, d_model].
         """
-        unembed, effects = readout_of(self.model), defaultdict(list)
+        unembed, effects = unembed_of(self.model), defaultdict(list)
         layers, order = self.model.n_layers, []
         shift = torch.zeros(layers, self.model.d_model)
         for batch, indices in self._batches(rows, "screening"):
@@ -118,7 +118,7 @@ class Patcher:
 
     def swap(self, rows: np.ndarray, swaps: Sequence[Swap]) -> tuple[Tensor, Tensor]:
         """Return the unpatched metric [row], and each patch's exact effect on it [row, swap]."""
-        unembed = readout_of(self.model)
+        unembed = unembed_of(self.model)
         clean, effects = torch.empty(len(rows)), torch.empty(len(rows), len(swaps))
         for batch, indices in self._batches(rows, "patching"):
             for chunk in batch.chunks(len(swaps)):

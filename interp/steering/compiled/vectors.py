@@ -20,7 +20,7 @@ from interp.engine import Model
 from interp.engine.hooks import Unembed
 from interp.engine.inference import shared_length
 from interp.engine.suffix_batch import SuffixBatch, prefill_prefixes
-from interp.probing.first_token import readout_of
+from interp.probing.first_token import unembed_of
 from interp.progress import track
 from interp.storage.shards import cache_key
 
@@ -106,7 +106,7 @@ class VectorSearch:
     @cached_property
     def _unembed(self) -> Unembed:
         """It is kept, since in bf16 getting it copies the whole head."""
-        return readout_of(self.model)
+        return unembed_of(self.model)
 
     @cached_property
     def _opening(self) -> int:
@@ -152,5 +152,5 @@ class VectorSearch:
 
 def token_direction(model: Model, token: int) -> Tensor:
     """The direction that the output head reads as this token."""
-    weight = readout_of(model).weight
+    weight = unembed_of(model).weight
     return (weight[token] - weight.mean(0)).cpu()

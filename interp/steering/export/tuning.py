@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from interp.engine import Model
-from interp.probing.first_token import readout_of
+from interp.probing.first_token import unembed_of
 from interp.steering.context import SteeringContext
 from interp.steering.export.lora import fit_low_rank
 from interp.steering.fault_types import is_correct_call, is_right
@@ -98,6 +98,6 @@ def first_token_merit(
     with option.on(model) as edits:
         seen = model.record([*faulty, *calls], edit=edits)
     last = seen.layer("resid_post", seen.layers - 1)
-    probabilities = opening_log_odds(readout_of(model), last, openings).sigmoid()
+    probabilities = opening_log_odds(unembed_of(model), last, openings).sigmoid()
     fixed, refused = torch.split(probabilities, [len(faulty), len(calls)])
     return float(np.nan_to_num(float(fixed.mean())) - 3 * np.nan_to_num(float(refused.mean())))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from interp.evaluation.trials import Trial
-from interp.probing.first_token import FirstTokenSets, readout_of
+from interp.probing.first_token import FirstTokenSets, unembed_of
 from interp.steering.context import SteeringContext
 from interp.steering.fault_types import is_correct_call
 from interp.steering.search.search import allowed_losses
@@ -17,7 +17,7 @@ from interp.steering.search.search import allowed_losses
 def logit_bias(context: SteeringContext, budget: float) -> list[Trial]:
     """The test replies under the largest bias that keeps the budget on validation tools."""
     calls = FirstTokenSets.learn(context.model, context.examples).calls
-    unembed, leads, runners_up = readout_of(context.model), [], []
+    unembed, leads, runners_up = unembed_of(context.model), [], []
     for residuals in context.layer(context.activations.layers - 1).split(256):
         logits = unembed(residuals).cpu()
         best_call = logits[:, calls].amax(1)

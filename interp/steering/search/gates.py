@@ -54,7 +54,7 @@ def fit_gate_probes(context: SteeringContext) -> dict[FaultType, GateProbe]:
             warn(f"The fault {fault_type.name!r} is left alone: {dataset.shortage()}.")
     layers = max(int(_DEEPEST * context.activations.layers), 1)
     sweeps = sweep_layers(context.layer, layers, usable, "logistic")
-    layer = int(next(iter(sweeps.values())).merit.argmax())
+    layer = int(next(iter(sweeps.values())).validation_score.argmax())
     return {
         fault_type: _fit(
             context, usable[fault_type.name], layer, float(sweeps[fault_type.name].penalty[layer])

@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 from interp import processes
 from interp.engine import Model
 from interp.engine.suffix_batch import prefill_prefixes
-from interp.probing.first_token import readout_of
+from interp.probing.first_token import unembed_of
 
 _PROMPTS = 24
 _STEPS = 12
@@ -26,7 +26,7 @@ def optimise_direction(
     typical length of that output.
     """
     chosen = prefixes[:: max(len(prefixes) // _PROMPTS, 1)][:_PROMPTS]
-    prompts, unembed = [[*prefix, *opening[:-1]] for prefix in chosen], readout_of(model)
+    prompts, unembed = [[*prefix, *opening[:-1]] for prefix in chosen], unembed_of(model)
     batches = list(prefill_prefixes(model.runtime, prompts, len(opening), label="optimising"))
     vector, targets = torch.zeros(model.d_model), torch.tensor(opening)
     momentum, longest = torch.zeros_like(vector), _LENGTH * norm

@@ -11,7 +11,7 @@ from torch import Tensor
 from interp.engine import Edit, Model
 from interp.engine.hooks import Unembed
 from interp.engine.suffix_batch import prefill_prefixes
-from interp.probing.first_token import readout_of
+from interp.probing.first_token import unembed_of
 
 
 def screen(
@@ -25,7 +25,7 @@ def screen(
     The edits act on the last token of each prefix. The keys and values of the earlier tokens are
     computed once and shared by all candidates.
     """
-    unembed, scores = readout_of(model), torch.empty(len(prefixes), len(candidates))
+    unembed, scores = unembed_of(model), torch.empty(len(prefixes), len(candidates))
     for suffixes in prefill_prefixes(model.runtime, prefixes, label="screening"):
         for chunk in suffixes.chunks(len(candidates)):
             by_layer = defaultdict(list)

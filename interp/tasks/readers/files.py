@@ -47,7 +47,7 @@ def located(place: str) -> Iterator[None]:
         raise InterpError(f"{place}: {error}") from error
 
 
-def read_rows(
+def read_records(
     path: Path, *, column: str = "query", on_broken: OnBroken = refuse
 ) -> Iterator[Record]:
     """Read the records of a file, or of the files directly inside a folder in order of name.

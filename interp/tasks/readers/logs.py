@@ -10,7 +10,7 @@ from typing import Literal
 from interp.errors import InterpError, check_choices
 from interp.tasks.item import Item, Message, Tool
 from interp.tasks.readers.coerce import as_list, as_text, first_of
-from interp.tasks.readers.files import located, read_rows
+from interp.tasks.readers.files import located, read_records
 from interp.tasks.readers.grouping import query_group
 from interp.tasks.readers.output_tools import output_tools
 from interp.tasks.readers.parse_item import TOOL_KEYS, parse_item
@@ -90,7 +90,7 @@ def read_conversations(
     # The ids seen so far go to a temporary file, so that memory does not grow with the log.
     with closing(sqlite3.connect("", check_same_thread=False)) as ids:
         ids.execute("CREATE TABLE seen (id TEXT PRIMARY KEY) WITHOUT ROWID")
-        records = read_rows(Path(path).expanduser(), on_broken=broken)
+        records = read_records(Path(path).expanduser(), on_broken=broken)
         for exchange in exchanges_in(records, broken):
             try:
                 with located(exchange.record.place):

@@ -10,7 +10,7 @@ from typing import Any
 from interp.errors import InterpError
 from interp.tasks.readers import sealtools
 from interp.tasks.readers.coerce import as_list, as_object, as_text
-from interp.tasks.readers.files import Record, read_rows
+from interp.tasks.readers.files import Record, read_records
 from interp.tasks.splits import split_of
 
 _Fields = dict[str, Any]
@@ -53,7 +53,7 @@ class PublicDatasets:
     def _answers_beside(self, path: Path) -> dict[str, Any]:
         if path not in self._possible_answers:
             file = path.parent / "possible_answer" / path.name
-            records = read_rows(file) if file.is_file() else ()
+            records = read_records(file) if file.is_file() else ()
             self._possible_answers[path] = {
                 str(record.fields.get("id")): record.fields.get("ground_truth")
                 for record in records

@@ -6,7 +6,7 @@ from typing import Any
 
 from interp.errors import InterpError
 from interp.tasks.readers.coerce import as_list, as_object, as_text
-from interp.tasks.readers.files import located, read_rows
+from interp.tasks.readers.files import located, read_records
 
 _EARLIER_RESULT = "API_call_"
 
@@ -15,7 +15,7 @@ def read_tools(beside: Path) -> dict[str, dict[str, Any]]:
     if not (path := beside.with_name("tool.jsonl")).is_file():
         raise InterpError(f"Seal-Tools lists its tools in tool.jsonl. Put that file at {path}.")
     tools = {}
-    for record in read_rows(path):
+    for record in read_records(path):
         with located(record.place):
             name = as_text(record.fields.get("api_name"), '"api_name"')
             tools[name] = {
