@@ -49,6 +49,15 @@ _ONLY_FOR = {
     "sft_steps": ("relign",),
     "sft_learning_rate": ("relign",),
 }
+# These settings may be None, except in the recipes that are listed.
+_NEEDED_BY = {
+    "extra_distractors": ("sft",),
+    "indecisive": (),
+    "max_new_tokens": ("grpo", "dpo", "relign", "kdpo"),
+    "turns": ("grpo", "kdpo"),
+    "call_penalty": ("grpo",),
+    "nll_weight": ("dpo", "relign", "kdpo"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,7 +75,7 @@ class TrainConfig:
     learning_rate: _Positive
     lora_rank: _Count | None
     think: bool | None
-    save_every: _Count
+    save_every: Annotated[float, Field(ge=1)]
     seed: _CountOrZero
     extra_distractors: _CountOrZero
     indecisive: bool
@@ -123,6 +132,9 @@ class TrainConfig:
         cls, value: Any, check: ValidatorFunctionWrapHandler, field: ValidationInfo
     ) -> Any:
         """Keep the value as given: pydantic's 1.0 in place of 1 would change the fingerprint."""
+        needed_by = _NEEDED_BY.get(str(field.field_name))
+        if value is None and needed_by is not None and field.data["recipe"] not in needed_by:
+            return None
         try:
             converted = check(value)
         except ValidationError as error:

@@ -44,3 +44,25 @@ def test_relign_begins_with_the_sft_run_of_the_same_arguments(lora_rank, group_s
     expected = config_of("sft", steps=7, indecisive=True, sft_steps=0, **shared)
     assert repr(relign.sft_stage(group_size, temperature)) == repr(expected)
     assert config_of("relign", sft_steps=0).sft_stage(None, None) is None
+
+
+@pytest.mark.parametrize("save_every", [12.5, float("inf")])
+def test_checkpoints_may_be_any_distance_apart(save_every):
+    assert config_of("sft", save_every=save_every).save_every == save_every
+
+
+@pytest.mark.parametrize(
+    ("name", "unused_in", "used_in"),
+    [
+        ("turns", "dpo", "kdpo"),
+        ("max_new_tokens", "sft", "dpo"),
+        ("call_penalty", "sft", "grpo"),
+        ("nll_weight", "grpo", "dpo"),
+        ("extra_distractors", "dpo", "sft"),
+    ],
+)
+def test_a_setting_may_be_none_only_where_the_recipe_ignores_it(name, unused_in, used_in):
+    config = config_of(unused_in, indecisive=None, **{name: None})
+    assert getattr(config, name) is None
+    with pytest.raises(interp.InterpError, match=f"{name} is None"):
+        config_of(used_in, **{name: None})
