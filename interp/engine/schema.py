@@ -2,6 +2,7 @@
 
 from typing import NotRequired
 
+from pydantic import SkipValidation
 from typing_extensions import TypedDict
 
 
@@ -28,7 +29,8 @@ class ModelInfo(TypedDict):
     backend: str
     device: str
     dtype: str
-    think: bool
+    think: SkipValidation[bool]
+    """A stored result may have 1 or 0, if that is what `load_model` was given."""
     template: TemplateInfo
 
 

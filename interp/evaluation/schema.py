@@ -21,11 +21,11 @@ class EvalSettings(TypedDict):
     think: SkipValidation[bool | None]
     temperature: SkipValidation[float]
     seed: SkipValidation[int]
-    samples: int
+    samples: SkipValidation[int]
     max_new_tokens: SkipValidation[int | None]
     system: SkipValidation[str | None]
     caution: SkipValidation[bool]
-    turns: int
+    turns: SkipValidation[int]
     indecisive: SkipValidation[bool]
     knowledge_samples: SkipValidation[int]
 
@@ -185,10 +185,12 @@ class InventedName(TypedDict):
 class ReplyCardData(TypedDict):
     """The stored form of a `ReplyCard`."""
 
-    title: str
+    title: SkipValidation[str]
+    """It may be an item's id, which can be a number if the item was made in Python."""
     tags: dict[str, list[str]]
     texts: dict[str, str]
-    shades: NotRequired[dict[str, list[list[str | float]]]]
+    shades: NotRequired[dict[str, list[list[str | float | None]]]]
+    """Pairs of a token and its weight. A weight that was not finite is None."""
 
 
 class JudgementData(TypedDict):

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from math import nan
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -154,7 +155,9 @@ class Study(Result):
 
 def _reply_card(data: ReplyCardData) -> ReplyCard:
     shades = {
-        heading: [(str(token), float(weight)) for token, weight in tokens]
+        heading: [
+            (str(token), nan if weight is None else float(weight)) for token, weight in tokens
+        ]
         for heading, tokens in data.get("shades", {}).items()
     }
     return ReplyCard(data["title"], data["tags"], data["texts"], shades)
