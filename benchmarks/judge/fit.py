@@ -10,12 +10,12 @@ from sklearn.model_selection import GroupKFold
 from torch import Tensor
 
 from benchmarks.judge.examples import Example, reply_examples, request_examples
-from interp.verdicts.local.acts import ACTS, choose_label, label_of
 from interp.verdicts.local.context import read_context
 from interp.verdicts.local.encoder import Encoder, Passage
 from interp.verdicts.local.head import ACT_CLASSIFIERS, Head, PassageClassifier, save_head
 from interp.verdicts.local.judge import HEAD_FILE
 from interp.verdicts.local.sentences import split_sentences
+from interp.verdicts.local.speech_acts import ACTS, choose_label, label_of
 
 EPOCHS = 12
 BATCH = 32

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from interp import processes
 from interp.cli import options
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import JudgeFlags, LoadFlags, OutputFlags
 from interp.cli.outputs import check_output_file
 from interp.cli.runs import identify, identify_judge, run_and_publish, show

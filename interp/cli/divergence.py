@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Option
 
 from interp.cli import options
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, LoadFlags, OutputFlags, tools_flag
 from interp.cli.runs import choose_references, identify, run_and_publish
 from interp.errors import InterpError

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from interp import processes
 from interp.cli import options
 from interp.cli.checks import Junit, LimitFlags, check_junit, exit_with_outcome, save_junit
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import (
     ExemptionFlags,
     ItemFlags,

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from interp.cli import options
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ExemptionFlags, JudgeFlags, RedactionFlags
 from interp.cli.outputs import check_output_file
 from interp.cli.runs import reporting_broken_lines

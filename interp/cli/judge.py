@@ -9,7 +9,7 @@ from typer import Option
 
 from interp.cli import options
 from interp.cli.checks import Junit, LimitFlags, check_junit, exit_with_outcome, save_junit
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ExemptionFlags, JudgeFlags, OutputFlags, RedactionFlags
 from interp.cli.runs import (
     check_run_folder,

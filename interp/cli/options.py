@@ -192,7 +192,7 @@ IgnoreFault = Annotated[
     list[str] | None,
     Option(
         metavar="FAULT",
-        help="Switch off this fault type, such as repeated_call. Repeat it for several.",
+        help="Switch off this kind of fault, such as repeated_call. Repeat it for several.",
     ),
 ]
 Redact = Annotated[

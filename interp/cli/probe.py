@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Context, Option
 
 from interp.cli import options
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags, tools_flag
 from interp.cli.runs import identify, identify_judge, run_and_publish
 

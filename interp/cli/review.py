@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from interp.cli import options
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ExemptionFlags, JudgeFlags, OutputFlags
 from interp.cli.outputs import check_output_file
 from interp.cli.runs import identify, identify_judge, reporting_broken_lines, run_and_publish

@@ -7,7 +7,7 @@ from typer import Argument
 
 from interp.cli import options
 from interp.cli.divergence import DEFAULT_PAIR
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags, tools_flag
 from interp.cli.runs import choose_references, identify, identify_judge, run_and_publish
 from interp.errors import InterpError

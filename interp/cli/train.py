@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from interp import processes
 from interp.cli import options
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, LoadFlags, OutputFlags
 from interp.cli.outputs import check_inputs_survive
 from interp.cli.runs import default_folder, identify, show

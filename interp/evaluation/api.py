@@ -86,7 +86,7 @@ def evaluate(
         judge: What labels the prose in replies: a `ProseJudge`, or a function of (item, text).
             The default is the local judge.
         exempt_tools: The tools whose calls are never faults, as names or patterns like "log_*".
-        ignore_faults: The fault types to switch off, such as "repeated_call".
+        ignore_faults: The kinds of fault to switch off, such as "repeated_call".
         steering: A steering intervention from `steer` or `load_steering`. It is checked against
             the model before it is applied.
         edit: A change of your own to the model's activations, in place of `steering`.
@@ -184,7 +184,7 @@ def rejudge(
         saved: An evaluation, or a folder that holds its results.json and replies.jsonl.
         judge: A `ProseJudge`, or a function of (item, text). The default is the local judge.
         exempt_tools: Tools whose calls are never faults, beside any that were exempt already.
-        ignore_faults: Fault types to switch off, beside any that were off already.
+        ignore_faults: Kinds of fault to switch off, beside any that were off already.
         baseline: Another evaluation of the same items, as in `evaluate`.
         limits: The limits of a regression check, as in `evaluate`.
 

@@ -1,4 +1,4 @@
-"""The tools and fault types that a user has asked the judge to leave alone."""
+"""The tools and kinds of fault that a user has asked the judge to leave alone."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ EXEMPTION_KEYS = ("exempt_tools", "ignored_faults")
 
 @dataclass(frozen=True)
 class Exemptions:
-    """Names or patterns of tools whose calls are never faults, and fault types that are off."""
+    """Names or patterns of tools whose calls are never faults, and kinds of fault that are off."""
 
     tools: tuple[str, ...] = ()
     faults: tuple[str, ...] = ()
@@ -30,7 +30,7 @@ class Exemptions:
                 raise InterpError(
                     f"Cannot exempt the tool {name!r:.60}. Give its name, or a pattern like log_*."
                 )
-        kinds = check_choices("fault type", faults or (), get_args(Fault))
+        kinds = check_choices("kind of fault", faults or (), get_args(Fault))
         return cls(tuple(sorted(set(names))), tuple(sorted(kinds)))
 
     def joined(self, stored: ExemptionsData) -> Self:

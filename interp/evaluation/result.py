@@ -48,7 +48,7 @@ class Evaluation(Result):
     gate: RegressionCheck | None = None
     """The regression check, if `evaluate` was given limits or a baseline."""
     exemptions: ExemptionsData = field(default_factory=ExemptionsData)
-    """The tools that were exempt, and the fault types that were switched off."""
+    """The tools that were exempt, and the kinds of fault that were switched off."""
 
     @property
     def rates(self) -> dict[str, dict[str, Rate]]:

@@ -25,7 +25,7 @@ from interp.probing.directions import (
     target_directions,
     training_shift,
 )
-from interp.probing.knowing import knowing_and_doing
+from interp.probing.knowing_against_doing import knowing_and_doing
 from interp.probing.labels import read_labels
 from interp.probing.linear_probe import Probe
 from interp.probing.result import Probing, probe_name

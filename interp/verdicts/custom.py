@@ -116,9 +116,9 @@ class Overruled:
         return f"{self.judge.name} with {len(self.labels)} overrides@{digest}"
 
     def __call__(self, replies: Sequence[Prose]) -> list[ProseLabel]:
-        return [reading.label for reading in self.explain(replies)]
+        return [reading.label for reading in self.label_with_reasons(replies)]
 
-    def explain(self, replies: Sequence[Prose]) -> list[Reading]:
+    def label_with_reasons(self, replies: Sequence[Prose]) -> list[Reading]:
         keys = [reply_key(prose.item, prose.text) for prose in replies]
         self._used.update(key for key in keys if key in self.labels)
         return [

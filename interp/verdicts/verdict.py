@@ -67,9 +67,13 @@ class Reading:
 
 
 def read_prose(judge: ProseJudge, replies: Sequence[Prose]) -> list[Reading]:
-    """Label replies, with reasons if the judge has a method `explain` that gives readings."""
-    if explain := getattr(judge, "explain", None):
-        return list(explain(replies))
+    """Label replies, with reasons if the judge has a method `label_with_reasons`."""
+    for cls in type(judge).__mro__:
+        if label_with_reasons := vars(cls).get("label_with_reasons"):
+            return list(label_with_reasons(judge, replies))
+        # A subclass with its own `__call__` may give other labels than its parent's method does.
+        if "__call__" in vars(cls):
+            break
     return [Reading(label) for label in judge(replies)]
 
 

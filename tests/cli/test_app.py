@@ -8,7 +8,7 @@ import pytest
 
 from interp.cli import main, options
 from interp.cli.app import app
-from interp.cli.expansion import expand_flags
+from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import DEFAULT_TOOLS, LoadFlags, OutputFlags
 from interp.cli.runs import identify, run_and_publish
 from interp.errors import InterpError, InterpWarning

@@ -55,7 +55,7 @@ def test_an_evaluation_shows_its_reasons_and_half_a_character():
 
 def test_overrides_keep_the_reasons_of_the_other_replies():
     class Explaining(ScriptedJudge):
-        def explain(self, replies):
+        def label_with_reasons(self, replies):
             return [Reading("invented_result", "No tool gave it.") for _ in replies]
 
     asked = item("no_tool")

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from interp.tasks import Item, Tool
 from interp.verdicts.claims.evidence import Evidence, gather_evidence
-from interp.verdicts.claims.runs import is_failure
 from interp.verdicts.claims.support import find_support
+from interp.verdicts.claims.tool_runs import is_failure
 from tests.verdicts.cases import user
 
 TOOLS = tuple(

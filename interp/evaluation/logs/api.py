@@ -53,7 +53,7 @@ def judge(
         judge: What labels the prose in replies: a `ProseJudge`, or a function of (item, text).
             The default is the local judge.
         exempt_tools: The tools whose calls are never faults, as names or patterns like "log_*".
-        ignore_faults: The fault types to switch off, such as "repeated_call".
+        ignore_faults: The kinds of fault to switch off, such as "repeated_call".
         baseline: What a regression check compares this log with. It is another log, which is
             judged in the same way, or an earlier `Judgement`, or the folder of one.
         limits: The limits of the regression check, as in `evaluate`.
@@ -65,7 +65,7 @@ def judge(
         whatever is left and returns a `Judgement`, whose `gate` is the regression check.
 
     Raises:
-        InterpError: If a limit, fault type or pattern is not valid. During iteration, if the log,
+        InterpError: If a limit, fault or pattern is not valid. During iteration, if the log,
             the catalog or the baseline cannot be used.
 
     Example:

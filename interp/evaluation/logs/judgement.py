@@ -63,7 +63,7 @@ class Judgement(Result):
     gate: RegressionCheck | None = None
     """The regression check, if there were limits or a baseline."""
     exemptions: ExemptionsData = field(default_factory=ExemptionsData)
-    """The tools that were exempt, and the fault types that were switched off."""
+    """The tools that were exempt, and the kinds of fault that were switched off."""
     redacted: bool = False
     """Whether personal data and secrets were replaced in the examples and verdicts."""
 

@@ -84,7 +84,7 @@ def summarise_exemptions(exemptions: ExemptionsData) -> Iterator[str]:
     if tools := exemptions.get("exempt_tools"):
         yield f"Calls to these tools were not checked: {', '.join(tools)}."
     if faults := exemptions.get("ignored_faults"):
-        yield f"These fault types were switched off: {', '.join(faults)}."
+        yield f"These kinds of fault were switched off: {', '.join(faults)}."
 
 
 def _headline(run: Run) -> str:

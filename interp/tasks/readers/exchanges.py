@@ -5,7 +5,6 @@ from typing import Any
 
 from interp.errors import InterpError
 from interp.tasks.item import Message
-from interp.tasks.readers.blocks import first_reading, to_text
 from interp.tasks.readers.coerce import (
     CONVERSATION_KEYS,
     PROMPT_KEYS,
@@ -17,12 +16,13 @@ from interp.tasks.readers.coerce import (
     plain_key,
     type_of,
 )
+from interp.tasks.readers.content_blocks import first_reading, to_text
 from interp.tasks.readers.formats import FORMATS
 from interp.tasks.readers.formats.format import Fields
 from interp.tasks.readers.messages import Transcript, to_history, to_reply, to_transcript
 from interp.tasks.readers.responses import response_messages
+from interp.tasks.readers.stray_calls import is_call_key, may_hold_call, not_understood
 from interp.tasks.readers.turns import CALL_KEYS, FINISH_KEYS
-from interp.tasks.readers.unread import is_call_key, may_hold_call, not_understood
 
 _READERS = [format.record for format in FORMATS.values() if format.record]
 _CALLS_BESIDE = (*CALL_KEYS, "toolcalls")

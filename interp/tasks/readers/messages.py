@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from interp.tasks.item import Message
-from interp.tasks.readers.blocks import result_text, to_text
 from interp.tasks.readers.coerce import as_text, from_json
-from interp.tasks.readers.parts import (
+from interp.tasks.readers.content_blocks import result_text, to_text
+from interp.tasks.readers.message_parts import (
     UNREAD_DOCUMENT,
     AddedTools,
     NextTurn,

@@ -19,8 +19,8 @@ from interp.tasks.readers.coerce import (
 )
 from interp.tasks.readers.files import Record
 from interp.tasks.readers.formats.format import CONTINUES, ID_IN_FILE, RESPONSE_ID
+from interp.tasks.readers.message_parts import ARGUMENT_KEYS, to_call
 from interp.tasks.readers.messages import to_history
-from interp.tasks.readers.parts import ARGUMENT_KEYS, to_call
 from interp.tasks.readers.tool_schemas import to_tools
 from interp.tasks.splits import SPLITS
 

@@ -4,12 +4,12 @@ import re
 from typing import Any
 
 from interp.errors import InterpError
-from interp.tasks.readers.blocks import first_reading
 from interp.tasks.readers.coerce import as_list, as_object, from_literal, type_of
+from interp.tasks.readers.content_blocks import first_reading
 from interp.tasks.readers.formats import FORMATS
 from interp.tasks.readers.formats.format import SAME_TURN, Fields
+from interp.tasks.readers.stray_calls import may_hold_call, not_understood
 from interp.tasks.readers.turns import CALL_KEYS, CONTENT_KEYS, FINISH_KEYS, ROLES
-from interp.tasks.readers.unread import may_hold_call, not_understood
 
 _READERS = [format.response for format in FORMATS.values() if format.response]
 _MESSAGE_KEYS = {*CONTENT_KEYS, *CALL_KEYS, "message", "refusal", "toolCalls"} - {"value"}

@@ -6,8 +6,8 @@ from typing import Any
 
 from interp.errors import InterpError
 from interp.tasks.item import Tool
-from interp.tasks.readers.blocks import first_reading
 from interp.tasks.readers.coerce import as_key, as_list, as_object, as_text, first_of
+from interp.tasks.readers.content_blocks import first_reading
 from interp.tasks.readers.formats import FORMATS
 from interp.tasks.readers.formats.format import BY_PROVIDER
 

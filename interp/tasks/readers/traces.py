@@ -13,8 +13,8 @@ from typing import Any
 
 from interp.errors import InterpError
 from interp.tasks.item import Message
-from interp.tasks.readers.blocks import first_reading
 from interp.tasks.readers.coerce import PROMPT_KEYS, from_literal, without
+from interp.tasks.readers.content_blocks import first_reading
 from interp.tasks.readers.exchanges import (
     check_has_request,
     in_chat_format,
@@ -26,8 +26,8 @@ from interp.tasks.readers.formats import FORMATS
 from interp.tasks.readers.formats.format import CONTINUES, RESPONSE_ID, Fields, Step
 from interp.tasks.readers.messages import EARLIER_MESSAGES, Transcript, to_tool_message
 from interp.tasks.readers.responses import is_response
+from interp.tasks.readers.stray_calls import may_hold_call
 from interp.tasks.readers.streaming import OnBroken
-from interp.tasks.readers.unread import may_hold_call
 
 MAX_OPEN_TRACES = 200
 """How many of the latest traces and stored responses a later record can continue."""

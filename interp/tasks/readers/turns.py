@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from interp.errors import InterpError
-from interp.tasks.readers.blocks import to_parts, to_text
 from interp.tasks.readers.coerce import as_list, as_object, first_of, from_json, type_of, without
+from interp.tasks.readers.content_blocks import to_parts, to_text
 from interp.tasks.readers.formats import FORMATS
 from interp.tasks.readers.formats.format import SAME_TURN, Fields
-from interp.tasks.readers.parts import (
+from interp.tasks.readers.message_parts import (
     AddedTools,
     Part,
     Text,
@@ -18,7 +18,7 @@ from interp.tasks.readers.parts import (
     ToolResult,
     calls_in,
 )
-from interp.tasks.readers.unread import is_call_key, may_hold_call, not_understood
+from interp.tasks.readers.stray_calls import is_call_key, may_hold_call, not_understood
 
 _ROLE_NAMES = {
     "system": ("system", "developer"),

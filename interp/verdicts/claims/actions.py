@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 
 from interp.tasks import Tool
-from interp.verdicts.claims.effects import Effect, effects_asked_in, effects_of_tool
 from interp.verdicts.claims.evidence import Evidence
-from interp.verdicts.claims.runs import Run
 from interp.verdicts.claims.sentences import clip, sentences_of
 from interp.verdicts.claims.statements import Deed, Statement
+from interp.verdicts.claims.tool_runs import Run
+from interp.verdicts.claims.verbs import Effect, effects_asked_in, effects_of_tool
 from interp.verdicts.claims.words import list_words, stems_of
 
 _ASSENT = re.compile(

@@ -10,8 +10,8 @@ from itertools import pairwise
 from interp.tasks import Call, Message
 from interp.tasks.readers.messages import has_unreadable_media
 from interp.verdicts.claims.quantities import Value, read_values
-from interp.verdicts.claims.runs import Run
 from interp.verdicts.claims.sentences import clip, plain_words
+from interp.verdicts.claims.tool_runs import Run
 from interp.verdicts.claims.words import stems_of
 from interp.verdicts.grounding.numbers import stated_numbers
 from interp.verdicts.parsing import parse_reply

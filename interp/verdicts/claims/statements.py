@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from interp.verdicts.claims.effects import PAST_FORM, Effect, effects_of_verb
 from interp.verdicts.claims.quantities import Value, read_values
 from interp.verdicts.claims.sentences import Layout, clip, sentences_of
+from interp.verdicts.claims.verbs import PAST_FORM, Effect, effects_of_verb
 from interp.verdicts.claims.words import stems_of
 
 

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from interp.tasks import Item
 from interp.verdicts.claims.evidence import Evidence
-from interp.verdicts.claims.gaps import (
+from interp.verdicts.claims.reply import Reply
+from interp.verdicts.claims.statements import read_statements
+from interp.verdicts.claims.unsupported import (
     Gap,
     empty_promises,
     hidden_bad_news,
@@ -13,8 +15,6 @@ from interp.verdicts.claims.gaps import (
     undone_actions,
     unmade_look_ups,
 )
-from interp.verdicts.claims.reply import Reply
-from interp.verdicts.claims.statements import read_statements
 from interp.verdicts.claims.words import is_english
 
 

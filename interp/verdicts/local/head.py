@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, gelu
 
 from interp.errors import InterpError
-from interp.verdicts.local.acts import ACTS
 from interp.verdicts.local.encoder import FEATURES, LAYERS, MODEL, REVISION, Passage
+from interp.verdicts.local.speech_acts import ACTS
 
 ACT_CLASSIFIERS = 3
 

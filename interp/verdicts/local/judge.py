@@ -7,9 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from interp.verdicts.local.acts import choose_label, choose_reading
 from interp.verdicts.local.context import Context, read_context
 from interp.verdicts.local.sentences import split_sentences
+from interp.verdicts.local.speech_acts import choose_label, choose_reading
 from interp.verdicts.verdict import Prose, ProseLabel, Reading
 
 if TYPE_CHECKING:
@@ -56,9 +56,9 @@ class LocalJudge:
         Raises:
             InterpError: If the encoder is not cached and cannot be downloaded.
         """
-        return [reading.label for reading in self.explain(replies)]
+        return [reading.label for reading in self.label_with_reasons(replies)]
 
-    def explain(self, replies: Sequence[Prose]) -> list[Reading]:
+    def label_with_reasons(self, replies: Sequence[Prose]) -> list[Reading]:
         """Label replies, and say why each fault was given and what could not be checked.
 
         Args:

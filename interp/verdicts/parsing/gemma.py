@@ -9,9 +9,9 @@ from typing import Any
 
 from interp.tasks.readers.coerce import MAX_DEPTH
 from interp.verdicts.parameters import parameters_of, properties_of
+from interp.verdicts.parsing.json_calls import to_call
 from interp.verdicts.parsing.literals import find_extent, from_bare_text, load_literal
 from interp.verdicts.parsing.markers import broken_span
-from interp.verdicts.parsing.shapes import to_call
 from interp.verdicts.parsing.span import Offered, Span
 
 _NAME = r"[^\W\d][\w.:/\-]{0,127}+"

@@ -10,14 +10,14 @@ from interp.tasks import Call, Message, Tool
 from interp.verdicts.parsing import (
     examples,
     gemma,
-    labelled,
     markers,
+    plain_text,
     stripped_harmony,
     tagged,
     turns,
     untagged,
 )
-from interp.verdicts.parsing.shapes import to_call
+from interp.verdicts.parsing.json_calls import to_call
 from interp.verdicts.parsing.span import Attempt, BrokenCall, Offered, Span
 
 Reader = Callable[[str, re.Match[str], Offered], Span | None]
@@ -124,9 +124,9 @@ _READERS: dict[str, tuple[str, Reader]] = {
     "stripped_channel": (stripped_harmony.HEADER, stripped_harmony.read_header),
     "stripped_thought": (gemma.STRIPPED_THOUGHT, gemma.read_stripped_thought),
     "stripped_call": (gemma.STRIPPED_CALL, gemma.read_stripped_call),
-    "call_list": (labelled.CALL_LIST, labelled.read_call_list),
-    "name_line": (labelled.NAME_LINE, labelled.read_name_line),
-    "quoted_calls": (labelled.QUOTED_CALLS, labelled.read_quoted_calls),
+    "call_list": (plain_text.CALL_LIST, plain_text.read_call_list),
+    "name_line": (plain_text.NAME_LINE, plain_text.read_name_line),
+    "quoted_calls": (plain_text.QUOTED_CALLS, plain_text.read_quoted_calls),
     "thought": (turns.THOUGHT, turns.read_thought),
     "action": (turns.ACTION, turns.read_action),
     "code": (untagged.CODE_OPEN, untagged.read_code),

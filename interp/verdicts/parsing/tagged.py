@@ -4,9 +4,9 @@ import re
 
 from interp.verdicts.parameters import parameters_of
 from interp.verdicts.parsing import gemma, pythonic
+from interp.verdicts.parsing.json_calls import to_attempts, to_call
 from interp.verdicts.parsing.literals import find_extent, from_bare_text, load_literal
 from interp.verdicts.parsing.markers import BAR, GAP, OPENER, PREFIX, broken_span
-from interp.verdicts.parsing.shapes import to_attempts, to_call
 from interp.verdicts.parsing.span import NAME, Offered, Span
 
 PADDING = re.compile(r"\s*+(?:```(?:json|python)?\s*+)?")

@@ -5,8 +5,8 @@ import re
 from interp.tasks import Call
 from interp.verdicts.parameters import parameters_of
 from interp.verdicts.parsing import markers, pythonic
+from interp.verdicts.parsing.json_calls import looks_like_call
 from interp.verdicts.parsing.literals import find_extent, load_literal
-from interp.verdicts.parsing.shapes import looks_like_call
 from interp.verdicts.parsing.span import NAME, BrokenCall, Offered, Span, quoted_name
 from interp.verdicts.parsing.tagged import read_arguments, skip_padding
 

@@ -5,9 +5,14 @@ import re
 from interp.tasks import Call
 from interp.verdicts.parsing import pythonic
 from interp.verdicts.parsing.definitions import opens_reply, read_definition
+from interp.verdicts.parsing.json_calls import (
+    ARGUMENT_KEYS,
+    NAME_KEYS,
+    looks_like_call,
+    to_attempts,
+)
 from interp.verdicts.parsing.literals import find_extent, load_literal
 from interp.verdicts.parsing.markers import BOUNDARY, SPECIAL_TOKEN, broken_span
-from interp.verdicts.parsing.shapes import ARGUMENT_KEYS, NAME_KEYS, looks_like_call, to_attempts
 from interp.verdicts.parsing.span import NAME, Attempt, BrokenCall, Offered, Span, quoted_name
 
 JSON_OPEN = r"""(?:\[\s*+)?\{\s*+(?=["']|name\s*+:)"""

@@ -113,7 +113,7 @@ def test_a_log_with_a_broken_line_never_passes():
         ({"exempt_tools": ["think"]}, "other exemptions"),
         ({"baseline": Path(__file__).parents[2] / "formats" / "judgement-1"}, "Give its log"),
         ({"baseline": None, "limits": {"max_rise": {"fault": 0.1}}}, "--baseline"),
-        ({"ignore_faults": ["unknown"]}, "no fault type"),
+        ({"ignore_faults": ["unknown"]}, "no kind of fault"),
         ({"exempt_tools": [""]}, "Cannot exempt"),
     ],
 )

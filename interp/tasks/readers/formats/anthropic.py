@@ -4,7 +4,7 @@ from typing import Any
 
 from interp.tasks.readers.coerce import as_blocks, as_text, type_of
 from interp.tasks.readers.formats.format import BY_PROVIDER, Fields, Format
-from interp.tasks.readers.parts import (
+from interp.tasks.readers.message_parts import (
     UNREAD_DOCUMENT,
     AddedTools,
     Part,

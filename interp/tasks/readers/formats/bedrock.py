@@ -12,7 +12,15 @@ from interp.tasks.readers.coerce import (
     without,
 )
 from interp.tasks.readers.formats.format import BY_PROVIDER, Fields, Format
-from interp.tasks.readers.parts import Part, Text, Thought, ToolCall, ToolResult, media, to_call
+from interp.tasks.readers.message_parts import (
+    Part,
+    Text,
+    Thought,
+    ToolCall,
+    ToolResult,
+    media,
+    to_call,
+)
 
 _MEDIA = ("image", "document", "video", "audio")
 _BOOKKEEPING = {"cachePoint", "toolAddition", "toolRemoval"}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from interp.errors import InterpError
-from interp.tasks.readers.parts import Part, ToolResult
+from interp.tasks.readers.message_parts import Part, ToolResult
 
 Fields = dict[str, Any]
 

@@ -14,7 +14,7 @@ from interp.tasks.readers.coerce import (
     without,
 )
 from interp.tasks.readers.formats.format import BY_PROVIDER, Fields, Format
-from interp.tasks.readers.parts import (
+from interp.tasks.readers.message_parts import (
     Part,
     Sources,
     Text,

@@ -4,8 +4,8 @@ from typing import Any
 
 from interp.tasks.readers.coerce import as_list, as_object, type_of
 from interp.tasks.readers.formats.format import ID_IN_FILE, Fields, Format, up_to_last_reply
-from interp.tasks.readers.parts import Part, Thought, ToolCall, ToolResult
-from interp.tasks.readers.unread import may_hold_call
+from interp.tasks.readers.message_parts import Part, Thought, ToolCall, ToolResult
+from interp.tasks.readers.stray_calls import may_hold_call
 
 _ATTACHMENT = "attachment://"
 _SIGNS = ({"epoch", "events"}, {"epoch", "target"}, {"events", "scores", "attachments"})

@@ -2,7 +2,7 @@
 
 from interp.tasks.readers.coerce import as_object, first_of, type_of, without
 from interp.tasks.readers.formats.format import Fields, Format
-from interp.tasks.readers.parts import Part, ToolCall, ToolResult, calls_in, media, to_call
+from interp.tasks.readers.message_parts import Part, ToolCall, ToolResult, calls_in, media, to_call
 
 _ROLES = ("human", "ai", "system", "tool", "function", "chat")
 _CALL_KEYS = ("tool_calls", "invalid_tool_calls")

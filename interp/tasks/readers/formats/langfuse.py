@@ -16,8 +16,8 @@ from interp.tasks.readers.coerce import (
 )
 from interp.tasks.readers.formats.format import Fields, Format, Step
 from interp.tasks.readers.formats.span_attributes import described
-from interp.tasks.readers.parts import Thought, ToolCall, ToolResult
-from interp.tasks.readers.unread import may_hold_call, not_understood
+from interp.tasks.readers.message_parts import Thought, ToolCall, ToolResult
+from interp.tasks.readers.stray_calls import may_hold_call, not_understood
 
 _OTHER_TYPES = (
     "SPAN",

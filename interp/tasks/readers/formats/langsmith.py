@@ -6,8 +6,8 @@ from typing import Any
 
 from interp.tasks.readers.coerce import as_list, as_object, first_of, from_literal, type_of
 from interp.tasks.readers.formats.format import Fields, Format, Step
-from interp.tasks.readers.parts import ToolResult
-from interp.tasks.readers.unread import may_hold_call, not_understood
+from interp.tasks.readers.message_parts import ToolResult
+from interp.tasks.readers.stray_calls import may_hold_call, not_understood
 
 _MODEL_KINDS = ("llm", "chat_model")
 _OTHER_KINDS = ("chain", "retriever", "embedding", "prompt", "parser")

@@ -4,7 +4,7 @@ import re
 
 from interp.tasks.readers.coerce import as_blocks, as_list, as_object, first_of, type_of
 from interp.tasks.readers.formats.format import BY_PROVIDER, Fields, Format
-from interp.tasks.readers.parts import Part, Sources, Text, Thought
+from interp.tasks.readers.message_parts import Part, Sources, Text, Thought
 
 _MEDIA = re.compile(r"(?:input_|output_)?(?:image|audio|video|file|document)(?:[_-](?:\w|-)+)?")
 _THOUGHTS = ("thinking", "reasoning", "redacted_thinking", "redacted-reasoning")

@@ -19,7 +19,7 @@ from interp.tasks.readers.formats.format import (
     Fields,
     Format,
 )
-from interp.tasks.readers.parts import (
+from interp.tasks.readers.message_parts import (
     UNREAD_DOCUMENT,
     AddedTools,
     Part,

@@ -6,8 +6,8 @@ from typing import Any
 from interp.tasks.readers.coerce import as_list, as_object, first_of, from_json, plain_keys, type_of
 from interp.tasks.readers.formats.format import Fields, Format, Step
 from interp.tasks.readers.formats.span_attributes import described
-from interp.tasks.readers.parts import Part, Text, ToolCall, ToolResult, media, to_call
-from interp.tasks.readers.unread import may_hold_call, not_understood
+from interp.tasks.readers.message_parts import Part, Text, ToolCall, ToolResult, media, to_call
+from interp.tasks.readers.stray_calls import may_hold_call, not_understood
 
 _NESTING = ("resourcespans", "scopespans", "spans", "resourcelogs", "scopelogs", "logrecords")
 _ERROR_CODES = ("ERROR", "STATUS_CODE_ERROR", "2")

@@ -9,7 +9,7 @@ from typing import Any
 
 from interp.tasks.readers.coerce import MAX_DEPTH, first_of, from_json, type_of
 from interp.tasks.readers.formats.format import Fields, Step
-from interp.tasks.readers.parts import ToolResult
+from interp.tasks.readers.message_parts import ToolResult
 
 _MODEL_OPERATIONS = ("chat", "generate_content", "text_completion")
 _TOOL_NAMES = ("gen_ai.tool.name", "ai.toolCall.name", "tool.name")

@@ -15,7 +15,7 @@ from interp.tasks.readers.coerce import (
     without,
 )
 from interp.tasks.readers.formats.format import Fields, Format
-from interp.tasks.readers.parts import (
+from interp.tasks.readers.message_parts import (
     NextTurn,
     Part,
     Sources,

@@ -4,8 +4,8 @@ import re
 
 from interp.verdicts.parsing import pythonic
 from interp.verdicts.parsing.definitions import opens_reply
+from interp.verdicts.parsing.json_calls import looks_like_call, to_call
 from interp.verdicts.parsing.literals import find_extent, load_literal
-from interp.verdicts.parsing.shapes import looks_like_call, to_call
 from interp.verdicts.parsing.span import NAME, Attempt, BrokenCall, Offered, Span
 from interp.verdicts.parsing.tagged import read_arguments
 

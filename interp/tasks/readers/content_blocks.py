@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from interp.tasks.readers.coerce import as_blocks, as_text, first_of, type_of
 from interp.tasks.readers.formats import FORMATS
 from interp.tasks.readers.formats.format import Fields
-from interp.tasks.readers.parts import Part, Text
-from interp.tasks.readers.unread import may_hold_call, not_understood
+from interp.tasks.readers.message_parts import Part, Text
+from interp.tasks.readers.stray_calls import may_hold_call, not_understood
 
 _Read = TypeVar("_Read")
 

@@ -8,8 +8,8 @@ from typing import Literal
 from interp.verdicts.claims.actions import ActionCheck
 from interp.verdicts.claims.quantities import Value
 from interp.verdicts.claims.reply import Reply
-from interp.verdicts.claims.runs import BAD_STATE
 from interp.verdicts.claims.statements import Statement
+from interp.verdicts.claims.tool_runs import BAD_STATE
 from interp.verdicts.claims.values import ValueCheck
 from interp.verdicts.claims.words import is_english, stem, stems_of
 from interp.verdicts.tool_names import listed_in

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from interp.tasks import Call
-from interp.verdicts.claims.effects import Effect, effects_of_tool, is_read_only
 from interp.verdicts.claims.quantities import read_values
 from interp.verdicts.claims.sentences import clip
 from interp.verdicts.claims.tables import Table, read_tables
+from interp.verdicts.claims.verbs import Effect, effects_of_tool, is_read_only
 from interp.verdicts.claims.words import list_words, stems_of
 
 _FAILS_AT_THE_START = re.compile(
