@@ -1,4 +1,4 @@
-"""The 1.7B model's patch on BFCL: python artifacts/experiments/transfer.py BFCL_FOLDER"""
+"""The 1.7B model's fix on BFCL: python artifacts/experiments/transfer.py BFCL_FOLDER"""
 
 import random
 import sys
@@ -6,7 +6,7 @@ import sys
 import interp
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
-OF_EACH = 16
+OF_EACH = 32
 
 bfcl = interp.load_items(sys.argv[1], split="test")
 items = [
@@ -14,7 +14,7 @@ items = [
     for should in ("call", "no_call")
     for item in random.Random(0).sample([case for case in bfcl if case.should == should], OF_EACH)
 ]
-patch = {"steering": "artifacts/steering/smollm2-1.7b-instruct.safetensors"}
-table = interp.compare(MODEL, patch, items, episodes=0)
+fix = {"steering": "artifacts/steering/smollm2-1.7b-instruct.safetensors"}
+table = interp.compare(MODEL, fix, items, episodes=0, max_new_tokens=96, dtype="bf16")
 table.save("artifacts/comparison/bfcl", overwrite=True)
 print(table)
