@@ -13,7 +13,7 @@ from tests.steering.caller import ROOMY, TURN_START, ExactJudge, items, save_cal
 from tests.studies.pair import save_pair
 
 ITEMS = items()
-OPTIONS = {"judge": ExactJudge(), "max_new_tokens": 16}
+OPTIONS = {"judge": ExactJudge(), "max_new_tokens": 24}
 
 pytestmark = pytest.mark.filterwarnings("ignore::interp.errors.InterpWarning")
 
@@ -32,6 +32,8 @@ def on_cpu(folder):
     return interp.load_model(folder, device="cpu", cache=False)
 
 
+# Simulated devices are slow, so the long tests take only the harder case of two.
+ON_TWO_DEVICES = pytest.mark.parametrize("place", ["two devices"], indirect=True)
 METHODS = {
     "evaluate": lambda _, tuned: interp.evaluate(tuned, ITEMS, **OPTIONS).to_frame(),
     "diverge": lambda base, tuned: interp.diverge(base, tuned, ITEMS).to_frame(),
@@ -45,6 +47,7 @@ METHODS = {
 }
 
 
+@ON_TWO_DEVICES
 @pytest.mark.parametrize("name", METHODS)
 def test_a_measurement_is_the_same(name, load, pair):
     actual, expected = (METHODS[name](*map(open_, pair)) for open_ in (load, on_cpu))
@@ -53,16 +56,25 @@ def test_a_measurement_is_the_same(name, load, pair):
     np.testing.assert_allclose(*values, atol=0.02, rtol=0.02)
 
 
-@pytest.mark.parametrize("where", ["decision", "everywhere"])
-def test_a_fix_is_fitted_and_works_in_plain_transformers(load, roomy, where):
-    model = load(roomy)
-    fix = interp.steer(model, ITEMS, where=where, budget=100, **OPTIONS)
+@ON_TWO_DEVICES
+@pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "under hooks"])
+def test_a_fix_is_fitted_compared_and_applied(load, roomy, pair, compiled, monkeypatch):
+    if not compiled:
+        monkeypatch.setattr("interp.steering.api.candidate_layers", lambda _: [])
+    model, judge = load(roomy if compiled else pair[1]), ExactJudge()
+    fix = interp.steer(model, ITEMS, formats=() if compiled else ("gguf", "lora"), **OPTIONS)
+    assert ("compiled" in fix.card) == compiled
     before, after = (fix.scores[n]["overall"]["hallucination"] for n in ("no remedy", "steering"))
     assert after["value"] < before["value"] / 2
 
-    faulty = [item for item in ITEMS if item.condition == "distractor"][-8:]
-    inputs = left_padded(model.encode(faulty))
-    inputs = {key: inputs[key].to(model.device) for key in ("input_ids", "attention_mask")}
+    table = interp.compare(model, {"fix": fix}, ITEMS[80:], episodes=0, **OPTIONS)
+    assert table.entries[1].runs["items"].overall["hallucination"]["value"] == after["value"]
+    if compiled:
+        calibrated = interp.calibrate(fix, ITEMS[80:], model=model, budget=20, judge=judge)
+        assert calibrated.card["certificate"]["tools"] == 20
+
+    inputs = left_padded(model.encode([item for item in ITEMS if item.condition == "distractor"]))
+    inputs = {key: inputs[key][-8:].to(model.device) for key in ("input_ids", "attention_mask")}
 
     def first_tokens():
         return model.network.generate(**inputs, max_new_tokens=1, pad_token_id=1)[:, -1].tolist()
@@ -70,11 +82,6 @@ def test_a_fix_is_fitted_and_works_in_plain_transformers(load, roomy, where):
     plain = first_tokens()
     with fix.applied(model.network):
         assert first_tokens() != plain
-    if where == "decision":
-        calibrated = interp.calibrate(fix, ITEMS[40:80], model=model, budget=20, **OPTIONS)
-        assert calibrated.card["certificate"]["tools"] == 20
-        table = interp.compare(model, {"fix": fix}, ITEMS[80:], episodes=0, **OPTIONS)
-        assert table.entries[1].runs["main"].overall["hallucination"]["value"] == after["value"]
 
 
 def test_packed_training_gives_the_same_gradients(place):
