@@ -129,7 +129,7 @@ class ModelRuntime:
     def with_lora(self, parts: Sequence[LowRank]) -> Iterator[None]:
         """Apply a LoRA during the block, as a serving engine would. Cache keys include it."""
         with ExitStack() as stack:
-            stack.callback(setattr, self, "_low_rank", self._lora)
+            stack.callback(setattr, self, "_lora", self._lora)
             self._lora = [(p.module, p.down.tolist(), p.up.tolist()) for p in parts]
             for part in parts:
                 stack.enter_context(part.attach(self.module(part.module)))

@@ -55,3 +55,12 @@ def test_what_changes_the_prompts_own_tokens_reads_them_anew():
     with plain.runtime.with_lora(parts):
         assert replies == tokens(plain)
     assert tokens(view) == tokens(plain) != replies
+
+
+def test_a_lora_leaves_the_cache_keys_when_its_block_ends():
+    runtime = load_model(*tiny_model(), cache=False).runtime
+    part = LowRank("model.layers.0.mlp.down_proj", torch.ones(1, 48), torch.ones(32, 1))
+    before = runtime.identity()
+    with runtime.with_lora([part]):
+        assert runtime.identity() != before
+    assert runtime.identity() == before
