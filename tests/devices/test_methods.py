@@ -37,7 +37,12 @@ ON_TWO_DEVICES = pytest.mark.parametrize("place", ["two devices"], indirect=True
 METHODS = {
     "evaluate": lambda _, tuned: interp.evaluate(tuned, ITEMS, **OPTIONS).to_frame(),
     "diverge": lambda base, tuned: interp.diverge(base, tuned, ITEMS).to_frame(),
-    "probe": lambda base, tuned: interp.probe(tuned, ITEMS, base=base, **OPTIONS).to_frame(),
+    # The last token's embedding is the same in every prompt, so rounding alone ranks its scores.
+    "probe": lambda base, tuned: (
+        interp.probe(tuned, ITEMS, base=base, **OPTIONS)
+        .to_frame()
+        .query("layer > 0 or site != 'resid_pre'")
+    ),
     # Rounding decides which of several tied components are also patched exactly.
     "patch": lambda base, tuned: (
         interp.patch(base, tuned, ITEMS, **OPTIONS)
