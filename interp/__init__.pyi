@@ -1,3 +1,4 @@
+from . import circuits as circuits
 from . import cli as cli
 from . import divergence as divergence
 from . import engine as engine
