@@ -79,6 +79,16 @@ class Model:
         return int(self.runtime.config.hidden_size)
 
     @property
+    def n_heads(self) -> int:
+        """The number of attention heads in a layer."""
+        return max(block.n_heads for block in self.runtime.blocks)
+
+    @property
+    def d_mlp(self) -> int:
+        """The number of neurons in the widest MLP. It is 0 if every MLP is a mixture of experts."""
+        return max(block.d_mlp for block in self.runtime.blocks)
+
+    @property
     def sites(self) -> Sequence[Site]:
         """The hook sites that passed the self-check, and so can be captured and edited."""
         return self.runtime.capabilities.sites

@@ -19,6 +19,13 @@ from interp.errors import InterpError
 Site = Literal["resid_pre", "attn_out", "resid_mid", "mlp_out", "resid_post"]
 SITES: tuple[Site, ...] = get_args(Site)
 
+InnerSite = Literal["head_values", "head_out", "attn_pattern", "mlp_neurons"]
+"""The sites inside attention and the MLP. Some layers lack them."""
+INNER_SITES: tuple[InnerSite, ...] = get_args(InnerSite)
+
+CaptureSite = Site | InnerSite | Literal["logits"]
+"""Everything that `Model.capture` can read."""
+
 MLP_IN: Any = "mlp_in"
 """The input of a gated MLP, after any norm. Steering records it, but it is not a public site."""
 
@@ -29,6 +36,7 @@ _ATTENTION = ("self_attn", "attn", "attention", "self_attention", "linear_attn",
 _MLP = ("mlp", "feed_forward", "block_sparse_moe", "ffn", "shared_mlp")
 _PER_LAYER = "post_per_layer_input_norm"
 _HEAD_MERGERS = ("o_proj", "c_proj", "dense", "out_proj")
+_DOWN_PROJECTIONS = ("down_proj", "w2", "output_linear", "c_proj", "dense_4h_to_h", "fc2")
 _FINAL_NORM = ("norm", "ln_f", "final_layer_norm", "final_layernorm", "embedding_norm")
 
 # In these blocks a norm stands between each sublayer and the residual stream.
@@ -56,6 +64,16 @@ class Block:
     """The module that adds the block's own embedding of the token, after the MLP."""
     output_scale: float = 1.0
     """The factor by which the block scales the whole stream at its end, as in Gemma 4."""
+    neurons: str | None = None
+    """The down projection, whose input is the MLP's neurons. A mixture of experts has none."""
+    n_heads: int = 0
+    d_heads: int = 0
+    """The width of all the heads' values together."""
+    d_mlp: int = 0
+
+    def inner_width(self, site: str) -> int:
+        """The width of "head_values" or "mlp_neurons". It is 0 if the block lacks the site."""
+        return self.d_mlp if site == "mlp_neurons" else self.d_heads
 
 
 @dataclass(frozen=True)
@@ -92,7 +110,11 @@ def find_blocks(network: Any) -> list[Block]:
     """Describe each transformer block of the network, in order."""
     stack_path = find_stack(network)
     stack = network.get_submodule(stack_path)
-    return [_describe(block, f"{stack_path}.{index}") for index, block in enumerate(stack)]
+    config = network.config.get_text_config()
+    return [
+        _describe(block, f"{stack_path}.{index}", _layer_config(config, index))
+        for index, block in enumerate(stack)
+    ]
 
 
 def find_unembed(network: Any) -> Unembed | None:
@@ -115,17 +137,20 @@ def find_unembed(network: Any) -> Unembed | None:
 
 def key_widths(config: Any) -> list[int]:
     """The width of one token's keys in each layer. In Gemma 4 it differs between layers."""
-    varies = getattr(config, "is_heterogeneous", False)
     widths = []
     for index in range(config.num_hidden_layers):
-        layer = config.per_layer_config[index] if varies else config
+        layer = _layer_config(config, index)
         heads = getattr(layer, "num_attention_heads", 1)
         groups = getattr(layer, "num_key_value_heads", None) or heads
         widths.append(groups * (getattr(layer, "head_dim", None) or layer.hidden_size // heads))
     return widths
 
 
-def _describe(block: nn.Module, path: str) -> Block:
+def _layer_config(config: Any, index: int) -> Any:
+    return config.per_layer_config[index] if getattr(config, "is_heterogeneous", False) else config
+
+
+def _describe(block: nn.Module, path: str, config: Any) -> Block:
     children = dict(block.named_children())
     mixer, mlp = (next((n for n in names if n in children), None) for names in (_ATTENTION, _MLP))
     experts = mlp if mlp != "shared_mlp" and "shared_mlp" in children else None
@@ -133,17 +158,31 @@ def _describe(block: nn.Module, path: str) -> Block:
     writers = next((pair for pair in _POST_NORMS if set(pair) <= children.keys()), plain)
     attention = children[mixer] if mixer in _ATTENTION[:4] else None
     scalar = getattr(block, "layer_scalar", None)
+    merger = next((name for name in _HEAD_MERGERS if hasattr(attention, name)), None)
+    dense = children[mlp] if mlp and not experts and "experts" not in children else None
+    down = next((name for name in _DOWN_PROJECTIONS if _inputs(dense, name)), None)
     return Block(
         path=path,
         attention=writers[0] and f"{path}.{writers[0]}",
         mlp=writers[1] and f"{path}.{writers[1]}",
         multiplier=getattr(block, "residual_multiplier", 1.0),
-        heads=next((f"{path}.{mixer}.{n}" for n in _HEAD_MERGERS if hasattr(attention, n)), None),
+        heads=merger and f"{path}.{mixer}.{merger}",
         gated_mlp=find_gated_mlp(block, path),
         experts=experts and f"{path}.{experts}",
         per_layer=f"{path}.{_PER_LAYER}" if _PER_LAYER in children else None,
         output_scale=1.0 if scalar is None or scalar.is_meta else float(scalar),
+        neurons=down and f"{path}.{mlp}.{down}",
+        n_heads=getattr(config, "num_attention_heads", 0) if merger else 0,
+        d_heads=_inputs(attention, merger),
+        d_mlp=_inputs(dense, down),
     )
+
+
+def _inputs(parent: nn.Module | None, name: str | None) -> int:
+    """The width of the input of a module's linear layer, or 0 if it has none of that name."""
+    layer = getattr(parent, name or "", None)
+    # GPT-2's linear layers call it nx.
+    return int(getattr(layer, "in_features", 0) or getattr(layer, "nx", 0))
 
 
 def find_stack(network: Any) -> str:

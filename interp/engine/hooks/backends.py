@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
 
+from einops import rearrange
 from torch import Tensor, nn
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
@@ -19,6 +20,10 @@ CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "
 
 Hooks = Mapping[tuple[int, str], Callable[[Tensor], Tensor]]
 """Hooks by layer and site, in forward order. Each returns its argument or a replacement."""
+
+# Saved results of activation patching call head_values "heads".
+_READ_AT_INPUT = ("resid_pre", "head_values", "heads", MLP_IN, "mlp_neurons")
+_LENS_NAMES = {"head_values": "attn.o.hook_in", "mlp_neurons": "mlp.out.hook_in"}
 
 
 class Backend(Protocol):
@@ -55,7 +60,7 @@ class NativeBackend:
                     keep = partial(_keep_output, routed)
                     registered.enter_context(experts.register_forward_hook(keep))
                     hook = partial(_on_sum, hook, routed)
-                if site in ("resid_pre", "heads", MLP_IN):
+                if site in _READ_AT_INPUT:
                     handle = module.register_forward_pre_hook(partial(_on_input, hook))
                 else:
                     handle = module.register_forward_hook(partial(on_output, hook))
@@ -80,6 +85,7 @@ class LensBackend:
                 f"TransformerLens cannot wrap a {type(network).__name__}. Use the native backend."
             ) from error
         self._bridge.eval()
+        points = self._bridge.hook_dict
         # Its hooks include any residual multiplier, and other mixers than attention have none.
         self.blocks: Sequence[Block] = [
             replace(
@@ -88,8 +94,10 @@ class LensBackend:
                 attention=block.attention if hasattr(bridged, "hook_attn_out") else None,
                 mlp=block.mlp if hasattr(bridged, "hook_mlp_out") else None,
                 per_layer=None,
+                d_heads=block.d_heads if _lens_name(layer, "head_values") in points else 0,
+                d_mlp=block.d_mlp if _lens_name(layer, "mlp_neurons") in points else 0,
             )
-            for block, bridged in zip(blocks, self._bridge.blocks, strict=True)
+            for layer, (block, bridged) in enumerate(zip(blocks, self._bridge.blocks, strict=True))
         ]
 
     def session(self) -> AbstractContextManager[None]:
@@ -97,7 +105,7 @@ class LensBackend:
 
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
         named = [
-            (f"blocks.{layer}.hook_{site}", partial(_on_hook_point, hook))
+            (_lens_name(layer, site), partial(_on_hook_point, site, hook))
             for (layer, site), hook in hooks.items()
         ]
         with self._bridge.hooks(fwd_hooks=named):
@@ -135,7 +143,7 @@ class NnsightBackend:
                 module = self._envoy.get(_path(self.blocks[layer], site))
                 if site == "mlp_out" and (path := self.blocks[layer].experts):
                     hook = partial(_on_sum, hook, [self._envoy.get(path).output])
-                if site in ("resid_pre", MLP_IN):
+                if site in _READ_AT_INPUT:
                     module.input = hook(module.input)
                 else:
                     module.output = _apply(hook, module.output)
@@ -146,8 +154,16 @@ class NnsightBackend:
 def _path(block: Block, site: str) -> str:
     if site == MLP_IN and block.gated_mlp:
         return block.gated_mlp.gate
-    inner = {"attn_out": block.attention, "mlp_out": block.mlp, "heads": block.heads}
+    if site in ("head_values", "heads", "mlp_neurons"):
+        if path := block.neurons if site == "mlp_neurons" else block.heads:
+            return path
+        raise InterpError(f"The block {block.path} has no site {site!r}. Use another layer.")
+    inner = {"attn_out": block.attention, "mlp_out": block.mlp}
     return (block.per_layer if site == PER_LAYER_OUT else inner.get(site)) or block.path
+
+
+def _lens_name(layer: int, site: str) -> str:
+    return f"blocks.{layer}.{_LENS_NAMES.get(site, f'hook_{site}')}"
 
 
 def _keep_output(kept: list[Tensor], _module: nn.Module, _in: Any, output: Tensor) -> None:
@@ -174,5 +190,10 @@ def on_output(hook: Callable[[Tensor], Tensor], _module: nn.Module, _in: Any, ou
     return _apply(hook, output)
 
 
-def _on_hook_point(function: Callable[[Tensor], Tensor], activation: Tensor, hook: Any) -> Tensor:
-    return function(activation)
+def _on_hook_point(
+    site: str, function: Callable[[Tensor], Tensor], activation: Tensor, hook: Any
+) -> Tensor:
+    if site != "head_values" or activation.ndim == 3:
+        return function(activation)
+    changed = function(rearrange(activation, "row token head d -> row token (head d)"))
+    return rearrange(changed, "row token (head d) -> row token head d", d=activation.shape[-1])

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from interp.engine.hooks.architecture import MLP_IN, PER_LAYER_OUT, SITES, Block, Site
+from interp.engine.hooks.architecture import MLP_IN, PER_LAYER_OUT, Block, Site
 from interp.engine.hooks.backends import Backend, Hooks, NativeBackend
 from interp.engine.hooks.edits import Edit, Editor
 from interp.progress import Advance
@@ -23,7 +23,10 @@ device when the head is on the last."""
 
 # No module has resid_mid as its output, so it is read through its two parts.
 _PARTS: dict[Site, tuple[Site, ...]] = {"resid_mid": ("resid_pre", "attn_out")}
-_FORWARD_ORDER = (*SITES[:3], MLP_IN, "mlp_out", PER_LAYER_OUT, "resid_post")
+_FORWARD_ORDER = (
+    *("resid_pre", "head_values", "attn_out"),
+    *(MLP_IN, "mlp_neurons", "mlp_out", PER_LAYER_OUT, "resid_post"),
+)
 
 
 class _StopForwardError(Exception):
