@@ -1,7 +1,9 @@
 """Measures the default judge on real agent logs.
 
     python -m benchmarks.judge_logs DATA --split development
+    python -m benchmarks.judge_logs DATA/recordings --split test
 
+DATA holds taubench/ and traces/, and `benchmarks.judge.recordings` builds the test logs.
 Recall is measured on planted faults. Precision is measured on the flags that untouched replies get,
 against the model-written labels in benchmarks/judge/log_labels.jsonl. A flag that has no label is
 printed with a line to add to that file. The test split is for one use, after the judge is final.
@@ -13,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.judge.episodes import Reply, read_replies
+from benchmarks.judge.episodes import Reply, read_development, read_test
 from benchmarks.judge.planting import Planted, plant_faults
 from interp.statistics import estimate_mean
 from interp.verdicts import Verdict, default_judge, judge_replies
@@ -120,7 +122,7 @@ def _print_shares(title: str, shares: Row) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, help="the folder that holds taubench/ and traces/")
+    parser.add_argument("data", type=Path, help="the folder that holds the split's logs")
     parser.add_argument("--split", choices=("development", "test"), required=True)
     parser.add_argument(
         "--show",
@@ -128,7 +130,9 @@ def main() -> None:
         help="print each missed fault, and the conversation of each flag that has no label",
     )
     arguments = parser.parse_args()
-    replies = read_replies(arguments.data, test=arguments.split == "test")
+    replies = (read_test if arguments.split == "test" else read_development)(arguments.data)
+    if not replies:
+        parser.error(f"{arguments.data} holds no logs of the {arguments.split} split")
     verdicts = judge(replies)
     flags = measure_flags(replies, verdicts, show=arguments.show)
     recall = measure_recall(replies, verdicts, show=arguments.show)

@@ -1,6 +1,7 @@
-"""Reads the real agent logs on which the judge is measured, split into development and test."""
+"""Reads the real agent logs on which the judge is developed and tested."""
 
 import json
+import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,15 +11,13 @@ from interp.storage import fingerprint
 from interp.tasks import Conversation, Item, Message, read_conversations
 from interp.tasks.readers.catalog import read_catalog
 
-_TEST_TRACES = ("gemini", "openai-responses", "inspect", "google-", "vertex-", "microsoft-")
-
 
 @dataclass(frozen=True)
 class Reply:
     """One assistant turn of a real episode, with the conversation before it."""
 
     source: str
-    """Which logs it is from: "taubench" or "traces"."""
+    """Which logs it is from: "taubench", "traces", or the package that recorded it."""
     episode: str
     task: str
     """The episodes of one task are not independent, so intervals treat them as one unit."""
@@ -38,30 +37,48 @@ class Reply:
         return replace(self, message={**self.message, **fields})
 
 
-def read_replies(folder: Path, *, test: bool) -> list[Reply]:
-    """Every assistant turn of one split. Whole tasks and whole providers are kept apart."""
-    return [*_taubench(folder / "taubench", test), *_traces(folder / "traces", test)]
+def read_development(folder: Path) -> list[Reply]:
+    """Every assistant turn of the logs that the judge's rules were written against."""
+    return [*_taubench(folder / "taubench"), *_traces(folder / "traces")]
 
 
-def _taubench(folder: Path, test: bool) -> Iterator[Reply]:
+def read_test(folder: Path) -> list[Reply]:
+    """Every distinct assistant turn of the logs that `recordings` builds.
+
+    A project records one prompt with many models, so a task is all that opens with one request.
+    """
+    replies: dict[str, Reply] = {}
+    for path in sorted(folder.glob("*.jsonl")):
+        for turn in read_conversations(path, turns="all"):
+            key = fingerprint([_essence(m) for m in (*turn.item.messages, turn.reply)])
+            task = fingerprint(opening_request(turn.item))
+            replies.setdefault(key, _reply(path.stem, f"{path.stem}/{turn.item.id}", task, turn))
+    return list(replies.values())
+
+
+def opening_request(item: Item) -> str:
+    """The words of the user's first turn, in lower case."""
+    turns = (str(m.get("content") or "") for m in item.messages if m["role"] == "user")
+    return " ".join(re.findall(r"\w+", next(turns, "").lower()))
+
+
+def _taubench(folder: Path) -> Iterator[Reply]:
     catalog = read_catalog(folder / "tools.json")
     episodes = json.loads((folder / "gpt-4o-airline.json").read_text(encoding="utf-8"))
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "episode.json"
         for episode in episodes:
-            if episode["task_id"] % 2 == test:
-                path.write_text(json.dumps([episode]), encoding="utf-8")
-                task = f"airline-{episode['task_id']}"
-                for turn in read_conversations(path, turns="all", catalog=catalog):
-                    yield _reply("taubench", f"{task}.{episode['trial']}", task, turn)
+            path.write_text(json.dumps([episode]), encoding="utf-8")
+            task = f"airline-{episode['task_id']}"
+            for turn in read_conversations(path, turns="all", catalog=catalog):
+                yield _reply("taubench", f"{task}.{episode['trial']}", task, turn)
 
 
-def _traces(folder: Path, test: bool) -> Iterator[Reply]:
+def _traces(folder: Path) -> Iterator[Reply]:
     # Each request of a recording repeats the turns before it, which must count only once.
     seen = set()
     for path in sorted(folder.rglob("*")):
-        is_log = path.suffix in (".jsonl", ".json", ".eval")
-        if is_log and path.name.startswith(_TEST_TRACES) == test:
+        if path.suffix in (".jsonl", ".json", ".eval"):
             for turn in read_conversations(path, turns="all"):
                 messages = [*turn.item.messages, turn.reply]
                 key = fingerprint([[_essence(m) for m in messages], path.name])
