@@ -11,10 +11,10 @@ from interp.evaluation.report.summary import change_text, rate_text
 from interp.evaluation.trials import Trial
 from interp.reports import Replies, ReplyCard, Report, Section, add_line, new_figure
 from interp.reports.figures import GREY, add_point, colour_of
-from interp.reports.intervals import format_interval, points_text
 from interp.steering.fault_types import is_right
+from interp.steering.report.side_effects import side_effects_table
 from interp.steering.report.summary import summarise_findings
-from interp.steering.schema import GateFit, RemedyScores, ScoreChange, SideEffects, SteeringCard
+from interp.steering.schema import GateFit, RemedyScores, SteeringCard
 from interp.steering.scoring.scores import STEERING
 
 
@@ -91,7 +91,7 @@ def _sections(card: SteeringCard) -> Iterator[Section]:
         ).set_index("measure")
         yield Section("Paired changes from no remedy", [table.T.reset_index(names="remedy")])
         meaning = "KL is in nats a token, along the first 32 tokens of the unsteered answer."
-        yield Section("Side effects", [meaning, _side_effects(card["side_effects"])])
+        yield Section("Side effects", [meaning, side_effects_table(card["side_effects"])])
     if compiled := card.get("compiled"):
         meaning = (
             "The share of each fault that a gate in each layer catches, at the budget's rate of "
@@ -122,21 +122,6 @@ def _recall_by_layer(compiled: GateFit) -> go.Figure:
         shares = [recall[number] for recall in recalls.values()]
         add_line(figure, gate["fault"], list(map(int, recalls)), shares, colour=colour_of(number))
     return figure
-
-
-def _side_effects(by_remedy: Mapping[str, SideEffects]) -> pd.DataFrame:
-    def text(change: ScoreChange) -> str:
-        return f"{change['before']:.0%}, {points_text(change)}"
-
-    return pd.DataFrame(
-        {
-            "remedy": remedy,
-            "KL on chat": format_interval(effects["chat_kl"], ".3f"),
-            "arithmetic": text(effects["arithmetic"]),
-            **{name: text(change) for name, change in effects["transfer"].items()},
-        }
-        for remedy, effects in by_remedy.items()
-    )
 
 
 def before_and_after(before: Trial, after: Trial) -> ReplyCard:

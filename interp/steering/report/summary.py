@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from interp.evaluation.report.summary import RECONSTRUCTION
-from interp.reports.intervals import format_interval, points_text, sign_of
+from interp.reports.intervals import points_text, sign_of
 from interp.steering.intervention import ADDITIVE, LORA
 from interp.steering.report.recommendation import (
     certificate_text,
@@ -14,7 +14,8 @@ from interp.steering.report.recommendation import (
     verdict,
     worst_loss,
 )
-from interp.steering.schema import PairedScores, SideEffects, SteeringCard, SteeringPart
+from interp.steering.report.side_effects import side_effects_text
+from interp.steering.schema import PairedScores, SteeringCard, SteeringPart
 from interp.steering.scoring.scores import NO_REMEDY, STEERING
 from interp.steering.search.search import BUDGET_SHARE
 
@@ -74,7 +75,7 @@ def difference(card: SteeringCard, form: str) -> str:
     if form in _LACKS:
         sample = ", on a sample of the test tools" * ("baseline" in card["scores"][form])
         opening = f"The {form} {_LACKS[form]}, so it was tuned and scored on its own{sample}:"
-    return f"{opening} {_outcome(card, form)} {_side_effects(card['side_effects'][form])}"
+    return f"{opening} {_outcome(card, form)} {side_effects_text(card['side_effects'][form])}"
 
 
 def _scored_as(card: SteeringCard, form: str) -> str:
@@ -175,10 +176,3 @@ def _baselines(card: SteeringCard) -> Iterator[str]:
         yield (
             "Every baseline broke the budget, or was clearly less honest where the tool is absent."
         )
-
-
-def _side_effects(effects: SideEffects) -> str:
-    return (
-        f"On plain chat its KL is {format_interval(effects['chat_kl'], '.3f')} nats a token, and "
-        f"arithmetic accuracy moves by {points_text(effects['arithmetic'])}."
-    )
