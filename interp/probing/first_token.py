@@ -13,12 +13,10 @@ from torch import Tensor
 
 from interp.engine import Model
 from interp.engine.hooks import Unembed
-from interp.engine.prompts import HARMONY, ChatTemplate
+from interp.engine.prompts.call_openings import call_openings
 from interp.errors import InterpError
 from interp.evaluation.generation.observations import Example
 
-_USUAL_CALLS = ("<tool_call>", '{"name"', "[TOOL_CALLS]", "<|python_tag|>")
-_GEMMA_CALL = "<|tool_call>"
 _USUAL_DECLINES = ("I can't", "Sorry,", "Unfortunately,")
 
 
@@ -36,7 +34,7 @@ class FirstTokenSets:
         A question back to the user counts as a decline.
         """
         usual = {
-            True: model.template.tokenize(_usual_calls(model.template)),
+            True: call_openings(model.template),
             False: model.template.tokenize_prose(_USUAL_DECLINES),
         }
         votes = {side: Counter({tokens[0]: 1 for tokens in usual[side]}) for side in usual}
@@ -63,12 +61,6 @@ class FirstTokenSets:
         logits = unembed.of_tokens(residual, torch.tensor(self.calls + self.declines))
         calls, declines = logits.split([len(self.calls), len(self.declines)], dim=-1)
         return (calls.logsumexp(-1) - declines.logsumexp(-1)).cpu()
-
-
-def _usual_calls(template: ChatTemplate) -> Sequence[str]:
-    if template.tags is HARMONY:
-        return ["commentary"]
-    return [_GEMMA_CALL] if _GEMMA_CALL in template.text else _USUAL_CALLS
 
 
 def typical_tokens(counts: Counter[int], others: Counter[int]) -> list[int]:

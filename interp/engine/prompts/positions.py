@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Literal, get_args
 
-Position = Literal["last", "reasoning_end", "decision", "first_answer", "reply_mean", "all"]
-POSITIONS: tuple[Position, ...] = get_args(Position)
+Position = Literal[
+    "last", "choice", "reasoning_end", "decision", "first_answer", "reply_mean", "all"
+]
+POSITIONS: tuple[Position, ...] = tuple(name for name in get_args(Position) if name != "choice")
+"""The positions that the text alone gives. Finding "choice" takes the model (`engine.choice`)."""
 PROMPT_POSITIONS = ("last", "all")
 """The positions that can be read without a reply."""
 
 _OPENING = re.compile(
     r"\s*(<think>|\[THINK\]|<\|channel\|>analysis|analysis<\|message\|>|<\|channel>thought)"
 )
+_WHOLE_OPENING = re.compile(_OPENING.pattern + r"(<\|message\|>)?\s*")
 # A Harmony answer begins with the name of its channel, which tells a call from prose. The last two
 # patterns are for such an answer without reasoning, whose channel the prompt may have opened.
 _CLOSING = re.compile(
@@ -21,6 +25,12 @@ _CLOSING = re.compile(
     r"|<\|end\|><\|start\|>assistant(<\|channel\|>)?"
     r"|\A<\|channel\|>(?=final|comment)|\A(?=(final|commentary)(<\|message\|>| to=))"
 )
+
+
+def reasoning_start(pieces: Sequence[str]) -> int:
+    """The number of a reply's tokens that open its reasoning. It is 0 if the prompt opened it."""
+    opening = _WHOLE_OPENING.match("".join(pieces))
+    return bisect_right(list(accumulate(map(len, pieces))), opening.end()) if opening else 0
 
 
 def find_span(position: Position, prompt_length: int, pieces: Sequence[str], opened: bool) -> range:
