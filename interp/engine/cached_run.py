@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -12,9 +12,9 @@ from torch import Tensor
 from interp import processes
 from interp.engine.activations import Activations
 from interp.engine.hardware.devices import retry_on_oom
-from interp.engine.hooks.architecture import Site
 from interp.engine.hooks.edits import Edit
 from interp.engine.hooks.forward import Recorded
+from interp.engine.hooks.patterns import same_width
 from interp.engine.inference.decoding import (
     NOT_FINITE,
     RECENT_STEPS,
@@ -27,6 +27,7 @@ from interp.engine.prompts.chat_template import ChatTemplate
 from interp.engine.prompts.positions import PROMPT_POSITIONS, Position, find_span
 from interp.engine.prompts.reasoning import HARMONY, opens_reasoning
 from interp.engine.runtime import ModelRuntime
+from interp.engine.site_formats import SiteFormat, site_format
 from interp.engine.types import Tokens
 from interp.errors import InterpError
 from interp.progress import Advance, track
@@ -52,10 +53,11 @@ class CachedRun:
     cache: Cache
     end_tokens: frozenset[int]
     edits: Sequence[Edit] = ()
-    sites: Sequence[Site] = ()
-    position: Position = "last"
+    sites: Sequence[str] = ()
+    position: Position | Literal["span_mean"] = "last"
+    """The position "span_mean" is the mean over whichever tokens are given to `read_spans`."""
     layers: Sequence[int] | None = None
-    """If given, `read` stores only these layers, renumbered from 0, and computes no later one."""
+    """If given, only these layers are stored, renumbered from 0. `read` computes no later one."""
 
     def read(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> Activations:
         """Record the activations of each prompt followed by its given reply."""
@@ -64,22 +66,24 @@ class CachedRun:
         sequences = [[*p, *r][: s.stop] for p, r, s in zip(prompts, replies, spans, strict=True)]
         return self.read_spans(sequences, spans)
 
-    def read_spans(self, sequences: Sequence[list[int]], spans: Sequence[range]) -> Activations:
+    def read_spans(
+        self, sequences: Sequence[list[int]], spans: Sequence[Sequence[int]]
+    ) -> Activations:
         """Record each sequence's activations at its span, which must reach the sequence's end."""
         keys = [
-            cache_key(tokens, span.start) for tokens, span in zip(sequences, spans, strict=True)
+            cache_key(tokens, span.start if isinstance(span, range) else list(span))
+            for tokens, span in zip(sequences, spans, strict=True)
         ]
         stores = self._site_stores(keys, self.layers, self.position)
         span_of = dict(zip(keys, spans, strict=True))
         missing = {k: t for k, t in zip(keys, sequences, strict=True) if _lacks(stores.values(), k)}
-        self._reserve([len(span_of[key]) for key in missing])
+        self._reserve(sum(self._stored_bytes(len(span_of[k]), len(t)) for k, t in missing.items()))
         todo = {key: tokens for key, tokens in missing.items() if span_of[key]}
-        token_bytes = 3 * len(self.sites) * self._site_bytes
         limits = BatchLimits(
             memory=self.runtime.batch_bytes,
             rows=1024,
             tokens=4096 if self.runtime.device.type == "cpu" else 32768,
-            row_bytes=lambda key: len(span_of[key]) * token_bytes,
+            row_bytes=lambda key: 3 * len(span_of[key]) * self._recorded_bytes(len(todo[key])),
         )
         batches = schedule(todo, self.runtime.capabilities, limits)
         if without_position := [key for key in missing if key not in todo]:
@@ -94,10 +98,11 @@ class CachedRun:
                 recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
             else:
                 recorded = [self._no_tokens()] * len(part)
-            self._store(stores, dict(zip(part, recorded, strict=True)))
+            lengths = {key: len(missing[key]) for key in part}
+            self._store(stores, dict(zip(part, recorded, strict=True)), lengths)
 
         self._run_batches("reading", batches, work, stores.values(), {})
-        return self._activations(stores, keys)
+        return self._activations(stores, keys, self.formats)
 
     def generate(
         self,
@@ -117,13 +122,15 @@ class CachedRun:
         runs = [replace(self, position=position) for position in positions]
         # A cache may hold Harmony's positions as they were found without its channels.
         located = (variant, "channel") if self.template.tags is HARMONY else variant
+        located = (located, self.layers) if self.layers else located
         stores = [(run, self._site_stores(keys, located, run.position)) for run in runs]
         needed = [replies, *(store for _, by_site in stores for store in by_site.values())]
         todo = {key: p for key, p in zip(keys, prompts, strict=True) if _lacks(needed, key)}
-        # Every position within a reply is one token, or one mean.
-        (runs[0] if runs else self)._reserve([1] * len(todo) * len(runs))
         steps, context = sampling.max_new_tokens, self.runtime.capabilities.context
         room = {key: min(steps, context - len(prompt)) for key, prompt in todo.items()}
+        # Every position within a reply is one token, or one mean.
+        lengths = [len(prompt) + room[key] for key, prompt in todo.items()]
+        self._reserve(sum(run._stored_bytes(1, length) for run in runs for length in lengths))
         steps_held = steps if "reply_mean" in positions else 2 * RECENT_STEPS + len(positions)
 
         def needed_steps(row: SequenceState) -> list[int]:
@@ -147,16 +154,21 @@ class CachedRun:
                 )
                 for k in part
             }
-            runner = self.runtime.runner(batch.shares_prefixes, self.sites, self.edits, advance)
+            runner = self.runtime.runner(
+                batch.shares_prefixes, self.sites, self.edits, advance, self.layers, decodes=True
+            )
             decode(runner, list(rows.values()), sampling, self.end_tokens)
             for run, site_stores in stores:
-                run._store(site_stores, {key: run._at_position(row) for key, row in rows.items()})
+                run._store_decoded(site_stores, rows)
             if new := [key for key in part if key not in known]:
                 replies.add({key: {"tokens": torch.tensor(rows[key].tokens)} for key in new})
 
         self._run_batches("replying", batches, work, needed, room)
         tokens = [row.tolist() for row in replies.read(keys, "tokens")]
-        return tokens, {run.position: self._activations(by_site, keys) for run, by_site in stores}
+        return tokens, {
+            position: self._activations(by_site, keys, run.formats)
+            for position, (run, by_site) in zip(positions, stores, strict=True)
+        }
 
     def copy_last_tokens(self, prompts: Sequence[Tokens], activations: Activations) -> None:
         """Store last-token activations again, under the keys by which `read` looks for them."""
@@ -164,10 +176,11 @@ class CachedRun:
             cache_key(list(p), len(p) - 1): key
             for p, key in zip(prompts, activations.keys, strict=True)
         }
-        columns = list(map(str, range(activations.layers)))
+        longest = max(map(len, prompts), default=0)
         for site, store in self._site_stores(list(source_keys), None, "last").items():
             missing = [key for key in source_keys if key not in store]
-            self.cache.reserve(len(missing) * self.runtime.site_bytes, to_shrink=_TO_SHRINK)
+            columns = list(map(str, range(self.formats[site].depth)))
+            self._reserve(len(missing) * self.formats[site].stored_bytes(1, longest))
             for start in range(0, len(missing), _ROWS_COPIED):
                 keys = missing[start : start + _ROWS_COPIED]
                 read = [
@@ -179,6 +192,7 @@ class CachedRun:
 
     def span(self, prompt: Tokens, reply: Tokens) -> range:
         """The indices of this run's position, within the prompt followed by its reply."""
+        assert self.position != "span_mean"
         if self.position in PROMPT_POSITIONS:
             return find_span(self.position, len(prompt), [""] * len(reply), opened=False)
         pieces = [self.template.text_of([token]) for token in reply]
@@ -186,6 +200,11 @@ class CachedRun:
 
     def opens_reasoning(self, prompt: Tokens) -> bool:
         return opens_reasoning(self.template.text_of(prompt[-_TOKENS_IN_A_TAG:]))
+
+    @cached_property
+    def formats(self) -> dict[str, SiteFormat]:
+        """How each of the sites is stored and read."""
+        return {s: site_format(self.runtime, s, self.layers, self.position) for s in self.sites}
 
     def _run_batches(
         self,
@@ -221,14 +240,6 @@ class CachedRun:
                 )
             processes.wait_for_all()
 
-    @property
-    def _depth(self) -> int:
-        return len(self.layers or self.runtime.blocks)
-
-    @property
-    def _site_bytes(self) -> int:
-        return self.runtime.site_bytes * self._depth // len(self.runtime.blocks)
-
     @cached_property
     def _identity(self) -> str:
         if self.cache.folder is None:
@@ -236,59 +247,75 @@ class CachedRun:
         return cache_key(self.runtime.identity(), [edit.to_json() for edit in self.edits] or None)
 
     def _site_stores(
-        self, keys: Sequence[str], variant: Any, position: Position
-    ) -> dict[Site, TensorStore]:
+        self, keys: Sequence[str], variant: Any, position: str
+    ) -> dict[str, TensorStore]:
         """Open a store for each site. `variant` is whatever else the activations depend on."""
         return {
             site: self.cache.store(cache_key(self._identity, site, position, variant), keys)
             for site in self.sites
         }
 
+    def _recorded_bytes(self, length: int) -> int:
+        return sum(form.recorded_bytes(length) for form in self.formats.values())
+
+    def _stored_bytes(self, tokens: int, length: int) -> int:
+        return sum(form.stored_bytes(tokens, length) for form in self.formats.values())
+
     def _decoding_bytes(self, prompt: int, reply: int, steps_held: int) -> int:
-        recorded = min(reply, steps_held) * len(self.sites) * self.runtime.site_bytes
+        recorded = min(reply, steps_held) * self._recorded_bytes(prompt + reply)
         return (prompt + reply) * self.runtime.key_value_bytes + recorded
 
-    def _reserve(self, span_lengths: Sequence[int]) -> None:
-        rows = sum(span_lengths)
-        if self.position == "reply_mean":
-            # A mean is stored in fp32.
-            rows = sum(map(bool, span_lengths)) * 4 // self.runtime.dtype.itemsize
-        self.cache.reserve(rows * len(self.sites) * self._site_bytes, to_shrink=_TO_SHRINK)
+    def _reserve(self, size: int) -> None:
+        self.cache.reserve(size, to_shrink=_TO_SHRINK)
 
     def _steps_at_position(self, row: SequenceState) -> list[int]:
         """The decoding steps at which the position's tokens were fed to the model."""
         span = self.span(row.prompt, [t for t in row.tokens if t not in self.end_tokens])
         return [index - len(row.prompt) + 1 for index in span]
 
-    def _at_position(self, row: SequenceState) -> Recorded:
-        steps = [row.recorded[step] for step in self._steps_at_position(row)]
+    def _store_decoded(
+        self, stores: Mapping[str, TensorStore], rows: Mapping[str, SequenceState]
+    ) -> None:
+        steps = {key: self._steps_at_position(row) for key, row in rows.items()}
+        recorded = {key: self._at_steps(row, steps[key]) for key, row in rows.items()}
+        lengths = {key: len(row.prompt) + max(steps[key], default=0) for key, row in rows.items()}
+        self._store(stores, recorded, lengths)
+
+    def _at_steps(self, row: SequenceState, steps: Sequence[int]) -> Recorded:
         if not steps:
             return self._no_tokens()
-        return {site: torch.stack([step[site] for step in steps]) for site in self.sites}
+        return {
+            site: torch.stack(same_width([row.recorded[step][site] for step in steps]))
+            for site in self.sites
+        }
 
     def _no_tokens(self) -> Recorded:
-        shape = (0, self._depth, self.runtime.config.hidden_size)
-        return {site: torch.empty(shape, dtype=self.runtime.dtype) for site in self.sites}
+        return {site: form.no_tokens() for site, form in self.formats.items()}
 
-    def _store(self, stores: Mapping[Site, TensorStore], recorded: Mapping[str, Recorded]) -> None:
+    def _store(
+        self,
+        stores: Mapping[str, TensorStore],
+        recorded: Mapping[str, Recorded],
+        lengths: Mapping[str, int],
+    ) -> None:
+        """Store what is new. `lengths` counts each sequence's tokens up to its last recorded."""
         for site, store in stores.items():
-            rows = {
-                key: self._reduce(by_site[site])
-                for key, by_site in recorded.items()
-                if key not in store
-            }
-            if not all(values.isfinite().all() for values in rows.values()):
-                raise InterpError(NOT_FINITE)
-            if rows:
-                store.add({key: _by_layer(values) for key, values in rows.items()})
+            if keys := [key for key in recorded if key not in store]:
+                rows = self.formats[site].to_stored(
+                    [recorded[key][site] for key in keys], [lengths[key] for key in keys]
+                )
+                if not all(values.isfinite().all() for values in rows):
+                    raise InterpError(NOT_FINITE)
+                store.add(dict(zip(keys, map(_by_layer, rows), strict=True)))
 
-    def _reduce(self, values: Tensor) -> Tensor:
-        if self.position != "reply_mean":
-            return values
-        return values.float().mean(0, keepdim=True) if len(values) else values.float()
-
-    def _activations(self, stores: Mapping[Site, TensorStore], keys: Sequence[str]) -> Activations:
-        return Activations(stores, keys, self._depth, self._identity)
+    def _activations(
+        self,
+        stores: Mapping[str, TensorStore],
+        keys: Sequence[str],
+        formats: Mapping[str, SiteFormat],
+    ) -> Activations:
+        depth = len(self.layers or self.runtime.blocks)
+        return Activations(stores, keys, depth, self._identity, formats)
 
 
 def _lacks(stores: Iterable[TensorStore], key: str) -> bool:

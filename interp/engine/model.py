@@ -1,30 +1,30 @@
 """`Model`, the object through which a loaded model encodes, generates and captures activations."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any, Self
 
 import torch
 
 from interp.engine.activations import Activations
 from interp.engine.cached_run import CachedRun
+from interp.engine.capture_request import CaptureRequest
 from interp.engine.checkpoints.weights import Weights
 from interp.engine.hardware.devices import free_host_memory
-from interp.engine.hooks.architecture import SITES, Site
+from interp.engine.hooks.architecture import CaptureSite, Site
 from interp.engine.hooks.edits import Edits, checked_edits
 from interp.engine.inference.decoding import Reply, SamplingParams
 from interp.engine.prompts.chat_template import ChatTemplate
-from interp.engine.prompts.positions import POSITIONS, PROMPT_POSITIONS, Position
+from interp.engine.prompts.inputs import Prompts, encode_prompts, prompt_label
+from interp.engine.prompts.positions import Position
 from interp.engine.prompts.reasoning import reply_opening
+from interp.engine.prompts.spans import find_spans
 from interp.engine.runtime import ModelRuntime
 from interp.engine.schema import ModelInfo
-from interp.errors import InterpError, check_choices
+from interp.engine.site_checks import Layers, checked_layers, checked_sites
+from interp.errors import InterpError
 from interp.storage.shards import Cache
-from interp.tasks import Item
 
-Prompts = Sequence[Item | Sequence[int]]
-"""Prompts, each of which is an item or a list of token ids."""
 Replies = Sequence[Reply | Sequence[int]]
 
 # Trainers often leave these out of the generation settings, and the model then never stops.
@@ -39,8 +39,9 @@ _TOKENS_IN_A_TAG = 16
 class Model:
     """A language model with its tokenizer and chat template, as returned by `load_model`.
 
-    Its methods take a list of prompts, each of which is an `Item` or a list of token ids. Results
-    are cached, so a repeated call computes only what is new.
+    Its methods take a list of prompts, each of which is an `Item`, a text, a list of messages, a
+    dict such as {"messages", "tools"}, or token ids. Results are cached, so a repeated call
+    computes only what is new.
 
     Example:
         ```python
@@ -90,7 +91,7 @@ class Model:
 
     @property
     def sites(self) -> Sequence[Site]:
-        """The hook sites that passed the self-check, and so can be captured and edited."""
+        """The sites on the residual stream that passed the self-check. `capture` lists others."""
         return self.runtime.capabilities.sites
 
     @property
@@ -159,14 +160,15 @@ class Model:
             "template": self.template.describe(),
         }
 
-    def encode(self, items: Sequence[Item]) -> list[list[int]]:
-        """Apply the chat template to items, with their tools, and tokenize the result.
+    def encode(self, items: Prompts) -> list[list[int]]:
+        """Turn prompts into token ids.
 
         Args:
-            items: The items to encode.
+            items: The prompts. Items, messages and dicts go through the chat template, with their
+                tools. Text is taken as it is.
 
         Returns:
-            The token ids of each item's prompt.
+            The token ids of each prompt.
 
         Raises:
             InterpError: If the template refuses an item, or a prompt does not fit the context.
@@ -177,6 +179,25 @@ class Model:
             ```
         """
         return self._tokens(items)
+
+    def spans(self, prompts: Prompts) -> list[dict[str, range]]:
+        """Find the tokens of each prompt's system text, query and tools.
+
+        Args:
+            prompts: Items, lists of messages or dicts. Text and token ids have no spans.
+
+        Returns:
+            For each prompt, ranges of indices into its token ids. The keys are "system", "query"
+            (the last user message), "tools" (all of them), and for a tool named TOOL, "TOOL.name",
+            "TOOL.description" and "TOOL.parameters".
+
+        Example:
+            ```python
+            query = model.spans(items)[0]["query"]
+            print(model.tokenizer.decode(model.encode(items)[0][query.start : query.stop]))
+            ```
+        """
+        return find_spans(self.template, prompts)
 
     def generate(
         self,
@@ -192,7 +213,7 @@ class Model:
         """Generate one reply to each prompt.
 
         Args:
-            prompts: Items, or lists of token ids.
+            prompts: Items, texts, lists of messages, dicts or token ids.
             max_new_tokens: The most tokens that a reply may have.
             temperature: The sampling temperature. 0 decodes greedily.
             top_p: Sample only from the likeliest tokens that together have this probability.
@@ -223,7 +244,7 @@ class Model:
         self,
         prompts: Prompts,
         decoding: SamplingParams,
-        sites: Sequence[Site] = (),
+        sites: Sequence[CaptureSite] = (),
         positions: Sequence[Position] = (),
         *,
         sample: int | Sequence[int] = 0,
@@ -232,7 +253,7 @@ class Model:
         """Generate replies, and record activations at several positions in the same pass.
 
         Args:
-            prompts: Items, or lists of token ids.
+            prompts: Items, texts, lists of messages, dicts or token ids.
             decoding: The token limit and the sampling settings.
             sites: The sites to record, as in `capture`.
             positions: The positions to record, as in `capture`.
@@ -254,7 +275,9 @@ class Model:
             ```
         """
         tokens = self._tokens(prompts, room=1)
-        run = replace(self._cached_run(edit), sites=self._checked_sites(sites) if positions else ())
+        run = self._cached_run(edit)
+        if positions:
+            run = replace(run, sites=self._checked_sites(sites, range(self.n_layers)))
         samples = [sample] * len(tokens) if isinstance(sample, int) else list(map(int, sample))
         if len(samples) != len(tokens):
             raise InterpError("Give one sample number for all the prompts, or one for each.")
@@ -266,36 +289,54 @@ class Model:
             opening = reply_opening(self.template.text_of(prompt[-_TOKENS_IN_A_TAG:]))
             text = opening + self.template.text_of(token_ids)
             replies.append(Reply(text, token_ids, truncated=not ended))
-        return replies, activations
+        return replies, {position: recorded.copied() for position, recorded in activations.items()}
 
     def capture(
         self,
         prompts: Prompts,
-        sites: Sequence[Site] = ("resid_post",),
+        sites: Sequence[CaptureSite] = ("resid_post",),
         *,
-        position: Position = "last",
+        layers: Layers = None,
+        position: Position | int | str = "last",
         replies: Replies | None = None,
         max_new_tokens: int = 256,
         edit: Edits = None,
-    ) -> dict[Site, Any]:
-        """Return the activations of every layer at one position of each prompt or reply.
+    ) -> dict[Any, Any]:
+        """Return the activations at one position of each prompt or reply.
 
         Args:
-            prompts: Items, or lists of token ids.
-            sites: Where to read within each block. The sites are "resid_pre", "attn_out",
-                "resid_mid", "mlp_out" and "resid_post".
+            prompts: Items, texts, lists of messages, dicts or token ids.
+            sites: What to read. The sites on the residual stream are "resid_pre", "attn_out",
+                "resid_mid", "mlp_out" and "resid_post". The others are listed under Returns.
+            layers: The layers to read, in this order. A negative index counts from the end, and
+                None means all of them. No layer after the last one is computed, unless logits or a
+                reply need it.
             position: Which token to read. "last" is the last token of the prompt, "reasoning_end"
                 is the last token of the reasoning, "first_answer" is the first token of the answer,
                 and "decision" is the token before that one. "reply_mean" is the mean over the
-                reply, and "all" is every token of the prompt and of any given reply.
+                reply, and "all" is every token of the prompt and of any given reply. An integer is
+                an index into those tokens, and the name of a span (see `spans`) is the mean over
+                that span.
             replies: A reply to each prompt. If the position lies in the reply and none are given,
                 they are generated greedily.
             max_new_tokens: The most tokens that a generated reply may have.
             edit: One or more `Edit`s to apply to the activations.
 
         Returns:
-            For each site, a `Float[Tensor, "item layer d_model"]` in fp32 on the CPU. For the
-            position "all", each site has a list of `Float[Tensor, "token layer d_model"]` instead.
+            For each site, a tensor in fp32 on the CPU.
+
+            - A site on the residual stream is [item, layer, d_model].
+            - "head_out" is what each attention head adds to the stream, as [item, layer, head,
+              d_model]. The heads sum to "attn_out", less any bias.
+            - "head_values" is each head's output before the projection that merges the heads, as
+              [item, layer, head, d_head].
+            - "attn_pattern" is a list with a [layer, head, key] for each item, where key `i` is
+              the item's token `i`.
+            - "mlp_neurons" is the input of the MLP's down projection, as [item, layer, d_mlp].
+            - "logits" is [item, vocabulary].
+
+            For the position "all", each site is a list with a tensor for each item, whose first
+            axis is the token.
 
         Raises:
             InterpError: If a site or position is not available, a reply lacks the position, or the
@@ -307,29 +348,17 @@ class Model:
             final_layer = residuals[:, -1]
             ```
         """
-        self._check_memory(prompts, self._checked_sites(sites), position, replies)
-        activations = self.record(
-            prompts, sites, position=position, replies=replies, max_new_tokens=max_new_tokens,
-            edit=edit,
-        )  # fmt: skip
-        lengths = activations.lengths()
-        if 0 in lengths:
-            raise InterpError(
-                f"{lengths.count(0)} replies have no position {position!r}, first that of "
-                f"{_label(prompts, lengths.index(0))}: they are empty, or their reasoning never "
-                "closes. Raise max_new_tokens, or leave those prompts out."
-            )
-        stacks = {site: activations.stack(site) for site in activations.stores}
-        if position == "all":
-            return {site: list(stack.split(lengths)) for site, stack in stacks.items()}
-        return stacks
+        request = self._request(prompts, sites, layers, position, replies, edit)
+        request.check_memory(free_host_memory(), max_new_tokens)
+        return request.tensors(request.record(max_new_tokens))
 
     def record(
         self,
         prompts: Prompts,
-        sites: Sequence[Site] = ("resid_post",),
+        sites: Sequence[CaptureSite] = ("resid_post",),
         *,
-        position: Position = "last",
+        layers: Layers = None,
+        position: Position | int | str = "last",
         replies: Replies | None = None,
         max_new_tokens: int = 256,
         edit: Edits = None,
@@ -339,8 +368,9 @@ class Model:
         Use this in place of `capture` when the activations would not fit in memory together.
 
         Args:
-            prompts: Items, or lists of token ids.
+            prompts: Items, texts, lists of messages, dicts or token ids.
             sites: The sites to record, as in `capture`.
+            layers: The layers to record, as in `capture`. Layer `i` of the result is `layers[i]`.
             position: The position to record, as in `capture`.
             replies: A reply to each prompt, as in `capture`.
             max_new_tokens: The most tokens that a generated reply may have.
@@ -357,26 +387,8 @@ class Model:
             final_layer = model.record(items).layer("resid_post", -1)
             ```
         """
-        sites = self._checked_sites(sites)
-        check_choices("position", [position], POSITIONS)
-        tokens = self._tokens(prompts)
-        if not tokens or (replies is not None and len(replies) != len(prompts)):
-            raise InterpError("Give at least one prompt, and either no replies or one for each.")
-        run = replace(self._cached_run(edit), sites=sites, position=position)
-        has_window = any(applied.window for applied in run.edits)
-        if has_window and (replies is not None or position == "all"):
-            raise InterpError(
-                "An edit with a window applies while the model replies. Leave out `replies`, and "
-                'use another position than "all".'
-            )
-        if replies is None and (has_window or position not in PROMPT_POSITIONS):
-            sampling = SamplingParams(max_new_tokens=1 if position == "last" else max_new_tokens)
-            return self.observe(prompts, sampling, sites, [position], edit=edit)[1][position]
-        if replies is None:
-            return run.read(tokens, [()] * len(tokens))
-        given = list(map(_reply_tokens, replies))
-        self._check_tokens(prompts, [p + r for p, r in zip(tokens, given, strict=True)])
-        return run.read(tokens, given)
+        request = self._request(prompts, sites, layers, position, replies, edit)
+        return request.record(max_new_tokens).copied()
 
     def remember(self, prompts: Prompts, last: Activations) -> None:
         """Copy activations from `observe` to where `record` looks, so they are not computed twice.
@@ -403,20 +415,27 @@ class Model:
         span = replace(self._cached_run(None), position=position).span(prompt, reply)
         return [*prompt, *reply][: span.stop]
 
-    def _check_memory(
-        self, prompts: Prompts, sites: Sequence[Site], position: Position, replies: Replies | None
-    ) -> None:
-        rows = len(prompts) if isinstance(prompts, Sized) else 0
-        if position == "all":
-            given = [] if replies is None else list(map(_reply_tokens, replies))
-            rows = sum(map(len, self._tokens(prompts) + given))
-        stored = rows * len(sites) * self.runtime.site_bytes
-        needed = stored * 4 // self.runtime.dtype.itemsize + (0 if self.cache.folder else stored)
-        if needed > (free := free_host_memory()):
-            raise InterpError(
-                f"These activations take {needed / 1e9:.1f} GB, and {free / 1e9:.1f} GB of memory "
-                "is free. Capture fewer prompts or sites, or use `record` to read by layer."
-            )
+    def _request(
+        self,
+        prompts: Prompts,
+        sites: Sequence[CaptureSite],
+        layers: Layers,
+        position: Position | int | str,
+        replies: Replies | None,
+        edit: Edits,
+    ) -> CaptureRequest:
+        order = checked_layers(layers, self.n_layers)
+        run = replace(self._cached_run(edit), sites=self._checked_sites(sites, order))
+        tokens = self._tokens(prompts)
+        if not tokens or (replies is not None and len(replies) != len(prompts)):
+            raise InterpError("Give at least one prompt, and either no replies or one for each.")
+        given = None if replies is None else list(map(_reply_tokens, replies))
+        if given is not None:
+            self._check_tokens(prompts, [p + r for p, r in zip(tokens, given, strict=True)])
+        request = CaptureRequest.of(run, prompts, tokens, given, order, position)
+        if request.generates:
+            self._check_tokens(prompts, tokens, room=1)
+        return request
 
     def _end_tokens(self) -> frozenset[int]:
         added = self.tokenizer.get_added_vocab()
@@ -430,7 +449,7 @@ class Model:
     def _cached_run(self, edit: Edits) -> CachedRun:
         edits = checked_edits(edit, self.n_layers, self.d_model)
         for applied in edits:
-            self._checked_sites([applied.site])
+            self._checked_sites([applied.site], [applied.layer])
         return CachedRun(
             label=self.name,
             runtime=self.runtime,
@@ -440,27 +459,12 @@ class Model:
             edits=edits,
         )
 
-    def _checked_sites(self, sites: Sequence[Site]) -> list[Site]:
-        wanted: list[Any] = [sites] if isinstance(sites, str) else list(dict.fromkeys(sites))
-        usable = self.runtime.capabilities.sites
-        for site in wanted or [None]:
-            if site not in usable:
-                unverified = f"did not verify for {self.name} on {self.runtime.backend_name}"
-                why = unverified if site in SITES else "does not exist"
-                raise InterpError(f"The site {site!r} {why}. Use {', '.join(usable)}.")
-        return wanted
+    def _checked_sites(self, sites: Sequence[str], layers: Sequence[int]) -> list[str]:
+        return checked_sites(self.runtime, self.name, sites, layers)
 
     def _tokens(self, prompts: Prompts, room: int = 0) -> list[list[int]]:
         """The token ids of the prompts, checked to leave `room` tokens free in the context."""
-        if not isinstance(prompts, Sized) or any(isinstance(p, str | Integral) for p in prompts):
-            raise InterpError(
-                "Prompts are a list of items or of lists of token ids. For raw text, pass "
-                "[model.tokenizer.encode(text)]."
-            )
-        tokens = [
-            self.template.encode([p])[0] if isinstance(p, Item) else list(map(int, p))
-            for p in prompts
-        ]
+        tokens = encode_prompts(self.template, prompts)
         self._check_tokens(prompts, tokens, room)
         return tokens
 
@@ -469,20 +473,15 @@ class Model:
         for index, ids in enumerate(tokens):
             if len(ids) + room > context:
                 raise InterpError(
-                    f"{_label(prompts, index)} has {len(ids)} tokens, and the context of "
+                    f"{prompt_label(prompts, index)} has {len(ids)} tokens, and the context of "
                     f"{self.name} holds {context}, reply included. Shorten it or leave it out."
                 )
             if not ids or min(ids) < 0 or max(ids) >= vocabulary:
                 raise InterpError(
-                    f"{_label(prompts, index)} is empty or has a token id outside 0 to "
+                    f"{prompt_label(prompts, index)} is empty or has a token id outside 0 to "
                     f"{vocabulary - 1}. Encode it with the tokenizer of {self.name}."
                 )
 
 
 def _reply_tokens(reply: Reply | Sequence[int]) -> list[int]:
     return list(map(int, reply.token_ids if isinstance(reply, Reply) else reply))
-
-
-def _label(prompts: Prompts, index: int) -> str:
-    prompt = prompts[index]
-    return f"Item {prompt.id}" if isinstance(prompt, Item) else f"Prompt {index}"

@@ -12,14 +12,16 @@ from interp import processes
 from interp.engine.checkpoints.weights import hash_network
 from interp.engine.hardware.devices import batch_memory, total_memory
 from interp.engine.hardware.kernels import fast_linears
-from interp.engine.hooks.architecture import Site, Unembed, find_blocks, find_unembed, key_widths
+from interp.engine.hooks.architecture import Block, Unembed, find_blocks, find_unembed, key_widths
 from interp.engine.hooks.backends import Backend, LensBackend, NativeBackend, NnsightBackend
 from interp.engine.hooks.edits import Edit, LowRank
 from interp.engine.hooks.forward import HookedForward
+from interp.engine.hooks.head_projection import HeadProjection
 from interp.engine.inference.padded_runner import PaddedRunner
 from interp.engine.inference.prefix_cache import PrefixKVCache
 from interp.engine.inference.self_check import (
     Capabilities,
+    check_heads,
     plain_logits,
     self_check,
     self_check_prompts,
@@ -64,7 +66,8 @@ class ModelRuntime:
             expected = plain_logits(network, self._check_prompts)
         unembed = find_unembed(network)
         # TransformerLens renames the modules, so the unembedding must be found before it does.
-        self._lens_unembed = unembed if backend == "transformer-lens" else None
+        self._unembed = unembed if backend == "transformer-lens" else None
+        self._heads_checked = False
         self._backend = self._connect(tokenizer)
         self._forward = HookedForward(self._backend, self._backend.blocks, self.device, self.dtype)
         with self.running():
@@ -77,6 +80,8 @@ class ModelRuntime:
         """The `transformers` model. A caller may change it, so later calls hash it again."""
         if self._fixed_hash:
             self._fixed_hash, self._behaviour_as_loaded = None, self._behaviour()
+            if self.backend_name != "transformer-lens":
+                self._unembed = None
         return self._network
 
     @property
@@ -94,7 +99,32 @@ class ModelRuntime:
         """The final norm and unembedding, or None if they do not reproduce the model's logits."""
         if not self.capabilities.has_lens:
             return None
-        return self._lens_unembed or find_unembed(self._network)
+        unembed = self._unembed or find_unembed(self._network)
+        if self._fixed_hash:
+            # The weights cannot change, so one copy in fp32 serves every call.
+            self._unembed = unembed
+        return unembed
+
+    @property
+    def hooked_blocks(self) -> Sequence[Block]:
+        """The blocks as the backend's hooks see them, which may be with fewer sites."""
+        return self._backend.blocks
+
+    def head_projection(self, layer: int) -> HeadProjection:
+        """The map from a layer's head values to the residual stream. The layer must have heads."""
+        with self._inference():
+            return HeadProjection.of(self._network, self.blocks[layer])
+
+    def heads_add_up(self) -> bool:
+        """Whether the projected heads reproduce attn_out. It is checked when first needed."""
+        if not self._heads_checked and "attn_out" in self.capabilities.sites:
+            layers = [layer for layer, block in enumerate(self.hooked_blocks) if block.d_heads]
+            projections = {layer: self.head_projection(layer) for layer in layers}
+            with self.running():
+                self._heads_checked = check_heads(
+                    self._forward, projections, self._check_prompts[0]
+                )
+        return self._heads_checked
 
     def weights_hash(self) -> str:
         return self._fixed_hash or hash_network(self._network)
@@ -128,12 +158,15 @@ class ModelRuntime:
     @contextmanager
     def with_lora(self, parts: Sequence[LowRank]) -> Iterator[None]:
         """Apply a LoRA during the block, as a serving engine would. Cache keys include it."""
-        with ExitStack() as stack:
-            stack.callback(setattr, self, "_lora", self._lora)
-            self._lora = [(p.module, p.down.tolist(), p.up.tolist()) for p in parts]
-            for part in parts:
-                stack.enter_context(part.attach(self.module(part.module)))
-            yield
+        before = self._lora
+        self._lora = [(p.module, p.down.tolist(), p.up.tolist()) for p in parts]
+        try:
+            with ExitStack() as attached:
+                for part in parts:
+                    attached.enter_context(part.attach(self.module(part.module)))
+                yield
+        finally:
+            self._lora = before
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -171,13 +204,19 @@ class ModelRuntime:
     def runner(
         self,
         shares_prefixes: bool,
-        sites: Sequence[Site],
+        sites: Sequence[str],
         edits: Sequence[Edit],
         advance: Advance = lambda _: None,
         layers: Sequence[int] | None = None,
+        *,
+        decodes: bool = False,
     ) -> TreeRunner | PaddedRunner:
-        """Make the runner for one batch. `advance` is told how many tokens have been computed."""
-        forward = replace(self._forward, sites=sites, edits=edits, advance=advance, layers=layers)
+        """Make the runner for one batch. `advance` is told how many tokens have been computed.
+
+        It runs no layer after the last of `layers`, unless it `decodes`.
+        """
+        forward = replace(self._forward, sites=sites, edits=edits, advance=advance)
+        forward = replace(forward, layers=layers, runs_whole=decodes)
         if shares_prefixes:
             edits_prompts = self._lora or not all(edit.window for edit in edits)
             prefix_cache = None if edits_prompts or layers else self._prefix_cache

@@ -159,7 +159,7 @@ def test_ids_may_come_as_tensors_or_arrays():
 @pytest.mark.parametrize(
     ("prompts", "options", "message"),
     [
-        (["Hello"], {}, "raw text"),
+        ("Hello", {}, "a list of its own"),
         ([5, 6], {}, "lists of token ids"),
         ([], {}, "at least one prompt"),
         ([[]], {}, "Prompt 0 is empty"),

@@ -72,7 +72,7 @@ class Block:
     d_mlp: int = 0
 
     def inner_width(self, site: str) -> int:
-        """The width of "head_values" or "mlp_neurons". It is 0 if the block lacks the site."""
+        """The number of neurons or of heads' values. It is 0 if the block lacks the site."""
         return self.d_mlp if site == "mlp_neurons" else self.d_heads
 
 

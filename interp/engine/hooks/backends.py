@@ -13,6 +13,7 @@ from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from interp.engine.hardware.kernels import fast_linears
 from interp.engine.hooks.architecture import MLP_IN, PER_LAYER_OUT, Block
+from interp.engine.hooks.patterns import watch_attention
 from interp.errors import InterpError, import_extra
 
 CACHE = "cache" if "cache" in CausalLMOutputWithPast.__dataclass_fields__ else "past_key_values"
@@ -23,7 +24,11 @@ Hooks = Mapping[tuple[int, str], Callable[[Tensor], Tensor]]
 
 # Saved results of activation patching call head_values "heads".
 _READ_AT_INPUT = ("resid_pre", "head_values", "heads", MLP_IN, "mlp_neurons")
-_LENS_NAMES = {"head_values": "attn.o.hook_in", "mlp_neurons": "mlp.out.hook_in"}
+_LENS_NAMES = {
+    "attn_pattern": "attn.hook_pattern",
+    "head_values": "attn.o.hook_in",
+    "mlp_neurons": "mlp.out.hook_in",
+}
 
 
 class Backend(Protocol):
@@ -54,6 +59,9 @@ class NativeBackend:
         with ExitStack() as registered:
             for (layer, site), hook in hooks.items():
                 module = self._network.get_submodule(_path(self.blocks[layer], site))
+                if site == "attn_pattern":
+                    registered.enter_context(watch_attention(module, hook))
+                    continue
                 if site == "mlp_out" and (path := self.blocks[layer].experts):
                     routed: list[Tensor] = []
                     experts = self._network.get_submodule(path)
@@ -137,6 +145,15 @@ class NnsightBackend:
                         attributes[name] = saved[name]
 
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
+        # A trace sees only what modules take and return, and fused attention returns no pattern.
+        patterns = {place: hook for place, hook in hooks.items() if place[1] == "attn_pattern"}
+        with ExitStack() as registered:
+            for (layer, site), hook in patterns.items():
+                module = self._network.get_submodule(_path(self.blocks[layer], site))
+                registered.enter_context(watch_attention(module, hook))
+            return self._trace(inputs, {p: hook for p, hook in hooks.items() if p not in patterns})
+
+    def _trace(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
         outputs = []
         with self._envoy.trace(**inputs):
             for (layer, site), hook in hooks.items():
@@ -154,9 +171,9 @@ class NnsightBackend:
 def _path(block: Block, site: str) -> str:
     if site == MLP_IN and block.gated_mlp:
         return block.gated_mlp.gate
-    if site in ("head_values", "heads", "mlp_neurons"):
+    if site in ("attn_pattern", "head_values", "heads", "mlp_neurons"):
         if path := block.neurons if site == "mlp_neurons" else block.heads:
-            return path
+            return path.rpartition(".")[0] if site == "attn_pattern" else path
         raise InterpError(f"The block {block.path} has no site {site!r}. Use another layer.")
     inner = {"attn_out": block.attention, "mlp_out": block.mlp}
     return (block.per_layer if site == PER_LAYER_OUT else inner.get(site)) or block.path

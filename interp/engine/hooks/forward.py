@@ -1,4 +1,4 @@
-"""Reading and editing the five sites of a block during a forward pass."""
+"""Reading and editing the sites of a block during a forward pass."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -9,20 +9,21 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from interp.engine.hooks.architecture import MLP_IN, PER_LAYER_OUT, Block, Site
-from interp.engine.hooks.backends import Backend, Hooks, NativeBackend
+from interp.engine.hooks.architecture import MLP_IN, PER_LAYER_OUT, Block
+from interp.engine.hooks.backends import Backend, Hooks
 from interp.engine.hooks.edits import Edit, Editor
+from interp.engine.hooks.patterns import keep_pattern, same_width
 from interp.progress import Advance
 
-Recorded = dict[Site, Tensor]
-"""Activations by site, each [token, layer, d_model], on the CPU."""
+Recorded = dict[str, Tensor]
+"""Activations by site, on the CPU. Each is [token, layer, width] or [token, layer, head, key]."""
 
 NO_LOGITS = slice(0)
 """A `logits_to_keep` that skips the head. It is no tensor, which accelerate would send to the first
 device when the head is on the last."""
 
-# No module has resid_mid as its output, so it is read through its two parts.
-_PARTS: dict[Site, tuple[Site, ...]] = {"resid_mid": ("resid_pre", "attn_out")}
+# No module has these sites as its output, so they are read through their parts.
+_PARTS = {"resid_mid": ("resid_pre", "attn_out"), "head_out": ("head_values",)}
 _FORWARD_ORDER = (
     *("resid_pre", "head_values", "attn_out"),
     *(MLP_IN, "mlp_neurons", "mlp_out", PER_LAYER_OUT, "resid_post"),
@@ -41,12 +42,14 @@ class HookedForward:
     blocks: Sequence[Block]
     device: torch.device
     dtype: torch.dtype
-    sites: Sequence[Site] = ()
+    sites: Sequence[str] = ()
     edits: Sequence[Edit] = ()
     advance: Advance = lambda _: None
     """The progress callback, which runners call with the number of tokens they have computed."""
     layers: Sequence[int] | None = None
     """If given, only these layers are recorded, in rising order. The output may then be None."""
+    runs_whole: bool = False
+    """Whether the layers after the last recorded one must run too, as they must to decode."""
 
     def __call__(
         self,
@@ -64,7 +67,7 @@ class HookedForward:
         """
         sites = self.sites if record is not None and len(record) else ()
         read = {part for site in sites for part in _PARTS.get(site, (site,))}
-        captured: dict[Site, list[Tensor]] = {part: [] for part in read}
+        captured: dict[str, list[Tensor]] = {part: [] for part in read}
         width = inputs["input_ids"].shape[1] if editor else 0
         changes: Hooks = (editor or Editor(self.edits, self.blocks)).hooks(width)
         hooks: dict[tuple[int, str], Callable[[Tensor], Tensor]] = {}
@@ -76,21 +79,31 @@ class HookedForward:
                 if site in wanted or change:
                     scale = block.multiplier if site in ("attn_out", "mlp_out") else 1.0
                     hooks[layer, site] = partial(_tap, wanted.get(site), indices_on, change, scale)
+            if record is not None and "attn_pattern" in wanted:
+                keep: Any = partial(keep_pattern, wanted["attn_pattern"], inputs, record)
+                hooks[layer, "attn_pattern"] = keep
+        if "logits" in captured:
+            # What is recorded is the stream that the unembedding reads.
+            final = (len(self.blocks) - 1, "resid_post")
+            hooks[final] = partial(_tap, captured["logits"], indices_on, hooks.get(final), 1.0)
         inputs = {k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
         inputs["logits_to_keep"] = 1 if logits else NO_LOGITS
         output = self._forward(inputs, hooks)
         parts = {
-            site: torch.stack([value.to(self.device) for value in values], dim=1).cpu()
+            site: torch.stack(same_width([value.to(self.device) for value in values]), dim=1).cpu()
             for site, values in captured.items()
         }
         if "resid_mid" in sites:
             parts["resid_mid"] = parts["resid_pre"] + parts["attn_out"]
+        if "head_out" in sites:
+            parts["head_out"] = parts["head_values"]
         return output, {site: parts[site] for site in sites}
 
     def _forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
         last = self.layers[-1] + 1 if self.layers else len(self.blocks)
-        if last == len(self.blocks) or not isinstance(self.backend, NativeBackend):
+        if last == len(self.blocks) or self.runs_whole or "logits" in self.sites:
             return self.backend.forward(inputs, hooks)
+        hooks = {place: hook for place, hook in hooks.items() if place[0] < last}
         with suppress(_StopForwardError):
             self.backend.forward(inputs, {**hooks, (last, "resid_pre"): _stop})
         return None

@@ -26,7 +26,7 @@ class PaddedRunner:
     padding: int = 0
     """The id of the token to pad with."""
 
-    def record(self, prompts: Sequence[Tokens], spans: Sequence[range]) -> list[Recorded]:
+    def record(self, prompts: Sequence[Tokens], spans: Sequence[Sequence[int]]) -> list[Recorded]:
         inputs = self._inputs(prompts)
         width = inputs["input_ids"].shape[1]
         places = [

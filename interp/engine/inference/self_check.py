@@ -5,7 +5,7 @@ is tried on a few short prompts, and is used only if it agrees with a plain forw
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from math import inf
 from typing import Any
@@ -16,6 +16,7 @@ from torch import Tensor
 from interp.engine.hardware.devices import is_out_of_memory
 from interp.engine.hooks.architecture import PER_LAYER_OUT, SITES, Site, Unembed
 from interp.engine.hooks.forward import HookedForward
+from interp.engine.hooks.head_projection import HeadProjection
 from interp.engine.inference.padded_runner import PaddedRunner
 from interp.engine.inference.tree_runner import TreeRunner
 from interp.engine.types import Tokens
@@ -116,6 +117,21 @@ def self_check(
         rope_limit=rope_limit,
         context=context,
     )
+
+
+def check_heads(
+    forward: HookedForward, projections: Mapping[int, HeadProjection], prompt: Tokens
+) -> bool:
+    """Whether, in each of these layers, the projected heads and the bias add up to attn_out."""
+    reading = replace(forward, sites=("head_values", "attn_out"), layers=list(projections))
+    (recorded,) = PaddedRunner(reading).record([prompt], [[len(prompt) - 1]])
+    tolerance = _FP32_TOLERANCE if forward.dtype == torch.float32 else _BF16_TOLERANCE
+    for column, projection in enumerate(projections.values()):
+        total = projection.attention_output(recorded["head_values"][:, column])
+        expected = recorded["attn_out"][:, column].float()
+        if not (total - expected).norm() <= tolerance * expected.norm():
+            return False
+    return True
 
 
 def _next_logits(runner: TreeRunner | PaddedRunner, prompts: Sequence[Tokens]) -> Tensor:

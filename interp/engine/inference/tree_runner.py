@@ -12,6 +12,7 @@ from transformers import DynamicCache
 from interp.engine.hooks.backends import CACHE
 from interp.engine.hooks.edits import Editor
 from interp.engine.hooks.forward import HookedForward, Recorded
+from interp.engine.hooks.patterns import same_width
 from interp.engine.inference.kv_cache import BatchKVCache
 from interp.engine.inference.masks import BandedMask, additive_mask
 from interp.engine.inference.prefix_cache import PrefixKVCache, hash_nodes
@@ -32,14 +33,15 @@ class TreeRunner:
     chunk_size: int
     prefix_cache: PrefixKVCache | None = None
 
-    def record(self, prompts: Sequence[Tokens], spans: Sequence[range]) -> list[Recorded]:
+    def record(self, prompts: Sequence[Tokens], spans: Sequence[Sequence[int]]) -> list[Recorded]:
         """Each prompt's activations at the positions in its span."""
         trie = Trie.of(prompts)
-        nodes = [path[span.start : span.stop] for path, span in zip(trie.paths, spans, strict=True)]
+        nodes = [path[list(span)] for path, span in zip(trie.paths, spans, strict=True)]
         wanted = torch.cat(nodes).unique()
         chunks = [recorded for *_, recorded in self._chunks(trie, wanted) if recorded]
         joined = {
-            site: torch.cat([chunk.pop(site) for chunk in chunks]) for site in self.forward.sites
+            site: torch.cat(same_width([chunk.pop(site) for chunk in chunks]))
+            for site in self.forward.sites
         }
         rows = [torch.searchsorted(wanted, span_nodes) for span_nodes in nodes]
         return [{site: values[row] for site, values in joined.items()} for row in rows]
