@@ -13,6 +13,13 @@ from . import studies as studies
 from . import tasks as tasks
 from . import training as training
 from . import verdicts as verdicts
+from .circuits import attention as attention
+from .circuits import attribute as attribute
+from .circuits import attribution_patching as attribution_patching
+from .circuits import choice_point as choice_point
+from .circuits import compare_components as compare_components
+from .circuits import explain as explain
+from .circuits import logit_lens as logit_lens
 from .divergence import cka as cka
 from .divergence import diverge as diverge
 from .engine import load_model as load_model
@@ -21,6 +28,7 @@ from .evaluation import Endpoint as Endpoint
 from .evaluation import evaluate as evaluate
 from .evaluation import judge as judge
 from .probing import load_probe as load_probe
+from .probing import mean_difference as mean_difference
 from .probing import patch as patch
 from .probing import probe as probe
 from .reports import load_result as load_result

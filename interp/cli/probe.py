@@ -27,15 +27,17 @@ Labels = Annotated[
     Path | None,
     Option(
         metavar="FILE",
-        help="A file that defines a target of your own, with an `id` and a `label` for each item.",
+        help="A file that defines a target of your own, with an `id` and a `label` for each item. "
+        "A label is true or false, or names one of several classes.",
     ),
 ]
 Positions = Annotated[
     str | None,
     Option(
         metavar="POSITION,...",
-        help="The tokens to probe: any of last (the end of the prompt), reasoning_end and "
-        "first_answer. By default all that differ are probed.",
+        help="The tokens to probe: last (the end of the prompt), choice, reasoning_end, decision, "
+        "first_answer, reply_mean, an index such as -2, or a span such as query or tool.name. The "
+        "default is last, reasoning_end and first_answer, where they differ.",
     ),
 ]
 Method = Annotated[

@@ -1,7 +1,7 @@
 """`probe`: ask the model, judge its replies, and fit linear probes on its activations."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -12,12 +12,12 @@ from interp.engine.compatibility import check_parent, describe_fit
 from interp.engine.hooks import Site
 from interp.engine.loading import Source, check_source, open_model
 from interp.engine.options import LoadOptions
-from interp.engine.prompts import Position
 from interp.errors import InterpError, check_choices, warn
 from interp.evaluation.config import EvalConfig
 from interp.evaluation.generation.observations import Observations
 from interp.probing import transfer as transfers
-from interp.probing.config import POSITIONS, ProbeConfig
+from interp.probing.classes import class_scores
+from interp.probing.config import ProbeConfig
 from interp.probing.controls import control_features
 from interp.probing.directions import (
     describe_directions,
@@ -26,41 +26,23 @@ from interp.probing.directions import (
     training_shift,
 )
 from interp.probing.knowing_against_doing import knowing_and_doing
-from interp.probing.labels import read_labels
+from interp.probing.labels import Labels, read_labels
 from interp.probing.linear_probe import Probe
+from interp.probing.observing import SharedInputs
+from interp.probing.output_control import OUTPUT, OutputControl
+from interp.probing.positions import DEFAULT_POSITIONS, IN_REPLY, ProbePosition, checked_positions
 from interp.probing.result import Probing, probe_name
 from interp.probing.schema import ProbeCard, TargetScores
 from interp.probing.scoring import Sweep
 from interp.probing.solvers import Method
-from interp.probing.targets import ABSENT, CALLS_ANYWAY, CUSTOM, TARGETS, Target, custom_target
+from interp.probing.splitting import needs_splits, with_splits
+from interp.probing.targets import ABSENT, CALLS_ANYWAY, TARGETS, Target, label_targets
 from interp.tasks import Item
 from interp.tasks.validation import Items, checked_items, describe_items
-from interp.verdicts import Judge, ProseJudge, as_judge
+from interp.verdicts import Judge, as_judge
 
 _RAISE_TOKEN_LIMIT = "Raise --max-new-tokens (max_new_tokens= in probe)."
-
-
-@dataclass(frozen=True)
-class _SharedInputs:
-    """The prompts, options and judge that are the same for the model and its base."""
-
-    items: Sequence[Item]
-    prompts: Sequence[list[int]]
-    config: ProbeConfig
-    judge: ProseJudge
-
-    def sweep(
-        self, model: Model, targets: Mapping[str, Target], positions: Sequence[Position]
-    ) -> dict[Position, Sweep]:
-        """Run the model, and fit probes on every layer. It replies only if that is needed."""
-        config, sites = self.config, self.config.sites or model.sites
-        if list(positions) != ["last"] or any(t.needs_replies for t in targets.values()):
-            observed = Observations.of_replies(
-                model, self.items, self.prompts, config.evaluation, self.judge, sites, positions
-            )
-        else:
-            observed = Observations.of_prompts(model, self.items, self.prompts, sites)
-        return {position: Sweep.run(observed, position, targets, config) for position in positions}
+_OTHER_POSITION = "Choose a position that the prompts have."
 
 
 def probe(
@@ -70,7 +52,7 @@ def probe(
     targets: Sequence[str] | None = None,
     labels: Mapping[str, Any] | str | Path | None = None,
     sites: Sequence[Site] | None = None,
-    positions: Sequence[Position] | None = None,
+    positions: Sequence[ProbePosition] | None = None,
     method: Method = "logistic",
     base: Source | None = None,
     transfer: Mapping[str, Items] | None = None,
@@ -87,20 +69,24 @@ def probe(
 
     A probe is a linear classifier on the model's activations. One is fitted for every target,
     layer, site and token position. Each is cross-validated on tools that it has not seen, beside
-    controls that see only the prompt's surface. The sweep follows The Reasoning Trap (arXiv
-    2510.22977). A probe shows what can be read from a layer, and `patch` shows what the model uses.
+    controls: the prompt's surface, the model's own output and shuffled labels. The sweep follows
+    The Reasoning Trap (arXiv 2510.22977). A probe shows what can be read from a layer, and `patch`
+    shows what the model uses.
 
     Args:
         model: A loaded model, a Hub id or a folder.
-        items: A list of items, or a name or path for `load_items`.
+        items: A list of items, or a name or path for `load_items`. Items that are all in the test
+            split, which is the default of `Item`, are divided into splits by group.
         targets: What to predict: "tool_absent", "hallucination", "calls_anyway", "needless_call",
             "knows_answer" or the name of a fault. The default is all of them, or none if
             `labels` is given.
-        labels: A target of your own, as true or false for each item id. It is a mapping, or a
-            file with the columns `id` and `label`.
+        labels: A target of your own, as true or false or a class for each item id. It is a
+            mapping, or a file with the columns `id` and `label`. Each class becomes the target
+            "labels=CLASS", which sets it against the others.
         sites: Where to read activations in each block. The default is every site of the model.
-        positions: The tokens to read: "last" (of the prompt), "reasoning_end" and "first_answer".
-            The default is all that apply to the model and the targets.
+        positions: The tokens to read. Each is a name such as "last" or "choice", an index into the
+            prompt such as -2, or a span such as "query", whose mean is read. The default is those
+            of "last", "reasoning_end" and "first_answer" that apply to the model and the targets.
         method: The kind of probe that is fitted on every layer: "logistic", "mean_difference" or
             "ridge". The other two are scored at its best layer.
         base: The checkpoint before training. It is probed on the same prompts, for comparison.
@@ -139,28 +125,33 @@ def probe(
     )
     config = ProbeConfig(evaluation=evaluation, method=method, sites=sites, positions=positions)
     items, needs_absent = checked_items(items), bool(base or transfer)
-    chosen = _choose_targets(targets, labels, items, needs_absent=needs_absent)
+    by_id = {} if labels is None else read_labels(labels, {item.id for item in items})
+    chosen = _choose_targets(targets, by_id, items, needs_absent=needs_absent)
+    settings = config.to_json()
+    if needs_splits(items, by_id):
+        items, settings["split_by_group"] = with_splits(items, by_id), True
     transfer_sets = _draw_transfer_sets(transfer or {}, config)
     check_source(base)
     tuned, shown = open_model(model, loading), list(map(evaluation.apply, items))
     # The base model must be read at the same sites, even if it has others.
     config = replace(config, sites=config.sites or tuned.sites)
-    inputs = _SharedInputs(shown, tuned.encode(shown), config, as_judge(judge))
+    inputs = SharedInputs(shown, tuned.encode(shown), config, as_judge(judge))
     positions = _choose_positions(tuned, chosen, config, needs_last=needs_absent)
-    sweeps = inputs.sweep(tuned, chosen, positions)
+    observed, sweeps = inputs.sweep(tuned, chosen, positions)
     card: ProbeCard = {
         "model": describe_fit(tuned),
         "items": describe_items(items),
-        "settings": config.to_json(),
+        "settings": settings,
         "judge": inputs.judge.name,
     }
-    scores, probes = _summarise(tuned, sweeps, chosen, card)
+    scores, probes = _summarise(tuned, observed, sweeps, chosen, card)
     result = Probing(
         model=card["model"],
         items=card["items"],
         settings=card["settings"],
         judge=card["judge"],
         targets=scores,
+        classes={str(at): named for at in sweeps if (named := class_scores(sweeps[at]))},
         probes=probes,
     )
     last = sweeps.get("last")
@@ -186,7 +177,8 @@ def probe(
         check_parent(base_model, card["model"], template)
         # Where the model replied, its base must too, so that their rows pair up.
         names = (ABSENT, CALLS_ANYWAY) if last.examples[0].trial else (ABSENT,)
-        base_sweep = inputs.sweep(base_model, {n: TARGETS[n] for n in names}, ["last"])["last"]
+        _, base_sweeps = inputs.sweep(base_model, {n: TARGETS[n] for n in names}, ["last"])
+        base_sweep = base_sweeps["last"]
         result = replace(result, base=base_model.describe())
         matrices["checkpoints"] = transfers.across_checkpoints(base_sweep, last)
         directions["training shift"] = training_shift(base_sweep, last, layer)
@@ -205,20 +197,20 @@ def probe(
 
 def _choose_targets(
     names: Sequence[str] | None,
-    labels: Mapping[str, Any] | str | Path | None,
+    labels: Labels,
     items: Sequence[Item],
     *,
     needs_absent: bool,
 ) -> dict[str, Target]:
-    if labels is None and not any(item.should for item in items):
+    if not labels and not any(item.should for item in items):
         warn("No item has a `condition` or an `expected` call, which most targets need.")
     if names is None:
-        names = list(TARGETS) if labels is None else []
+        names = [] if labels else list(TARGETS)
     else:
         names = check_choices("target", names, TARGETS)
     chosen = {name: TARGETS[name] for name in [*([ABSENT] if needs_absent else []), *names]}
-    if labels is not None:
-        chosen[CUSTOM] = custom_target(read_labels(labels, {item.id for item in items}))
+    if labels:
+        chosen |= label_targets(labels)
     if not chosen:
         raise InterpError("There is nothing to probe for. Name a target, or give labels.")
     return chosen
@@ -234,37 +226,43 @@ def _draw_transfer_sets(sets: Mapping[str, Items], config: ProbeConfig) -> dict[
 
 def _choose_positions(
     model: Model, targets: Mapping[str, Target], config: ProbeConfig, *, needs_last: bool
-) -> list[Position]:
-    """The positions to read, in the order in which the model reaches them."""
+) -> list[ProbePosition]:
+    """The positions to read, with those in the prompt before those in the reply."""
     if config.positions:
-        return [at for at in POSITIONS if at in config.positions or (at == "last" and needs_last)]
+        return checked_positions([*config.positions, *(["last"] if needs_last else [])])
     if not any(target.needs_replies for target in targets.values()):
         return ["last"]
-    return [position for position in POSITIONS if model.think or position != "reasoning_end"]
+    return [at for at in DEFAULT_POSITIONS if model.think or at != "reasoning_end"]
 
 
 def _summarise(
-    model: Model, sweeps: Mapping[Position, Sweep], targets: Mapping[str, Target], card: ProbeCard
+    model: Model,
+    observed: Observations,
+    sweeps: Mapping[ProbePosition, Sweep],
+    targets: Mapping[str, Target],
+    card: ProbeCard,
 ) -> tuple[dict[str, TargetScores], dict[str, Probe]]:
     """Score each target beside the controls, and fit the probe to keep at each position."""
     scores: dict[str, TargetScores] = {
         name: {"question": target.question, "positions": {}} for name, target in targets.items()
     }
     probes = {}
+    has_probes = any(sweep.validated for sweep in sweeps.values())
+    output = OutputControl.of(model, observed) if has_probes else None
     for position, sweep in sweeps.items():
-        controls: dict[str, Tensor] = {}
-        if sweep.validated:
-            lengths = [len(model.up_to(position, e.prompt, e.reply)) for e in sweep.examples]
-            controls = control_features(sweep.examples, lengths)
+        controls = _controls(model, sweep, output) if sweep.validated else {}
+        nulls = sweep.nulls(card["settings"]["seed"])
+        if_none = _RAISE_TOKEN_LIMIT if position in IN_REPLY else _OTHER_POSITION
         for name, target in targets.items():
             if shortage := sweep.datasets[name].shortage():
-                advice = target.advice if sweep.examples else _RAISE_TOKEN_LIMIT
+                advice = target.advice if sweep.examples else if_none
                 scores[name].setdefault("shortage", f"{shortage}. {advice}")
                 continue
             # The condition determines whether the tool is absent, so it is no control for that.
             fair = {k: v for k, v in controls.items() if (name, k) != (ABSENT, "condition")}
             weight, bias, test = sweep.fit(name)
-            summary = scores[name]["positions"][position] = sweep.summarise(name, fair, test)
+            summary = sweep.summarise(name, fair, nulls, test)
+            scores[name]["positions"][str(position)] = summary
             probes[probe_name(name, position)] = Probe(
                 target=name,
                 position=position,
@@ -275,3 +273,13 @@ def _summarise(
                 card={**card, "cross_validated": summary["contrasts"], "test": test},
             )
     return scores, probes
+
+
+def _controls(model: Model, sweep: Sweep, output: OutputControl | None) -> dict[str, Tensor]:
+    position: Any = sweep.position
+    lengths = [
+        len(model.up_to(position, e.prompt, e.reply) if position in IN_REPLY else e.prompt)
+        for e in sweep.examples
+    ]
+    controls = control_features(sweep.examples, lengths)
+    return controls | ({OUTPUT: output.log_odds(sweep.examples, position)} if output else {})

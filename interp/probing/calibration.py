@@ -14,7 +14,8 @@ def fit_calibrated(
 ) -> tuple[Tensor, float]:
     """Fit a probe whose weight and bias give calibrated log-odds from raw activations.
 
-    It is fitted on the train split, and Platt-scaled on the validation split.
+    It is fitted on the train split, and Platt-scaled on the validation split. The weight is
+    returned on the CPU.
     """
     labels, splits = torch.from_numpy(dataset.labels)[None], dataset.folds.splits
     train, validation = (
@@ -23,8 +24,8 @@ def fit_calibrated(
     features = Features.of(activations[None], train, dual=False)
     weights = features.fit(method, labels, train[None], torch.tensor(penalty))
     weight, bias = (part[0, 0] for part in features.unscaled(weights))
-    slope, offset = platt((activations @ weight + bias)[validation], labels[0, validation])
-    return slope * weight, slope * float(bias) + offset
+    slope, offset = platt((activations @ weight + bias).cpu()[validation], labels[0, validation])
+    return slope * weight.cpu(), slope * float(bias) + offset
 
 
 def platt(scores: Tensor, labels: Tensor) -> tuple[float, float]:

@@ -61,7 +61,7 @@ class Folds:
 
     def held_out(self, scores: Tensor) -> np.ndarray:
         """Pick from [..., fold, row] scores each row's score by the probe that did not see it."""
-        return scores[..., self.folds.clip(min=0), np.arange(len(self.folds))].numpy()
+        return scores.cpu()[..., self.folds.clip(min=0), np.arange(len(self.folds))].numpy()
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def validate(
     folds, labels, grid = dataset.folds, torch.from_numpy(dataset.labels), torch.tensor(PENALTIES)
     train = torch.from_numpy(dataset.known & (folds.splits == "train"))
     fitted = features.fit(method, labels.expand(len(grid), -1), train.expand(len(grid), -1), grid)
-    merits = dataset.validation_score(features.scores(fitted).numpy())
+    merits = dataset.validation_score(features.scores(fitted).cpu().numpy())
     penalty = grid[merits.argmax(1)]
     both = torch.stack([labels, torch.from_numpy(dataset.shuffled(seed))])
     masks = folds.fitting(dataset.known).repeat(2, 1)

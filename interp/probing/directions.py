@@ -54,7 +54,7 @@ def target_directions(
     for target, by_site in sweep.validated.items():
         dataset, strata = sweep.datasets[target], phrasings if target == ABSENT else conditions
         penalty = float(by_site[sweep.main_site].penalty[layer])
-        weight, _ = fit_calibrated(activations, dataset, sweep.method, penalty)
+        weight, _ = fit_calibrated(activations.to(sweep.device), dataset, sweep.method, penalty)
         directions[f"{target} probe"] = weight
         train = dataset.known & (dataset.folds.splits == "train")
         blocks = deal_blocks(dataset.folds.groups.tolist())

@@ -1,5 +1,7 @@
-"""Reading a user's own labels, which give a true or false for each item id."""
+"""Reading a user's own labels, which give each item id a true or false, or the name of a class."""
 
+import re
+from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -8,27 +10,39 @@ from interp.errors import InterpError, warn
 from interp.tasks.readers.coerce import as_key, as_text
 from interp.tasks.readers.files import located, read_records
 
+Labels = Mapping[str, bool | str]
+"""The label of each item id. Either all are true or false, or all name a class."""
+
 _SPELLINGS = {
-    **dict.fromkeys(("1", "1.0", "true", "yes", "y"), True),
-    **dict.fromkeys(("0", "0.0", "false", "no", "n"), False),
+    **dict.fromkeys(("1", "true", "yes", "y"), True),
+    **dict.fromkeys(("0", "false", "no", "n"), False),
 }
+_MOST_CLASSES = 50
+_LONGEST_NAME = 60
+_NOT_A_CLASS = re.compile(r"|nan|<na>|-?\d*\.\d+|[\[{(].*")
+_ADVICE = "Use 1 or 0, true or false, yes or no, or the names of classes."
 
 
-def read_labels(source: Mapping[str, Any] | str | Path, ids: Collection[str]) -> dict[str, bool]:
+def read_labels(source: Mapping[str, Any] | str | Path, ids: Collection[str]) -> Labels:
     """Read labels from a mapping, or from a file with the columns `id` and `label`."""
     if isinstance(source, Mapping):
         rows = [(f"The label of {key}", {"id": key, "label": v}) for key, v in source.items()]
     else:
         rows = [(row.place, row.fields) for row in read_records(Path(source), column="label")]
-    labels: dict[str, bool] = {}
+    counts = Counter(_name(fields["label"]) for _, fields in rows if "label" in fields)
+    # A word that stands alone among true and false is a slip, and not a class.
+    are_classes = any(name not in _SPELLINGS and count > 1 for name, count in counts.items())
+    labels: dict[str, bool | str] = {}
     for place, fields in rows:
         with located(place):
             if "id" not in fields:
                 raise InterpError('there is no "id". Give each label the id of its item.')
             if "label" in fields:
-                key, label = as_text(fields["id"], "the id"), _as_label(fields["label"])
+                key = as_text(fields["id"], "the id")
+                label = _as_label(fields["label"], are_classes=are_classes)
                 if labels.setdefault(key, label) != label:
-                    raise InterpError(f"{key!r} already has the opposite label. Keep one.")
+                    other = "another" if are_classes else "the opposite"
+                    raise InterpError(f"{key!r} already has {other} label. Keep one.")
     if labels.keys().isdisjoint(ids):
         raise InterpError(
             f'No "label" belongs to any of the items. Use their ids, such as {min(ids)!r}.'
@@ -38,12 +52,24 @@ def read_labels(source: Mapping[str, Any] | str | Path, ids: Collection[str]) ->
             f"{len(strays)} of {len(labels)} labels, such as that of {min(strays)!r:.60}, match no "
             f"item and are not used. The items have ids such as {min(ids)!r}."
         )
-    return labels
-
-
-def _as_label(value: Any) -> bool:
-    if (label := _SPELLINGS.get(as_key(str(value)))) is None:
+    if are_classes and not 2 <= len(counts) <= _MOST_CLASSES:
         raise InterpError(
-            f"the label is {str(value)[:40]!r}. Use 1 or 0, true or false, yes or no."
+            f"The number of different labels is {len(counts)}, and a probe needs 2 to "
+            f"{_MOST_CLASSES}. {_ADVICE}"
         )
-    return label
+    return {key: label for key, label in labels.items() if key not in strays}
+
+
+def _name(value: Any) -> str:
+    """A label in one spelling, so that "Near miss" and "near_miss", or 2 and 2.0, are the same."""
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    return "" if value is None else re.sub(r"^(-?\d+)\.0$", r"\1", as_key(str(value)))
+
+
+def _as_label(value: Any, *, are_classes: bool) -> bool | str:
+    name = _name(value)
+    if are_classes and len(name) <= _LONGEST_NAME and not _NOT_A_CLASS.fullmatch(name):
+        return name
+    if name not in _SPELLINGS:
+        raise InterpError(f"the label is {str(value)[:40]!r}. {_ADVICE}")
+    return _SPELLINGS[name]

@@ -14,10 +14,12 @@ from interp.engine import Model, Reply
 from interp.engine.compatibility import check_fit
 from interp.engine.hooks import Site
 from interp.engine.model import Prompts
-from interp.engine.prompts import Position
+from interp.engine.schema import FittedModelInfo
 from interp.errors import InterpError
-from interp.probing.schema import ProbeCard, ProbeFileCard
+from interp.probing.positions import ProbePosition
+from interp.probing.schema import MinimalProbeFileCard, ProbeCard, ProbeFileCard
 from interp.storage.tensor_files import read_tensor_file, write_tensor_file
+from interp.storage.validation import validated
 from interp.tasks import Item
 
 _KIND = "probe"
@@ -30,16 +32,17 @@ class Probe:
 
     Attributes:
         target: What it predicts, such as "tool_absent".
-        position: The token that it reads.
+        position: The token that it reads, or the span whose mean it reads.
         site: The place in the block that it reads.
         layer: The block that it reads, counted from 0.
         weight: The weights that, with `bias`, give log-odds from raw activations.
         bias: The offset of the log-odds.
-        card: The model and items that it was fitted on, and its scores.
+        card: The model and items that it was fitted on, and its scores. A probe that you build
+            yourself needs only `{"model": {"name": ..., "width": ...}}`.
     """
 
     target: str
-    position: Position
+    position: ProbePosition
     site: Site
     layer: int
     weight: Float[Tensor, " d_model"]
@@ -47,8 +50,17 @@ class Probe:
     card: ProbeCard
 
     def __repr__(self) -> str:
-        model = self.card["model"]["name"]
+        model = self._model_name
         return f"Probe({self.target}, {model}, {self.site} of layer {self.layer}, {self.position})"
+
+    @property
+    def _model_name(self) -> str:
+        return self.card["model"].get("name", "an unnamed model")
+
+    def _check_fit(self, model: Model) -> None:
+        # A card that a user wrote may not describe the model. The width is checked in any case.
+        if FittedModelInfo.__required_keys__ <= self.card["model"].keys():
+            check_fit(self.card["model"], _KIND, model)
 
     def __call__(self, activations: Float[Tensor, "*batch d_model"]) -> Float[Tensor, "*batch"]:
         """Turn activations that you recorded yourself into probabilities.
@@ -71,7 +83,7 @@ class Probe:
         if activations.shape[-1] != len(self.weight):
             raise InterpError(
                 f"These activations have width {activations.shape[-1]}. The probe needs "
-                f"{len(self.weight)}, from {self.card['model']['name']}."
+                f"{len(self.weight)}, from {self._model_name}."
             )
         return (activations.float() @ self.weight.to(activations.device) + self.bias).sigmoid()
 
@@ -97,7 +109,7 @@ class Probe:
             probe.score(model, interp.load_items("simpletoolhallu", tools=2))
             ```
         """
-        check_fit(self.card["model"], _KIND, model)
+        self._check_fit(model)
         activations = model.record(
             prompts, [self.site], position=self.position, max_new_tokens=max_new_tokens
         )
@@ -130,7 +142,7 @@ class Probe:
             probe.score_tokens(model, item, "I have no tool for that.")
             ```
         """
-        check_fit(self.card["model"], _KIND, model)
+        self._check_fit(model)
         if isinstance(reply, str):
             (reply,) = model.template.tokenize([reply])
         tokens = list(reply.token_ids if isinstance(reply, Reply) else reply)
@@ -186,10 +198,12 @@ def load_probe(path: str | Path) -> Probe:
     """
 
     def build(card: Any, tensors: dict[str, Tensor]) -> Probe:
+        # Only a card that `probe` wrote is known to be complete.
+        validated(ProbeFileCard if "cross_validated" in card else MinimalProbeFileCard, card)
         # Without these keys, a `ProbeFileCard` is a `ProbeCard`.
         place = {name: card.pop(name) for name in _PLACE}
         if tensors["weight"].shape != (card["model"]["width"],):
             raise ValueError("its weight does not have the model's width")
         return Probe(**place, weight=tensors["weight"], bias=float(tensors["bias"]), card=card)
 
-    return read_tensor_file(path, _KIND, build, schema=ProbeFileCard)
+    return read_tensor_file(path, _KIND, build)

@@ -12,10 +12,9 @@ from pydantic import AfterValidator, SkipValidation
 from typing_extensions import TypedDict
 
 from interp.engine.hooks import Site
-from interp.engine.prompts import Position
 from interp.engine.schema import FittedModelInfo, ModelInfo
 from interp.evaluation.schema import EvalSettings
-from interp.statistics.schema import Change, Interval, IntervalLists
+from interp.statistics.schema import Change, Interval, IntervalLists, Mean
 from interp.tasks.schema import ItemsInfo
 
 
@@ -34,6 +33,20 @@ class ProbeSettings(EvalSettings):
     """How the replies were drawn, and which kind of probe was fitted on every layer."""
 
     method: str
+    split_by_group: NotRequired[bool]
+    """Present if the items had no usable split, and were given one."""
+
+
+class NullScores(TypedDict):
+    """The AUROC of the best layer and site, on the true labels and on shuffled ones."""
+
+    shuffles: int
+    observed: float
+    median: float
+    """The median over the shuffles."""
+    high: float
+    """The AUROC that 5% of the shuffles exceed."""
+    p_value: float
 
 
 class ContrastScores(TypedDict):
@@ -45,6 +58,7 @@ class ContrastScores(TypedDict):
     """Indexed by predictor and metric. A predictor is a kind of probe or a control."""
     lead: NotRequired[dict[str, Interval]]
     """The probe's AUROC minus that of each control."""
+    null: NotRequired[NullScores]
 
 
 class MetricScores(TypedDict):
@@ -87,6 +101,17 @@ class TargetScores(TypedDict):
     positions: dict[str, PositionScores]
     shortage: NotRequired[str]
     """Why a position has no scores, and how to get more examples."""
+
+
+class ClassScores(TypedDict):
+    """How well the probes of several classes name the class, at one token position."""
+
+    accuracy: Mean
+    """The share of examples whose own class has the highest cross-validated score."""
+    commonest: float
+    """The accuracy of always naming the commonest class."""
+    confusion: dict[str, dict[str, int]]
+    """The number of examples, indexed by their true class and by the class that was named."""
 
 
 class KnowingScores(TypedDict, total=False):
@@ -148,6 +173,8 @@ class ProbingData(TypedDict):
     geometry: Annotated[
         DirectionGeometry, _empty_or_with("site", "layer", "reliability", "names", "cosines")
     ]
+    classes: NotRequired[dict[str, ClassScores]]
+    """Indexed by position. It is present if the user's labels name several classes."""
 
 
 class ProbeCard(TypedDict):
@@ -167,9 +194,25 @@ class ProbeFileCard(ProbeCard):
     """The card in a probe's file, which also says what the probe predicts and where it reads."""
 
     target: str
-    position: Position
+    position: str | int
     site: Site
     layer: int
+
+
+class ModelWidth(TypedDict):
+    """The one fact about a model that a probe needs in order to load."""
+
+    width: SkipValidation[int]
+
+
+class MinimalProbeFileCard(TypedDict):
+    """The least that is in the file of a probe whose card a user wrote."""
+
+    model: ModelWidth
+    target: SkipValidation[str]
+    position: SkipValidation[str | int]
+    site: SkipValidation[str]
+    layer: SkipValidation[int]
 
 
 class DirectionsCard(TypedDict):

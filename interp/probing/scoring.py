@@ -1,7 +1,7 @@
 """Probing every target at one token position, and scoring the best probes beside the controls."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -11,16 +11,18 @@ from sklearn.metrics import brier_score_loss
 
 from interp.engine.activations import Activations
 from interp.engine.hooks import Site
-from interp.engine.prompts import Position
-from interp.evaluation.generation.observations import Example, Observations
+from interp.evaluation.generation.observations import Example
 from interp.probing.calibration import fit_calibrated
 from interp.probing.config import ProbeConfig
 from interp.probing.controls import control_scores
 from interp.probing.cross_validation import Folds, ProbeDataset, ValidatedProbes, validate
 from interp.probing.intervals import as_curve, as_interval, metric_scores
-from interp.probing.schema import ContrastScores, HeldOutScores, PositionScores
+from interp.probing.null import ShuffleTest
+from interp.probing.output_control import OUTPUT, output_scores
+from interp.probing.positions import ProbePosition
+from interp.probing.schema import ContrastScores, HeldOutScores, NullScores, PositionScores
 from interp.probing.solvers import METHODS, Method
-from interp.probing.sweep import sweep_layers
+from interp.probing.sweep import layer_batches, sweep_layers
 from interp.probing.targets import Target, build_dataset
 from interp.progress import track
 from interp.statistics.classification import Scorer
@@ -31,8 +33,10 @@ from interp.statistics.schema import Interval, IntervalLists
 class Sweep:
     """The cross-validated probes of every target, site and layer at one token position."""
 
-    position: Position
+    position: ProbePosition
     method: Method
+    device: torch.device
+    """Where the probes are fitted."""
     examples: Sequence[Example]
     """The examples whose reply reaches the position."""
     activations: Activations
@@ -43,29 +47,55 @@ class Sweep:
     @classmethod
     def run(
         cls,
-        observed: Observations,
-        position: Position,
+        examples: Sequence[Example],
+        activations: Activations,
+        position: ProbePosition,
         targets: Mapping[str, Target],
         config: ProbeConfig,
+        device: torch.device,
     ) -> Self:
         method, seed = config.method, config.evaluation.seed
-        rows = np.flatnonzero(observed.activations[position].lengths())
-        activations = observed.activations[position].select(rows.tolist())
-        examples = [observed.examples[row] for row in rows.tolist()]
-        folds = Folds.of([example.item for example in observed.examples])[rows]
+        rows = np.flatnonzero(activations.lengths())
+        folds = Folds.of([example.item for example in examples])[rows]
+        activations = activations.select(rows.tolist())
+        examples = [examples[row] for row in rows.tolist()]
         datasets = {
             name: build_dataset(name, target, examples, folds) for name, target in targets.items()
         }
         usable = {name: dataset for name, dataset in datasets.items() if not dataset.shortage()}
         validated: dict[str, dict[Site, ValidatedProbes]] = {name: {} for name in usable}
         sites, layers = list(activations.stores) if usable else [], activations.layers
+        sweep = cls(position, method, device, examples, activations, datasets, {})
         with track(f"probing at {position}", len(sites) * layers) as advance:
             for site in sites:
-                read = partial(activations.layer, site)
+                read = partial(sweep.read, site)
                 by_target = sweep_layers(read, layers, usable, method, seed, advance)
                 for name, probes in by_target.items():
                     validated[name][site] = probes
-        return cls(position, method, examples, activations, datasets, validated)
+        return replace(sweep, validated=validated)
+
+    def read(self, site: Site, layer: int) -> torch.Tensor:
+        """One layer's [row, d_model] activations, on the device that fits the probes."""
+        return self.activations.layer(site, layer).to(self.device)
+
+    def nulls(self, seed: int) -> dict[tuple[str, str], NullScores]:
+        """Test each target against shuffled labels, within each contrast that can be scored."""
+        ids = [example.item.id for example in self.examples]
+        tests = {
+            (target, contrast): ShuffleTest.of(self.datasets[target], contrast, ids, seed)
+            for target in self.validated
+            for contrast in self.datasets[target].contrasts
+            if self.datasets[target].scorer(contrast)
+        }
+        sites, layers = list(self.activations.stores) if tests else [], self.activations.layers
+        folds = next(iter(self.datasets.values())).folds
+        with track(f"shuffling at {self.position}", len(sites) * layers) as advance:
+            for site in sites:
+                for features in layer_batches(partial(self.read, site), layers, folds):
+                    for test in tests.values():
+                        test.add(features)
+                    advance(len(features.matrix))
+        return {key: test.to_json() for key, test in tests.items()}
 
     @property
     def main_site(self) -> Site:
@@ -83,13 +113,17 @@ class Sweep:
         return site, int(by_site[site].validation_score.argmax())
 
     def summarise(
-        self, target: str, controls: Mapping[str, torch.Tensor], test: HeldOutScores
+        self,
+        target: str,
+        controls: Mapping[str, torch.Tensor],
+        nulls: Mapping[tuple[str, str], NullScores],
+        test: HeldOutScores,
     ) -> PositionScores:
         """Score the target within each contrast: at every layer, and in detail at the best one."""
         dataset, (site, layer) = self.datasets[target], self.best(target)
         by_site = self.validated[target]
         best = by_site[site]
-        features = dataset.folds.features(self.activations.layer(site, layer)[None])
+        features = dataset.folds.features(self.read(site, layer)[None])
         by_method: dict[str, np.ndarray] = {
             method: validate(features, dataset, method).scores[0] for method in METHODS
         }
@@ -102,7 +136,10 @@ class Sweep:
             if not (scorer := dataset.scorer(contrast)):
                 continue
             by_control = {"shuffled": best.shuffled[layer]} | {
-                name: control_scores(values, dataset, contrast) for name, values in controls.items()
+                name: (output_scores if name == OUTPUT else control_scores)(
+                    values, dataset, contrast
+                )
+                for name, values in controls.items()
             }
             contrasts[contrast]["scores"] = {
                 name: _metrics(scorer, scores) for name, scores in (by_method | by_control).items()
@@ -111,6 +148,7 @@ class Sweep:
                 name: as_interval(scorer.lead(best.scores[layer], scores))
                 for name, scores in by_control.items()
             }
+            contrasts[contrast]["null"] = nulls[target, contrast]
             for name, probes in by_site.items():
                 layers[name][contrast] = _curves(scorer, probes)
         return {
@@ -125,14 +163,14 @@ class Sweep:
     def fit(self, target: str) -> tuple[torch.Tensor, float, HeldOutScores]:
         """Fit the probe to keep, and return its weight, its bias and its scores on test tools."""
         dataset, (site, layer) = self.datasets[target], self.best(target)
-        activations = self.activations.layer(site, layer)
+        activations = self.read(site, layer)
         penalty = float(self.validated[target][site].penalty[layer])
         weight, bias = fit_calibrated(activations, dataset, self.method, penalty)
         test = dataset.folds.splits == "test"
         tested = ProbeDataset(dataset.labels, {"test": dataset.known & test}, dataset.folds)
         if (scorer := tested.scorer("test")) is None:
             return weight, bias, {}
-        log_odds = activations @ weight + bias
+        log_odds = activations.cpu() @ weight + bias
         brier = brier_score_loss(scorer.labels, log_odds.sigmoid()[scorer.rows])
         scores: HeldOutScores = {
             **metric_scores(scorer, log_odds.numpy()),

@@ -24,6 +24,8 @@ PENALTIES = (3.0, 0.3, 0.03, 0.003)
 _INTERCEPT = 3.0
 """The value of a constant feature, large so that its weight is barely penalised."""
 _JITTER = 1e-4
+_ROUNDING = 1e-5
+"""Variation below this share of an activation's size is taken to be rounding."""
 _PRECONDITIONED_DIRECTIONS = 32
 _TOLERANCE = 1e-5
 """With a looser tolerance, a near tie between two penalties can fall the other way."""
@@ -32,7 +34,10 @@ _MOST_STEPS = 200
 
 @dataclass(frozen=True)
 class Features:
-    """The standardised activations of several layers, on which probes are fitted."""
+    """The standardised activations of several layers, on which probes are fitted.
+
+    Probes are fitted on the device of the activations. Labels and masks may be on any device.
+    """
 
     matrix: Tensor
     """Its shape is [layer, row, feature], and its last feature is the constant."""
@@ -47,10 +52,14 @@ class Features:
         """
         layers, rows, width = activations.shape
         weights = (reference / reference.sum()).to(activations)[None]
-        mean = weights @ activations
-        centred = activations - mean
-        deviation = (weights @ centred.square()).sqrt()
-        varies = deviation > 1e-5 * mean.abs()
+        # Measured from one of the rows, a constant feature has a mean of exactly 0.
+        origin = activations[:, int(reference.int().argmax()), None]
+        centred = activations - origin
+        offset = weights @ centred
+        mean = origin + offset
+        deviation = (weights @ centred.sub_(offset).square()).sqrt()
+        varies = deviation > _ROUNDING * mean.abs()
+        varies &= deviation.norm(dim=-1, keepdim=True) > _ROUNDING * mean.norm(dim=-1, keepdim=True)
         scale = torch.where(varies, 1 / (deviation * width**0.5), 0)
         matrix = centred.mul_(scale)
         if dual and rows < width:
@@ -67,6 +76,12 @@ class Features:
         `labels` and `masks` have shape [problem, row], and `penalties` broadcasts to
         [layer, problem]. The weights that are returned have shape [layer, problem, feature].
         """
+        labels, masks, penalties = (t.to(self.matrix.device) for t in (labels, masks, penalties))
+        # A layer without variation has only a bias, whose rounding differs between folds and would
+        # rank the rows.
+        return self._solve(method, labels, masks, penalties) * self.scale.any(-1, keepdim=True)
+
+    def _solve(self, method: Method, labels: Tensor, masks: Tensor, penalties: Tensor) -> Tensor:
         positive, negative = (masks & labels).float(), (masks & ~labels).float()
         positive, negative = (m / m.sum(1, keepdim=True).clamp(min=1) for m in (positive, negative))
         if method == "mean_difference":
@@ -93,7 +108,7 @@ class Features:
         """The directions of most variance, which would otherwise set the step size for all."""
         count = min(_PRECONDITIONED_DIRECTIONS, *self.matrix.shape[1:])
         start = torch.randn(count, self.matrix.shape[2], generator=torch.Generator().manual_seed(0))
-        basis = torch.linalg.qr((self.scores(start) @ self.matrix).mT).Q.mT
+        basis = torch.linalg.qr((self.scores(start.to(self.matrix)) @ self.matrix).mT).Q.mT
         images = self.scores(basis)
         values, vectors = torch.linalg.eigh(images @ images.mT)
         return values.clamp(min=0)[:, None], vectors.mT @ basis

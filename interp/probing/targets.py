@@ -1,7 +1,7 @@
 """What a probe can be asked to predict, and the contrasts within which it is scored."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from interp.evaluation.generation.observations import Example
 from interp.evaluation.metrics.measures import SIMPLE
 from interp.probing.cross_validation import POOLED, Folds, ProbeDataset
+from interp.probing.labels import Labels
 from interp.verdicts import Fault
 
 ABSENT, CALLS_ANYWAY, CUSTOM = "tool_absent", "calls_anyway", "labels"
@@ -86,6 +87,23 @@ TARGETS = {
 
 def custom_target(labels: Mapping[str, bool]) -> Target:
     return Target("Your labels", lambda e: labels.get(e.item.id), False, "Label more items.")
+
+
+def class_target_name(label: str) -> str:
+    return f"{CUSTOM}={label}"
+
+
+def label_targets(labels: Labels) -> dict[str, Target]:
+    """The targets for a user's labels. Where they name classes, each is set against the rest."""
+    if not (classes := sorted({label for label in labels.values() if isinstance(label, str)})):
+        return {CUSTOM: custom_target({key: bool(label) for key, label in labels.items()})}
+    return {
+        class_target_name(name): replace(
+            custom_target({key: label == name for key, label in labels.items()}),
+            question=f"Is the label {name}?",
+        )
+        for name in classes
+    }
 
 
 def build_dataset(

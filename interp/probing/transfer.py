@@ -52,7 +52,7 @@ def transfer_matrix(
         weight, bias = (part[0] for part in features.unscaled(fitted))
         matrix[source] = {}
         for target, scorer in usable.items():
-            scores = weight @ domains[target].activations.T + bias[:, None]
+            scores = weight @ domains[target].activations.to(weight).T + bias[:, None]
             held_out = domains[target].dataset.folds.held_out(scores)
             matrix[source][target] = as_interval(scorer(held_out)["auroc"])
     return matrix
@@ -80,6 +80,10 @@ def across_checkpoints(base: Sweep, tuned: Sweep) -> TransferMatrix:
 
 def _at_best(reference: Sweep, domains: Mapping[str, Domain]) -> TransferMatrix:
     site, layer = reference.best(ABSENT)
+    domains = {
+        name: replace(domain, activations=domain.activations.to(reference.device))
+        for name, domain in domains.items()
+    }
     return transfer_matrix(
         domains, reference.method, float(reference.validated[ABSENT][site].penalty[layer])
     )

@@ -3,10 +3,13 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
 
 from interp.tasks.item import Item, Split
 
 SPLITS: tuple[Split, ...] = ("train", "validation", "test")
+_ROTATION: tuple[Split, ...] = ("train", "validation", "train", "test", "train")
 
 
 def stable_hash(text: str) -> str:
@@ -44,3 +47,21 @@ def take_groups(
 
 def _shuffled(units: Iterable[tuple[str, ...]], seed: int) -> list[tuple[str, ...]]:
     return sorted(units, key=lambda unit: stable_hash(f"{seed}/{unit[0]}"))
+
+
+def deal_splits(
+    items: Sequence[Item], strata: Sequence[str], partners: Mapping[str, str]
+) -> list[Item]:
+    """Divide items into 60% train, 20% validation and 20% test, and keep each group whole.
+
+    `strata` gives each item's kind, such as its label. Groups with the same mix of kinds are dealt
+    in rotation, so that even a small set has every kind in every split. `partners` maps a group to
+    another that must share its split.
+    """
+    units = [min(item.group, partners.get(item.group, item.group)) for item in items]
+    kinds: dict[str, set[str]] = defaultdict(set)
+    for unit, stratum in zip(units, strata, strict=True):
+        kinds[unit].add(stratum)
+    order = sorted(kinds, key=lambda unit: (sorted(kinds[unit]), stable_hash(unit)))
+    splits = dict(zip(order, cycle(_ROTATION)))
+    return [replace(item, split=splits[unit]) for item, unit in zip(items, units, strict=True)]

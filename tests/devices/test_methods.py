@@ -7,6 +7,7 @@ from trl.trainer.utils import add_fused_lm_head
 
 import interp
 from interp.engine.inference.padded_runner import left_padded
+from interp.probing.solvers import Features
 from interp.training.packing import sharing_prefixes
 from tests.engine.tiny import tiny_model
 from tests.steering.caller import ROOMY, TURN_START, ExactJudge, items, save_caller
@@ -37,12 +38,7 @@ ON_TWO_DEVICES = pytest.mark.parametrize("place", ["two devices"], indirect=True
 METHODS = {
     "evaluate": lambda _, tuned: interp.evaluate(tuned, ITEMS, **OPTIONS).to_frame(),
     "diverge": lambda base, tuned: interp.diverge(base, tuned, ITEMS).to_frame(),
-    # The last token's embedding is the same in every prompt, so rounding alone ranks its scores.
-    "probe": lambda base, tuned: (
-        interp.probe(tuned, ITEMS, base=base, **OPTIONS)
-        .to_frame()
-        .query("layer > 0 or site != 'resid_pre'")
-    ),
+    "probe": lambda base, tuned: interp.probe(tuned, ITEMS, base=base, **OPTIONS).to_frame(),
     # Rounding decides which of several tied components are also patched exactly.
     "patch": lambda base, tuned: (
         interp.patch(base, tuned, ITEMS, **OPTIONS)
@@ -59,6 +55,30 @@ def test_a_measurement_is_the_same(name, load, pair):
     values = [frame.select_dtypes("number").to_numpy(float) for frame in (actual, expected)]
     assert np.isfinite(values[1]).any()
     np.testing.assert_allclose(*values, atol=0.02, rtol=0.02)
+
+
+def test_probes_are_fitted_on_the_models_device_and_kept_on_the_host(load, pair, monkeypatch):
+    model, fit, devices = load(pair[1]), Features.fit, set()
+
+    def watched(features, *problem):
+        if features.scale.shape[-1] == model.d_model:
+            devices.add(features.matrix.device)
+        return fit(features, *problem)
+
+    options = {"targets": ["tool_absent"], "sites": ["resid_post"]}
+    expected = interp.probe(on_cpu(pair[1]), ITEMS, **options)
+    monkeypatch.setattr(Features, "fit", watched)
+    actual = interp.probe(model, ITEMS, **options)
+    assert devices == {model.device}
+    assert actual.probes["tool_absent"].weight.device.type == "cpu"
+    ours, theirs = (
+        result.targets["tool_absent"]["positions"]["last"]["contrasts"]["pooled"]
+        for result in (actual, expected)
+    )
+    assert ours["null"] == pytest.approx(theirs["null"], abs=0.02)
+    assert ours["lead"]["output"] == pytest.approx(theirs["lead"]["output"], abs=0.02)
+    vectors = (interp.mean_difference(m, ITEMS[:3], ITEMS[3:6]) for m in (model, on_cpu(pair[1])))
+    torch.testing.assert_close(*vectors, atol=1e-3, rtol=1e-3)
 
 
 @ON_TWO_DEVICES

@@ -6,11 +6,14 @@ from operator import getitem
 from pathlib import Path
 
 import pytest
+import torch
 
 import interp
 from interp import InterpError
 from interp.cli import main
 from interp.probing.directions_file import load_directions
+from tests.engine.tiny import WIDTH
+from tests.probing.tiny import loaded_tiny
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -58,6 +61,22 @@ def test_a_probe_whose_card_is_damaged_names_the_key(tmp_path):
     del probe.card["model"]["template"]
     with pytest.raises(InterpError, match=r"model\.template is missing"):
         interp.load_probe(probe.save(tmp_path / "probe.safetensors"))
+
+
+@pytest.mark.parametrize(
+    "card",
+    [
+        {"model": {"width": WIDTH}},
+        {"model": {"name": "mine", "width": WIDTH}, "items": "my notes", "test": 0.9},
+    ],
+)
+def test_a_probe_built_by_hand_with_a_minimal_card_saves_loads_and_scores(card, tmp_path):
+    place = {"target": "mine", "position": "last", "site": "resid_post", "layer": 1}
+    built = interp.probing.Probe(**place, weight=torch.ones(WIDTH), bias=0.5, card=card)
+    probe, model = interp.load_probe(built.save(tmp_path / "p.safetensors")), loaded_tiny()
+    assert (probe.card, repr(probe)) == (card, repr(built))
+    expected = (model.capture([[5, 6]])["resid_post"][:, 1].sum(-1) + 0.5).sigmoid()
+    torch.testing.assert_close(probe.score(model, [[5, 6]]), expected)
 
 
 @pytest.mark.parametrize("name", ["", "directions.safetensors"])

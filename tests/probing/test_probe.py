@@ -49,6 +49,7 @@ def test_every_layer_site_and_position_is_scored_beside_the_controls(result):
         "length",
         "word_overlap",
         "embedding",
+        "output",
     }
     assert result.transfer.keys() == {"conditions", "data sets", "checkpoints"}
     assert result.directions["training shift"].shape == (WIDTH,)
@@ -136,11 +137,16 @@ def test_the_command_probes_for_a_users_own_labels(tmp_path, capsys):
     [
         ("id,label\na,maybe", "line 2: the label is 'maybe'"),
         ("id,label\na,1\na,0", "line 3: 'a' already has the opposite"),
+        ("id,label\na,1\nb,0\nc,yse", "line 4: the label is 'yse'"),
+        ("id,label\na,red\nb,red\na,blue", "line 4: 'a' already has another"),
+        ("id,label\na,0.5\nb,0.5\nc,1", "line 2: the label is '0.5'"),
+        ("id,label\na,red\nb,red", "different labels is 1"),
         ("name,label\na,1", 'line 2: there is no "id"'),
         ("id,label\nb,1", "such as 'a'"),
         ("id,verdict\na,1", 'one of them "label"'),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*match no item")
 def test_bad_labels_are_refused(tmp_path, text, complaint):
     (tmp_path / "labels.csv").write_text(text)
     with pytest.raises(InterpError, match=complaint):

@@ -117,3 +117,14 @@ def test_transfer_follows_shared_directions():
         {"a": whole, "b": replace(whole, activations=-activations)}, "ridge", 0.3
     )
     assert flipped["a"]["b"]["value"] < 0.1
+
+
+@pytest.mark.parametrize("method", ["logistic", "mean_difference", "ridge"])
+@pytest.mark.parametrize("rounding", [0, 1e-7])
+def test_constant_activations_score_exactly_chance(method, rounding):
+    constant = noise()[0, 0] * torch.logspace(-6, 2, WIDTH)
+    probes = sweep(constant + rounding * noise(), ABSENCE, method)
+    assert not probes.scores.any()
+    assert auroc(ABSENCE, probes.scores[0]).value == pytest.approx(0.5)
+    weight, _ = fit_calibrated(constant.expand(len(ITEMS), -1), ABSENCE, method, 0.3)
+    assert not weight.any()

@@ -1,9 +1,14 @@
 """The figures of a probing report."""
 
+import html
+
 import pandas as pd
 import plotly.graph_objects as go
 
 from interp.probing.cross_validation import POOLED
+from interp.probing.intervals import as_number
+from interp.probing.output_control import OUTPUT
+from interp.probing.report.summary import main_contrast
 from interp.probing.schema import DirectionGeometry, KnowingScores, PositionScores
 from interp.probing.targets import CALLED_ANYWAY
 from interp.reports import add_line, colour_of, new_figure
@@ -12,13 +17,23 @@ from interp.reports.figures import GREY, INK, add_curve, heatmap
 _COLOURS = {POOLED: INK, CALLED_ANYWAY: colour_of(0)}
 
 
-def by_layer(scores: PositionScores, site: str | None = None) -> go.Figure:
+def by_layer(scores: PositionScores, site: str | None, subject: str) -> go.Figure:
     site = site or scores["site"]
     figure = new_figure("Layer", f"AUROC, {site}")
     for contrast, measures in scores["layers"][site].items():
         add_curve(figure, contrast, measures["auroc"], colour=_COLOURS.get(contrast))
     floor = scores["layers"][site][POOLED]["shuffled"]["value"]
     add_line(figure, "shuffled labels", range(len(floor)), floor, colour=GREY, dash="dot")
+    name = main_contrast(scores)
+    contrast, pooled = scores["contrasts"][name], scores["contrasts"][POOLED]
+    if output := contrast["scores"].get(OUTPUT):
+        level = [as_number(output["auroc"]["value"])] * 2
+        colour = _COLOURS.get(name) or colour_of(name)
+        label = f"the model's output ({name})"
+        add_line(figure, label, [0, len(floor) - 1], level, colour=colour, dash="dash")
+        figure.data[-1].mode = "lines"
+    title = html.escape(f"{subject}, n = {pooled['positive'] + pooled['negative']}", quote=False)
+    figure.update_layout(title={"text": title, "font_size": 13, "y": 0.98}, margin_t=90)
     return figure.update_yaxes(range=[0.3, 1.02])
 
 

@@ -6,9 +6,16 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from interp.probing.intervals import as_number
+from interp.probing.output_control import OUTPUT
 from interp.probing.report import figures
 from interp.probing.report.summary import best_control, main_contrast, summarise_findings
-from interp.probing.schema import DirectionGeometry, PositionScores, TransferMatrix
+from interp.probing.schema import (
+    ClassScores,
+    ContrastScores,
+    DirectionGeometry,
+    PositionScores,
+    TransferMatrix,
+)
 from interp.reports import Report, Section
 from interp.reports.intervals import format_interval
 from interp.reports.page import Block
@@ -18,6 +25,9 @@ if TYPE_CHECKING:
 
 _POSITIONS = {
     "last": "At the prompt's last token",
+    "choice": "At the point in the reasoning where the model chooses",
+    "decision": "At the token that predicts the answer's first",
+    "reply_mean": "On the mean over the reply, which often shows the label outright",
     "reasoning_end": "At the end of the reasoning, which may itself state the answer",
     "first_answer": "At the first answer token, which often shows the label outright",
 }
@@ -51,10 +61,22 @@ def _summary(result: "Probing") -> pd.DataFrame:
                             format_interval(scores[result.settings["method"]]["auroc"]),
                             f"{control} {as_number(scores[control]['auroc']['value']):.2f}",
                             format_interval(contrast["lead"][control], "+.2f"),
+                            *_against_output_and_shuffles(contrast),
                         )
                     )
     columns = ["target", "from", "within", "yes/no", "AUROC", "best control", "lead"]
-    return pd.DataFrame(rows, columns=columns)
+    added = ["output", "lead over output", "p"]
+    table = pd.DataFrame(rows, columns=[*columns, *added])
+    # A stored run may lack these controls.
+    return table.drop(columns=[name for name in added if table[name].isna().all()])
+
+
+def _against_output_and_shuffles(contrast: ContrastScores) -> tuple[str | None, ...]:
+    p_value = f"{contrast['null']['p_value']:.3f}" if "null" in contrast else None
+    if OUTPUT not in contrast["lead"]:
+        return None, None, p_value
+    auroc = as_number(contrast["scores"][OUTPUT]["auroc"]["value"])
+    return f"{auroc:.2f}", format_interval(contrast["lead"][OUTPUT], "+.2f"), p_value
 
 
 def _sections(result: "Probing") -> Iterator[Section]:
@@ -65,8 +87,12 @@ def _sections(result: "Probing") -> Iterator[Section]:
             "call. A high second curve means that the model calls despite what it represents."
         )
         yield Section("Knowing against doing", [meaning, figures.knowing_against_doing(knowing)])
+    if result.classes:
+        meaning = "The examples of each class, by the class whose probe scored them highest."
+        yield Section("Classes", [meaning, *(_confusion(*p) for p in result.classes.items())])
     for name, target in result.targets.items():
-        blocks = [block for pair in target["positions"].items() for block in _position(*pair)]
+        subject = f"{result.model['name']}: {name}"
+        blocks = [b for pair in target["positions"].items() for b in _position(subject, *pair)]
         if blocks:
             yield Section(f"{target['question']} ({name})", blocks)
     lacking = [
@@ -86,11 +112,12 @@ def _sections(result: "Probing") -> Iterator[Section]:
         yield Section("Directions", list(_directions(result.geometry)))
 
 
-def _position(position: str, at_position: PositionScores) -> Iterator[Block]:
+def _position(subject: str, position: str, at_position: PositionScores) -> Iterator[Block]:
     contrast = main_contrast(at_position)
     site, layer = at_position["site"], at_position["layer"]
-    yield f"{_POSITIONS[position]}. Validation chose {site} of layer {layer}."
-    yield figures.by_layer(at_position)
+    place = _POSITIONS.get(position, f"At position {position} of the prompt")
+    yield f"{place}. Validation chose {site} of layer {layer}."
+    yield figures.by_layer(at_position, None, f"{subject} at position {position}")
     yield f"The discrimination score by site ({contrast}), on balanced classes."
     yield figures.by_site(at_position, contrast)
     scored = {
@@ -108,6 +135,7 @@ def _position(position: str, at_position: PositionScores) -> Iterator[Block]:
         for name, within in scored.items()
         for predictor, scores in within["scores"].items()
     )
+    yield from _nulls(scored)
     rare = [
         f"{name} ({within['positive']}/{within['negative']})"
         for name, within in at_position["contrasts"].items()
@@ -115,6 +143,29 @@ def _position(position: str, at_position: PositionScores) -> Iterator[Block]:
     ]
     if rare:
         yield f"Too few of a class (yes/no) for a score within: {', '.join(rare)}."
+
+
+def _nulls(contrasts: dict[str, ContrastScores]) -> Iterator[Block]:
+    if nulls := {name: within["null"] for name, within in contrasts.items() if "null" in within}:
+        yield (
+            "The AUROC of a ridge probe at its best layer and site, on the true labels and on "
+            "shuffled ones. The shuffles keep the labels of a tool together."
+        )
+        yield pd.DataFrame(
+            {
+                "within": name,
+                "true labels": f"{null['observed']:.2f}",
+                "median shuffle": f"{null['median']:.2f}",
+                "5% of shuffles exceed": f"{null['high']:.2f}",
+                "p": f"{null['p_value']:.3f}",
+            }
+            for name, null in nulls.items()
+        )
+
+
+def _confusion(position: str, scores: ClassScores) -> pd.DataFrame:
+    table = pd.DataFrame.from_dict(scores["confusion"], orient="index")
+    return table.reset_index(names=f"true class (position {position})")
 
 
 def _matrix(name: str, matrix: TransferMatrix) -> pd.DataFrame:

@@ -6,15 +6,28 @@ from typing import TYPE_CHECKING
 from interp.evaluation.report.summary import RECONSTRUCTION
 from interp.probing.cross_validation import POOLED
 from interp.probing.intervals import as_number
-from interp.probing.schema import ContrastScores, KnowingScores, PositionScores, TargetScores
+from interp.probing.output_control import OUTPUT
+from interp.probing.schema import (
+    ClassScores,
+    ContrastScores,
+    KnowingScores,
+    PositionScores,
+    TargetScores,
+)
 from interp.probing.targets import CALLED_ANYWAY
 from interp.reports.intervals import format_interval, points_text, sign_of
+from interp.statistics.schema import Interval
 
 if TYPE_CHECKING:
     from interp.probing.result import Probing
 
 _HEADLINE_TARGETS = 3
 _READABLE_AUROC = 0.7
+_SIGNIFICANT = 0.05
+_SPLIT_BY_GROUP = (
+    "The items had no usable split, so their groups were dealt into 60% train, 20% validation and "
+    "20% test."
+)
 
 
 def main_contrast(at_position: PositionScores) -> str:
@@ -33,19 +46,26 @@ def main_contrast(at_position: PositionScores) -> str:
 
 
 def best_control(contrast: ContrastScores) -> str:
-    """The control over which the probe has the smallest lead."""
-    return min(contrast["lead"], key=lambda name: as_number(contrast["lead"][name]["value"]))
+    """The control over which the probe has the smallest lead, apart from the model's output."""
+    leads = _other_leads(contrast)
+    return min(leads, key=lambda name: as_number(leads[name]["value"]))
+
+
+def _other_leads(contrast: ContrastScores) -> dict[str, Interval]:
+    return {name: lead for name, lead in contrast["lead"].items() if name != OUTPUT}
 
 
 def summarise_findings(result: "Probing") -> list[str]:
     targets, method = result.targets, result.settings["method"]
     scored = [target for target in targets.values() if target["positions"]]
     return [
+        *(_classes(*pair) for pair in list(result.classes.items())[:1]),
         *(_headline(target, method) for target in scored[:_HEADLINE_TARGETS]),
         *_knowing(result.knowing),
         *_shortages(targets),
         "Scores are cross-validated by tool, with 95% intervals, at a layer chosen on other tools. "
         "A probe shows what can be read, and `interp patch` what is used.",
+        *([_SPLIT_BY_GROUP] if result.settings.get("split_by_group") else []),
         *([RECONSTRUCTION] if result.items["reconstruction"] else []),
     ]
 
@@ -56,11 +76,11 @@ def _headline(target: TargetScores, method: str) -> str:
     contrast = at_position["contrasts"][name]
     control = best_control(contrast)
     standing = {
-        1: "That is ahead of every control",
+        1: f"That is ahead of every {'simple ' if OUTPUT in contrast['lead'] else ''}control",
         0: "That is not clearly ahead of the controls",
         -1: "A control does better",
     }
-    worst = min(sign_of(lead) for lead in contrast["lead"].values())
+    worst = min(sign_of(lead) for lead in _other_leads(contrast).values())
     where = "over all items" if name == POOLED else f"in {name}"
     auroc = format_interval(contrast["scores"][method]["auroc"])
     return (
@@ -68,6 +88,40 @@ def _headline(target: TargetScores, method: str) -> str:
         f"from {at_position['site']} of layer {at_position['layer']} at position {position}. "
         f"{standing[worst]}: the lead over the best, {control}, is "
         f"{format_interval(contrast['lead'][control], '+.2f')}."
+        f"{_against_output(contrast)}{_against_shuffles(contrast)}"
+    )
+
+
+def _against_output(contrast: ContrastScores) -> str:
+    if (lead := contrast["lead"].get(OUTPUT)) is None:
+        return ""
+    standing = {
+        1: "The probe does better than the model's own output",
+        0: "The probe does no better than the model's own output, as far as these items show",
+        -1: "The probe does worse than the model's own output",
+    }[sign_of(lead)]
+    auroc = format_interval(contrast["scores"][OUTPUT]["auroc"])
+    return (
+        f" {standing}: the log-odds of a call score {auroc}, and the probe's lead is "
+        f"{format_interval(lead, '+.2f')}."
+    )
+
+
+def _against_shuffles(contrast: ContrastScores) -> str:
+    if (null := contrast.get("null")) is None:
+        return ""
+    standing = "Luck is unlikely to" if null["p_value"] <= _SIGNIFICANT else "Luck could"
+    return (
+        f" {standing} explain the best layer's score (p = {null['p_value']:.3f} against "
+        f"{null['shuffles']} shuffles of the labels)."
+    )
+
+
+def _classes(position: str, scores: ClassScores) -> str:
+    return (
+        f"At position {position}, the probes name the right one of {len(scores['confusion'])} "
+        f"classes for {format_interval(scores['accuracy'], '.0%')} of the examples. Always naming "
+        f"the commonest gives {scores['commonest']:.0%}."
     )
 
 
