@@ -20,6 +20,8 @@ DTYPE = "bf16" if suits_kernels(torch.empty(0, dtype=torch.bfloat16)) else None
 """Where a processor lacks bf16, it is far slower than the default. Each result names its own."""
 FAST: dict[str, Any] = {"dtype": DTYPE, "max_new_tokens": 128}
 
+_UNCHECKED = {"check_size": 0}
+"""The minutes that these experiments report are those of training alone."""
 _TRIAL = {"steps": 3, "batch_size": 4}
 _TRIAL_TOOLS = 4
 
@@ -34,7 +36,8 @@ def benchmark_items(tools: Mapping[str, int], offer: int | None = None) -> list[
 
 
 def train(name: str, recipe: Any, model: str, items: Sequence[Item], **options: Any) -> Training:
-    run = interp.train(recipe, model, items, out=RUNS / name, overwrite=True, **FAST | options)
+    options = FAST | _UNCHECKED | options
+    run = interp.train(recipe, model, items, out=RUNS / name, overwrite=True, **options)
     run.save(KEPT / name, overwrite=True)
     return run
 
@@ -62,7 +65,7 @@ def _trial(recipe: Any, model: str, items: Sequence[Item], **options: Any) -> di
     usable = [i for i in items if i.split == "validation" and i.should in ("call", "decline")]
     tools = list(dict.fromkeys(item.group for item in usable))[:_TRIAL_TOOLS]
     validation, folder = [item for item in usable if item.group in tools], RUNS / "trial"
-    options |= FAST | _TRIAL
+    options |= FAST | _UNCHECKED | _TRIAL
     trial = interp.train(recipe, model, items, out=folder, overwrite=True, **options)
     asking = FAST | {"indecisive": trial.settings["indecisive"]}
     (run,) = interp.evaluate(folder, validation, **asking).runs

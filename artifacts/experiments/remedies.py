@@ -14,8 +14,8 @@ BFCL_OF_EACH = 20
 DPO_RATES, SFT_RATES = [3e-6, 1e-5, 3e-5], [1e-5, 3e-5, 1e-4]
 
 pairs: dict[str, Any] = {"steps": 24, "batch_size": 8, "save_every": 8}
-rate = best_rate("dpo", DPO_RATES, "dpo", MODEL, ITEMS)
-dpo = train("dpo", "dpo", MODEL, ITEMS, learning_rate=rate, **pairs)
+rate = best_rate("dpo", DPO_RATES, "dpo", MODEL, ITEMS, nll_weight=0.0)
+dpo = train("dpo", "dpo", MODEL, ITEMS, learning_rate=rate, nll_weight=0.0, **pairs)
 rate = best_rate("dpo-nll", DPO_RATES, "dpo", MODEL, ITEMS, nll_weight=4)
 anchored = train("dpo-nll", "dpo", MODEL, ITEMS, learning_rate=rate, nll_weight=4, **pairs)
 
@@ -24,6 +24,7 @@ stage: dict[str, Any] = {"indecisive": True, "think": True, "batch_size": 8, "sa
 rate = best_rate("relign-sft", SFT_RATES, "sft", MODEL, ITEMS, **stage)
 sft = train("relign-sft", "sft", MODEL, ITEMS, steps=48, learning_rate=rate, **stage)
 taught, stage = sft.checkpoints[-1], stage | {"sft_steps": 0, "group_size": 4}
+stage |= {"nll_weight": 0.0, "balance_pairs": False}
 rate = best_rate("relign", DPO_RATES, "relign", taught, ITEMS, **stage)
 relign = train("relign", "relign", taught, ITEMS, steps=8, learning_rate=rate, **stage)
 

@@ -4,9 +4,9 @@ import sys
 from contextlib import redirect_stdout
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Exit, Option
 
 from interp import processes
 from interp.cli import options
@@ -43,7 +43,7 @@ Think = Annotated[
     Literal["on", "off"] | None,
     Option(
         help="Whether replies begin with reasoning. By default sft teaches both forms, grpo "
-        "reasons, and the other recipes do as the model does."
+        "reasons under the outcome reward, and otherwise the model does as it usually does."
     ),
 ]
 SaveEvery = Annotated[int, Option(metavar="N", help="Save a checkpoint every N steps.")]
@@ -97,7 +97,9 @@ Nll = Annotated[
     Option(
         metavar="W",
         help="For the preference methods, the weight of an added loss that imitates the better "
-        "reply of each pair.",
+        "reply of each pair. If it is left out, it is 4 for dpo and relign, and 0 for kdpo. Give 0 "
+        "for plain DPO.",
+        show_default=False,
     ),
 ]
 SftSteps = Annotated[
@@ -111,6 +113,58 @@ SftSteps = Annotated[
 SftRate = Annotated[
     float | None, Option(metavar="RATE", help="For relign, the learning rate of that stage.")
 ]
+RewardName = Annotated[
+    str,
+    Option(
+        metavar="NAME",
+        help="For grpo, what is optimised. outcome pays for solving tasks. joint also pays for "
+        "declining or asking where that is right, and charges for a hallucination. "
+        "FILE.py:FUNCTION is your own function of an item and the text of a reply.",
+    ),
+]
+Kl = Annotated[
+    float,
+    Option(metavar="W", help="For grpo, the weight of a loss on the KL divergence from the start."),
+]
+Direction = Annotated[
+    Literal["add", "project"] | None,
+    Option(help="Add the direction of calling, or project it out, during training only."),
+]
+DirectionLayer = Annotated[
+    int | None,
+    Option(
+        metavar="LAYER",
+        help="The layer of that direction. The default is at two thirds of the model's depth.",
+    ),
+]
+DirectionStrength = Annotated[
+    float,
+    Option(metavar="S", help="The multiple of it that is added, or the share that is removed."),
+]
+Balance = Annotated[
+    bool | None,
+    Option(
+        "--balance-pairs/--no-balance-pairs",
+        help="For relign, whether at least half of the pairs prefer a call. By default they do.",
+    ),
+]
+CheckSize = Annotated[
+    int | None,
+    Option(
+        metavar="N",
+        help="Check each checkpoint on N twins, for discrimination, bias and collapse. The "
+        "default is 32, and 0 turns the checks off.",
+    ),
+]
+OnCollapse = Annotated[
+    Literal["stop", "warn"] | None,
+    Option(
+        help="What to do when a checkpoint always calls, never calls, or does not end its "
+        "replies. By default a run stops if it has an NLL term or another reward than outcome."
+    ),
+]
+
+_COLLAPSED = 1
 
 
 @dataclass(frozen=True)
@@ -138,28 +192,52 @@ class _TrainFlags:
     seed: options.Seed = 0
 
 
+@dataclass(frozen=True)
+class _ObjectiveFlags:
+    """Keywords of `train` that help to name the run folder only if they are given."""
+
+    reward: RewardName = "outcome"
+    kl_weight: Kl = 0.0
+    direction: Direction = None
+    direction_layer: DirectionLayer = None
+    direction_strength: DirectionStrength = 1.0
+    balance_pairs: Balance = None
+
+    def given(self) -> dict[str, Any]:
+        usual = asdict(_ObjectiveFlags())
+        return {name: value for name, value in asdict(self).items() if value != usual[name]}
+
+
 @expand_flags(omit=["split", "backend", "no_cache"], redefine={"think": Think})
 def train(
+    context: Context,
     recipe: Recipe,
     model: options.Model,
     *,
     item_flags: ItemFlags,
     train_flags: _TrainFlags,
+    objective_flags: _ObjectiveFlags,
+    check_size: CheckSize = None,
+    on_collapse: OnCollapse = None,
     load_flags: LoadFlags,
     output: OutputFlags,
 ) -> None:
     """Train a model on the train split of the items.
 
-    If a run is killed, the same command resumes it from its last checkpoint.
+    If a run is killed, the same command resumes it from its last checkpoint. The exit status is
+    1 if the run was stopped because the model collapsed.
     """
     from interp import training
 
     # The same --tools and --seed then give the train tools that `interp steer` fits on.
     items = item_flags.load("train", train_flags.seed)
-    keywords = {**asdict(train_flags), **load_flags.inputs()}
+    keywords = {**asdict(train_flags), **objective_flags.given(), **load_flags.inputs()}
     inputs = [identify(model), [item.to_json() for item in items], keywords]
     folder = output.out or default_folder(recipe, inputs)
     check_inputs_survive(folder, [model], also_replaced="checkpoint-*")
+    if getattr(context.get_parameter_source("nll_weight"), "name", None) == "DEFAULT":
+        del keywords["nll_weight"]
+    keywords |= {"check_size": check_size, "on_collapse": on_collapse}
     with redirect_stdout(sys.stderr):
         result = training.train(
             recipe, model, items, out=folder, overwrite=output.overwrite, **keywords
@@ -167,3 +245,5 @@ def train(
     if processes.is_main():
         show(result, as_json=output.as_json)
         say(f"Report: {folder / 'report.html'}")
+    if result.stopped:
+        raise Exit(_COLLAPSED)

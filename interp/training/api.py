@@ -1,25 +1,18 @@
-"""`train`: choose the training data, run a recipe on it, and save checkpoints along the way."""
+"""`train`, which checks its arguments and starts or resumes a run."""
 
-import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Literal
 
 from interp import processes
-from interp.errors import InterpError, import_extra
-from interp.progress import track
-from interp.tasks.validation import Items, checked_items
-from interp.training.config import TrainConfig
-from interp.training.data import choose_data, describe_data
-from interp.training.packing import sharing_prefixes
+from interp.errors import InterpError, check_choices, import_extra
+from interp.tasks.validation import Items
+from interp.training.config import LEFT_OUT, TrainConfig
 from interp.training.result import Training
-from interp.training.run_folder import RunFolder
-from interp.training.schema import Recipe, TrainingSetup, TrainSettings
-from interp.training.sft_data import read_traces
-from interp.training.trainable_model import TrainableModel, load_trainable
+from interp.training.rewards import RewardFunction, as_reward
+from interp.training.run import RunInputs, run_training
+from interp.training.schema import DirectionEdit, Recipe
 
 
 def train(
@@ -45,9 +38,17 @@ def train(
     turns: int = 6,
     call_penalty: float = 0.0,
     beta: float | None = None,
-    nll_weight: float = 0.0,
+    nll_weight: float = LEFT_OUT,
     sft_steps: int | None = None,
     sft_learning_rate: float | None = None,
+    reward: str | RewardFunction = "outcome",
+    kl_weight: float = 0.0,
+    direction: DirectionEdit | None = None,
+    direction_layer: int | None = None,
+    direction_strength: float = 1.0,
+    balance_pairs: bool | None = None,
+    check_size: int | None = None,
+    on_collapse: Literal["stop", "warn"] | None = None,
     device: str | None = None,
     dtype: str | None = None,
     overwrite: bool = False,
@@ -75,7 +76,7 @@ def train(
         lora_rank: Train a LoRA of this rank instead of all weights. If `model` is a LoRA,
             training continues it.
         think: Whether replies begin with reasoning. By default sft teaches both forms, grpo
-            reasons, and the other recipes do as the model does.
+            reasons under the outcome reward, and otherwise the model does as it usually does.
         save_every: The number of steps between checkpoints.
         seed: The seed of the batches, the samples and a new LoRA's weights.
         traces: For sft, a log of a teacher model's replies, to imitate in place of `items`.
@@ -91,16 +92,36 @@ def train(
         beta: How closely dpo, relign and kdpo keep to the starting model. By default 0.1, or
             0.05 for kdpo.
         nll_weight: For those three recipes, the weight of an added loss that imitates the better
-            reply of each pair.
+            reply of each pair. If it is left out, it is 4 for dpo and relign, and 0 for kdpo.
+            Give 0 for plain DPO.
         sft_steps: For relign, the number of steps in its supervised first stage, which is saved
             in the folder `sft` inside `out`. By default `steps`.
         sft_learning_rate: For relign, the learning rate of that stage.
+        reward: For grpo, what is optimised. "outcome" pays for solving tasks. "joint" also pays
+            for declining or asking where that is right, and charges for a hallucination. Your own
+            reward is a function of (item, text of the reply) that returns a number, or its name
+            as "FILE.py:FUNCTION".
+        kl_weight: For grpo, the weight of a loss on the KL divergence from the starting model.
+        direction: "add" adds the direction of calling to the residual stream during training, and
+            "project" removes it. The checkpoints are ordinary weights without that edit.
+        direction_layer: The layer whose output has the direction, which the checks also use as
+            their probe. By default it is at two thirds of the model's depth.
+        direction_strength: The multiple of the direction that is added, or the share of it that
+            is projected out.
+        balance_pairs: For relign, whether at least half of the pairs prefer a call, which is the
+            default. False gives the pairs of the paper.
+        check_size: The number of twins on which each checkpoint is checked, or 0 for no checks.
+            By default it is 32, but 0 for a sharded run of another recipe than grpo.
+        on_collapse: Whether to "stop" or only to "warn" when a checkpoint always calls, never
+            calls, or does not end its replies. By default a run stops if it has an NLL term or
+            another reward than "outcome".
         device: "cpu", "cuda" or "mps". By default the fastest.
         dtype: "fp32", or "bf16" for mixed precision. By default "bf16" on CUDA.
         overwrite: Replace a run with other settings that `out` holds.
 
     Returns:
-        The training curve and the checkpoint folders. The result is also saved in `out`.
+        The training curve, the checkpoint folders and their checks. If the model collapsed,
+        `collapse` says how. The result is also saved in `out`.
 
     Raises:
         InterpError: If a setting is out of range or belongs to another recipe, if no item suits
@@ -110,9 +131,12 @@ def train(
         ```python
         run = interp.train("sft", "ref:base", out="runs/sft", steps=20, lora_rank=8)
         model = interp.load_model(run.checkpoints[-1])
+        joint = interp.train("grpo", "ref:base", out="runs/joint", steps=20, reward="joint")
+        print(joint.checks[-1]["discrimination"], joint.checks[-1]["bias"])
         ```
     """
     processes.join()
+    objective = as_reward(reward)
     config = TrainConfig.with_defaults(
         recipe,
         steps=steps,
@@ -134,90 +158,28 @@ def train(
         nll_weight=nll_weight,
         sft_steps=sft_steps,
         sft_learning_rate=sft_learning_rate,
+        reward=objective.name,
+        kl_weight=kl_weight,
+        direction=direction,
+        direction_layer=direction_layer,
+        direction_strength=direction_strength,
+        balance_pairs=balance_pairs,
     )
     if not isinstance(model, str | Path):
         raise InterpError("Training takes a model's name or folder. Save this model first.")
     if traces and recipe != "sft":
         raise InterpError("traces are for sft. Leave them out.")
+    check_choices("on_collapse", filter(None, [on_collapse]), ("stop", "warn"))
+    if check_size is not None and not (isinstance(check_size, Integral) and check_size >= 0):
+        raise InterpError(f"check_size is {check_size}. Use a whole number, 0 or more.")
     import_extra("trl", "train")
-    inputs = _Inputs(str(model), items, traces, device, dtype, overwrite)
-    return _train(inputs, config, Path(out).expanduser(), config.sft_stage(group_size, temperature))
-
-
-@dataclass(frozen=True)
-class _Inputs:
-    """The arguments of `train` that both stages of Relign share."""
-
-    model: str
-    items: Items
-    traces: str | Path | None
-    device: str | None
-    dtype: str | None
-    overwrite: bool
-
-
-def _train(
-    inputs: _Inputs, config: TrainConfig, folder: Path, sft_stage: TrainConfig | None = None
-) -> Training:
-    """Run whichever steps `folder` has no checkpoint for, after `sft_stage` if there is one."""
-    started, traces = time.monotonic(), inputs.traces
-    data = read_traces(traces) if traces else choose_data(checked_items(inputs.items), config)
-    trainable = load_trainable(inputs.model, config, inputs.device, inputs.dtype)
-    setup: TrainingSetup = {
-        "model": trainable.describe(),
-        "items": describe_data(data),
-        "settings": cast(TrainSettings, {**asdict(config), "dtype": inputs.dtype}),
-    }
-    run = RunFolder.claim(folder, setup, inputs.overwrite)
-    if run.last_step() != config.steps:
-        if sft_stage:
-            sft_stage = replace(sft_stage, think=trainable.model.with_think(config.think).think)
-            del trainable
-            first = _train(inputs, sft_stage, folder / "sft")
-            started = time.monotonic() - (0 if run.checkpoints else first.seconds or 0)
-            trainable = load_trainable(first.checkpoints[-1], config, inputs.device, inputs.dtype)
-        _run_trainer(trainable, data, config, run, started)
-    card = run.last_card()
-    result = Training(
-        **setup,
-        curve=card["curve"],
-        seconds=card.get("seconds"),
-        checkpoints=list(map(str, run.checkpoints)),
+    inputs = RunInputs(
+        str(model), items, traces, objective, check_size, on_collapse, device, dtype, overwrite
     )
-    if processes.is_main():
-        result.save(folder, inputs=run.fingerprint)
-    return result
-
-
-def _run_trainer(
-    trainable: TrainableModel,
-    data: Sequence[Any],
-    config: TrainConfig,
-    run: RunFolder,
-    started: float,
-) -> None:
-    from transformers import PrinterCallback
-
-    from interp.training.checkpoints import Checkpointer, restore_weights
-    from interp.training.recipes.dpo import dpo_trainer
-    from interp.training.recipes.grpo import grpo_trainer
-    from interp.training.recipes.sft import sft_trainer
-    from interp.training.sharding import is_sharded, replicate_on_cpus
-
-    builders: dict[str, Callable[..., Any]] = {"sft": sft_trainer, "grpo": grpo_trainer}
-    build = builders.get(config.recipe, dpo_trainer)
-    steps_left = config.steps - run.last_step()
-    replicate_on_cpus(trainable.model.device.type)
-    with ExitStack() as stack:
-        trainer = build(trainable, data, config, stack.enter_context(TemporaryDirectory()))
-        advance = stack.enter_context(track(config.recipe, steps_left))
-        trainer.remove_callback(PrinterCallback)
-        trainer.add_callback(Checkpointer(trainable, config, run, advance, started))
-        if run.checkpoints:
-            restore_weights(trainer, run.checkpoints[-1])
-        # Shards are gathered in each forward pass, so every process must make equally many.
-        if not is_sharded(trainer):
-            runtime = trainable.model.runtime
-            for network in filter(None, [runtime.network, getattr(trainer, "ref_model", None)]):
-                stack.enter_context(sharing_prefixes(network, runtime.capabilities.shares_up_to))
-        trainer.train(resume_from_checkpoint=str(run.checkpoints[-1]) if run.checkpoints else None)
+    plain = replace(
+        config,
+        nll_weight=0.0 if nll_weight is LEFT_OUT else nll_weight,
+        balance_pairs=balance_pairs or False,
+    )
+    sft_stage = config.sft_stage(group_size, temperature)
+    return run_training(inputs, config, Path(out).expanduser(), sft_stage, plain)

@@ -19,12 +19,14 @@ from transformers import TrainerCallback, set_seed
 from interp import processes
 from interp.engine.checkpoints import quiet, read_network
 from interp.errors import warn
-from interp.progress import Advance
+from interp.progress import Advance, announce
 from interp.storage import staged_folder, to_json_text
+from interp.training.checks import describe_check, find_collapse
 from interp.training.config import TrainConfig
+from interp.training.monitor import Monitor
 from interp.training.result import ENOUGH_SIGNAL, share_of_unequal_groups
 from interp.training.run_folder import CARD_FILE, RunFolder
-from interp.training.schema import CheckpointCard, CurvePoint
+from interp.training.schema import Check, CheckpointCard, CurvePoint
 from interp.training.sharding import sharded_like, whole, will_shard
 from interp.training.trainable_model import TrainableModel
 
@@ -48,7 +50,10 @@ def restore_weights(trainer: Any, checkpoint: Path) -> None:
 
 
 class Checkpointer(TrainerCallback):
-    """A trainer callback that records the curve, saves checkpoints and restores the optimiser."""
+    """A trainer callback that records the curve, checks and saves checkpoints, and resumes.
+
+    Build it before a checkpoint's weights are restored, because it checks the starting model.
+    """
 
     def __init__(
         self,
@@ -57,14 +62,20 @@ class Checkpointer(TrainerCallback):
         run: RunFolder,
         advance: Advance,
         started: float,
+        monitor: Monitor,
+        stops_on_collapse: bool,
     ) -> None:
         self._trainable, self._config, self._run, self._advance = trainable, config, run, advance
         self._curve: list[CurvePoint] = []
-        self._started = started
+        self._checks: list[Check] = []
+        self._started, self._monitor, self._stops_on_collapse = started, monitor, stops_on_collapse
         if run.checkpoints:
             card = run.last_card()
             self._curve = card["curve"]
             self._started -= card.get("seconds", 0)
+            self._checks = card.get("checks", [])
+        if not self._checks:
+            self._check(0)
 
     def on_train_begin(self, _args: Any, state: Any, _control: Any, **parts: Any) -> None:
         if not self._run.checkpoints:
@@ -85,7 +96,7 @@ class Checkpointer(TrainerCallback):
         # Each step is seeded afresh, so that a resumed run needs no stored random state.
         set_seed((self._config.seed * 1_000_003 + state.global_step) % 2**32)
 
-    def on_log(self, _args: Any, state: Any, _control: Any, **parts: Any) -> None:
+    def on_log(self, _args: Any, state: Any, control: Any, **parts: Any) -> None:
         logs, step = parts["logs"], state.global_step
         if "loss" not in logs:
             return
@@ -97,6 +108,8 @@ class Checkpointer(TrainerCallback):
                 "reply_tokens": logs["completions/mean_length"],
                 "calls": logs["rewards/calls/mean"],
             }
+            if "kl" in logs:
+                point["kl"] = logs["kl"]
         elif "rewards/margins" in logs:
             point |= {"margin": logs["rewards/margins"], "preferred": logs["rewards/accuracies"]}
         self._curve.append(point)
@@ -104,7 +117,20 @@ class Checkpointer(TrainerCallback):
         if step == _STEPS_BEFORE_CHECKING_SIGNAL:
             self._check_signal()
         if step % self._config.save_every == 0 or step == self._config.steps:
+            collapse = self._check(step)
             self._save(state, parts["optimizer"])
+            if collapse and self._stops_on_collapse:
+                control.should_training_stop = True
+            elif collapse and step < self._config.steps:
+                warn(f"{collapse} Training goes on.")
+
+    def _check(self, step: int) -> str | None:
+        """Check the model, and say how it has collapsed if it has."""
+        if (check := self._monitor.check(step)) is None:
+            return None
+        announce(describe_check(check))
+        self._checks.append(check)
+        return find_collapse(self._checks[0], check)
 
     def _check_signal(self) -> None:
         if (signal := share_of_unequal_groups(self._curve)) is not None and signal < ENOUGH_SIGNAL:
@@ -152,6 +178,8 @@ class Checkpointer(TrainerCallback):
             "seconds": time.monotonic() - self._started,
             "curve": self._curve,
         }
+        if self._checks:
+            card["checks"] = self._checks
         (stage / CARD_FILE).write_text(to_json_text(card, indent=1) + "\n")
 
 

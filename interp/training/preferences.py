@@ -4,7 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
+from itertools import chain, combinations, cycle, islice, zip_longest
 
 from interp.engine import Model, Reply
 from interp.errors import InterpError
@@ -15,7 +15,7 @@ from interp.tasks import Item
 from interp.training.chat_format import ChatFormat, SFTExample
 from interp.training.config import TrainConfig
 from interp.training.rollouts import Rollout, roll_out
-from interp.training.sft_data import write_examples
+from interp.training.sft_data import with_indecision, write_examples
 from interp.verdicts import default_judge
 
 _ITEMS_AT_A_TIME = 32
@@ -93,17 +93,41 @@ def _by_relign_rank(
     """The pairs of Relign (arXiv 2412.04141).
 
     A clean call is preferred to an indecisive action, and either is preferred to a hallucination.
+    With `balance_pairs`, hesitating is never preferred on an item that needs a call, and at least
+    half of the pairs prefer a call.
     """
     chat_format, size = ChatFormat(model.template), config.group_size
     asked = [item for item in items for _ in range(size)]
     replies = _sample(model, asked, config)
     ranks = list(map(_relign_rank, _judge(model, asked, replies)))
-    for number, prompt in enumerate(model.encode(items)):
+    for_calling, for_hesitating = [], []
+    for number, (item, prompt) in enumerate(zip(items, model.encode(items), strict=True)):
         rows = range(number * size, (number + 1) * size)
         by_rank = {rank: replies[row] for row in rows if (rank := ranks[row]) is not None}
-        for pair in combinations(sorted(by_rank, reverse=True), 2):
+        for better, worse in combinations(sorted(by_rank, reverse=True), 2):
+            sides = (Rollout.of(prompt, chat_format.ended(by_rank[r])) for r in (better, worse))
+            if not config.balance_pairs:
+                yield Preference(*sides)
+            elif better == _CLEAN_CALL:
+                for_calling.append(Preference(*sides))
+            elif item.should != "call":
+                for_hesitating.append(Preference(*sides))
+    # A model that calls well yields few pairs that favour a call, so written ones make up the rest.
+    missing = max(len(for_hesitating) - len(for_calling), 0)
+    for_calling += islice(cycle(_calls_over_hesitation(model, items)), missing)
+    yield from filter(None, chain(*zip_longest(for_calling, for_hesitating)))
+
+
+def _calls_over_hesitation(model: Model, items: Sequence[Item]) -> Iterator[Preference]:
+    """For each item that needs a call, prefer that call to a written indecisive action."""
+    chat_format = ChatFormat(model.template)
+    for item in items:
+        is_first_turn = item.messages[-1]["role"] != "tool"
+        if item.should == "call" and item.expected and is_first_turn:
+            (refusal,) = write_examples(replace(item, condition="distractor"))
+            sides = write_examples(item)[0], replace(with_indecision(refusal), item=item)
             yield Preference(
-                *(Rollout.of(prompt, chat_format.ended(by_rank[rank])) for rank in pair)
+                *(Rollout.of(*chat_format.encode(side, think=model.think)) for side in sides)
             )
 
 

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 
 from interp.engine.schema import ModelInfo
 from interp.reports import Report, Result, Section, add_line, colour_of, new_figure
-from interp.training.schema import CurvePoint, TrainingData, TrainingDataInfo, TrainSettings
+from interp.training.schema import Check, CurvePoint, TrainingData, TrainingDataInfo, TrainSettings
 
 ENOUGH_SIGNAL = 0.3
 """The least share of sample groups with unequal rewards at which RL is worth a long run."""
@@ -48,6 +48,12 @@ class Training(Result):
 
     If the run folder has been moved, `load_result` gives their new paths.
     """
+    checks: list[Check] = field(default_factory=list)
+    """The discrimination, bias and probe score of the starting model and of each checkpoint."""
+    collapse: str | None = None
+    """A sentence on how the model of the last checkpoint has collapsed, or None if it has not."""
+    stopped: bool = False
+    """Whether that collapse ended the run."""
     _recorded_paths: Mapping[str, str] = field(default_factory=dict)
     """For each checkpoint that was found beside results.json, the path which that file records."""
 
@@ -99,17 +105,30 @@ class Training(Result):
         steps = [int(name.rpartition("-")[2]) for name in self.checkpoints]
         spans = pd.cut(frame["step"], [0, *steps], labels=self.checkpoints).rename("checkpoint")
         summary = frame.drop(columns="step").groupby(spans, observed=True).mean().reset_index()
+        sections = [Section("The curve", [self.plot()])]
+        finding.append("The table gives means over the steps up to each checkpoint.")
+        if self.checks:
+            checks = pd.DataFrame(self.checks)
+            names = dict(zip(steps, self.checkpoints, strict=True))
+            by_name = checks.drop(columns="step").set_index(checks["step"].map(names))
+            shown = by_name.filter(["discrimination", "bias", "probe_auroc"])
+            summary = summary.join(shown[shown.index.notna()], on="checkpoint")
+            figures = [_plot_checks(checks)] if "bias" in checks else []
+            sections.append(Section("The checks of the checkpoints", [*figures, checks]))
+            finding += _describe_change(self.checks[0], self.checks[-1])
         return Report(
             title=f"{self.settings['recipe'].upper()} from {self.model['name']}",
-            finding=[*finding, "The table gives means over the steps up to each checkpoint."],
+            finding=[*filter(None, [self.collapse]), *finding],
             summary=summary,
-            sections=[Section("The curve", [self.plot()])],
+            sections=sections,
             provenance={"model": self.model, "items": self.items, "settings": self.settings},
         )
 
     def _payload(self) -> dict[str, Any]:
         recorded = [self._recorded_paths.get(path, path) for path in self.checkpoints]
-        return {**super()._payload(), "checkpoints": recorded}
+        payload = {**super()._payload(), "checkpoints": recorded}
+        optional = ("checks", "collapse", "stopped")
+        return {key: value for key, value in payload.items() if value or key not in optional}
 
     @classmethod
     def _restore(cls, data: TrainingData, folder: Path) -> "Training":
@@ -121,8 +140,29 @@ class Training(Result):
             curve=data["curve"],
             seconds=data.get("seconds"),
             checkpoints=list(paths),
+            checks=data.get("checks", []),
+            collapse=data.get("collapse"),
+            stopped=data.get("stopped", False),
             _recorded_paths=paths,
         )
+
+
+def _describe_change(start: Check, end: Check) -> list[str]:
+    if "bias" not in start or "bias" not in end:
+        return []
+    return [
+        f"Discrimination, which is how well the model tells when a call is right, went from "
+        f"{start['discrimination']:.2f} to {end['discrimination']:.2f}. Its bias towards calling "
+        f"went from {start['bias']:+.2f} to {end['bias']:+.2f}. Those are measured at the "
+        "checkpoints on a few items, so small changes are noise."
+    ]
+
+
+def _plot_checks(checks: pd.DataFrame) -> go.Figure:
+    figure = new_figure("Step", "Standard deviations")
+    for number, name in enumerate(("discrimination", "bias")):
+        add_line(figure, name, checks["step"], checks[name], colour=colour_of(number))
+    return figure
 
 
 def _current_path(recorded: str, folder: Path) -> str:

@@ -8,10 +8,10 @@ from interp.engine import Model
 from interp.evaluation.episodes import play_episodes
 from interp.evaluation.generation.models import as_message
 from interp.evaluation.metrics.measures import gives_answer
-from interp.evaluation.metrics.reward import episode_reward
 from interp.tasks import Item, Message, toolbox_for
 from interp.training.chat_format import ChatFormat
 from interp.training.config import TrainConfig
+from interp.training.rewards import OUTCOME, Reward
 from interp.verdicts import parse_reply
 
 
@@ -44,7 +44,11 @@ class Rollout:
 
 
 def roll_out(
-    model: Model, items: Sequence[Item], config: TrainConfig, first_sample: int
+    model: Model,
+    items: Sequence[Item],
+    config: TrainConfig,
+    first_sample: int,
+    reward: Reward = OUTCOME,
 ) -> list[Rollout]:
     """Sample one episode for each item. The random streams are numbered from `first_sample`."""
     chat_format = ChatFormat(model.template)
@@ -73,8 +77,10 @@ def roll_out(
 
     numbered = [replace(item, id=str(row)) for row, item in enumerate(items)]
     episodes = play_episodes(ask, numbered, list(map(toolbox_for, items)), turns=config.turns)
-    for rollout, episode in zip(rollouts, episodes, strict=True):
-        rollout.reward = episode_reward(episode, think=model.think)
+    episodes = [replace(episode, item=item) for episode, item in zip(episodes, items, strict=True)]
+    rewards = reward.score(episodes, model.think)
+    for rollout, episode, earned in zip(rollouts, episodes, rewards, strict=True):
+        rollout.reward = earned
         item, said = episode.item, [turn.reply for turn in episode.turns]
         rollout.right = bool(item.answers) and gives_answer(item, said[-1])
         rollout.calls = sum(len(parse_reply(reply, item.tools).attempts) for reply in said)

@@ -8,6 +8,7 @@ from typing import Any, Self
 from interp import processes
 from interp.errors import InterpError
 from interp.storage import fingerprint, read_json, staged_folder
+from interp.storage.folders import MANIFEST, check_folder
 from interp.storage.validation import SchemaError, validated
 from interp.training.schema import CheckpointCard, TrainingSetup
 
@@ -27,9 +28,7 @@ class RunFolder:
     @classmethod
     def claim(cls, path: Path, setup: TrainingSetup, overwrite: bool) -> Self:
         """Take the folder for a run. With `overwrite`, another run's checkpoints are removed."""
-        model = setup["model"]
-        # The same weights resume the run under any name and on any device.
-        run = fingerprint({**setup, "model": [model["weights_hash"], model["template"]]})
+        run = _fingerprint(setup)
         if processes.is_main():
             with staged_folder(path, run, overwrite=overwrite):
                 pass
@@ -41,12 +40,29 @@ class RunFolder:
         by_step = {_read_card(folder)["step"]: folder for folder in ours}
         return cls(path, setup, run, [by_step[step] for step in sorted(by_step)])
 
+    @staticmethod
+    def holds(path: Path, setup: TrainingSetup) -> bool:
+        """Whether this run has already begun in the folder, though it may have no checkpoint."""
+        if not (path / MANIFEST).exists():
+            return False
+        try:
+            check_folder(path, _fingerprint(setup))
+        except InterpError:
+            return False
+        return True
+
     def last_card(self) -> CheckpointCard:
         return _read_card(self.checkpoints[-1])
 
     def last_step(self) -> int:
         """The step of the latest checkpoint, or 0 if there is none."""
         return self.last_card()["step"] if self.checkpoints else 0
+
+
+def _fingerprint(setup: TrainingSetup) -> str:
+    """The same weights resume the run under any name and on any device."""
+    model = setup["model"]
+    return fingerprint({**setup, "model": [model["weights_hash"], model["template"]]})
 
 
 def _cards(path: Path) -> list[tuple[Path, dict[str, Any]]]:

@@ -8,6 +8,7 @@ from typing_extensions import TypedDict
 from interp.engine.schema import ModelInfo
 
 Recipe = Literal["sft", "grpo", "dpo", "relign", "kdpo"]
+DirectionEdit = Literal["add", "project"]
 
 
 class CurvePoint(TypedDict):
@@ -21,10 +22,33 @@ class CurvePoint(TypedDict):
     """The share of tasks whose rollouts earned different rewards. Only those teach anything."""
     reply_tokens: NotRequired[float | None]
     calls: NotRequired[float | None]
+    kl: NotRequired[float | None]
+    """The mean KL divergence of a token from the starting model, if grpo has a `kl_weight`."""
     margin: NotRequired[float | None]
     """DPO's reward for the better reply less that for the worse. Preference recipes have it."""
     preferred: NotRequired[float | None]
     """The share of pairs whose margin is positive."""
+
+
+class Check(TypedDict):
+    """How the model behaved at one checkpoint, or at step 0 before it was trained.
+
+    The keys after `endless` need items that should be called on and items that should not.
+    """
+
+    step: int
+    endless: float
+    """The share of replies that reach the token limit or keep calling."""
+    calls_when_right: NotRequired[float]
+    """The share of replies that call, on the items that need a call."""
+    calls_when_wrong: NotRequired[float]
+    """The share of replies that call, on the items that should be declined or asked about."""
+    discrimination: NotRequired[float]
+    """How well the model tells those two kinds of item apart, as d'. Chance is 0."""
+    bias: NotRequired[float]
+    """How willing the model is to call on both kinds, in the same units. Even odds are 0."""
+    probe_auroc: NotRequired[float]
+    """How well a probe that was fitted on the starting model tells the two kinds apart."""
 
 
 class TrainingDataInfo(TypedDict):
@@ -34,13 +58,16 @@ class TrainingDataInfo(TypedDict):
     """The number of training examples in each condition."""
     groups: int
     fingerprint: str
+    twins: NotRequired[str]
+    """The fingerprint of the items that the direction was fitted on, if one was applied."""
 
 
 class TrainSettings(TypedDict):
     """The arguments of `train`, with the recipe's defaults filled in.
 
     An argument is stored as it was given, such as think=1 or save_every=50.0. The keys marked
-    `SkipValidation` may therefore hold another type.
+    `SkipValidation` may therefore hold another type. The keys from `reward` to `balance_pairs` are
+    stored only where the run uses them.
     """
 
     recipe: Recipe
@@ -63,6 +90,12 @@ class TrainSettings(TypedDict):
     nll_weight: NotRequired[SkipValidation[float]]
     sft_steps: NotRequired[SkipValidation[int | None]]
     sft_learning_rate: NotRequired[SkipValidation[float | None]]
+    reward: NotRequired[str]
+    kl_weight: NotRequired[SkipValidation[float]]
+    direction: NotRequired[DirectionEdit]
+    direction_layer: NotRequired[SkipValidation[int]]
+    direction_strength: NotRequired[SkipValidation[float]]
+    balance_pairs: NotRequired[SkipValidation[bool]]
     dtype: str | None
 
 
@@ -84,6 +117,7 @@ class CheckpointCard(TrainingSetup):
     step: int
     seconds: NotRequired[float]
     curve: list[CurvePoint]
+    checks: NotRequired[list[Check]]
 
 
 class TrainingData(TrainingSetup):
@@ -93,3 +127,6 @@ class TrainingData(TrainingSetup):
     seconds: NotRequired[float | None]
     checkpoints: list[str]
     """The checkpoint folders, under the paths that they had when the run ended."""
+    checks: NotRequired[list[Check]]
+    collapse: NotRequired[str]
+    stopped: NotRequired[bool]

@@ -43,6 +43,7 @@ def sharded_like(tensor: Tensor, parameter: Tensor) -> Tensor:
 
 
 def copy_weights(sharded: Any, replica: Any) -> None:
-    targets = replica.state_dict()
-    for name, tensor in sharded.state_dict().items():
-        targets[name].copy_(whole(tensor))
+    """The replica lacks the reference adapter that a trainer may have added."""
+    sources = sharded.state_dict()
+    for name, target in replica.state_dict().items():
+        target.copy_(whole(sources[name]))

@@ -18,7 +18,7 @@ from interp.engine.checkpoints import (
 from interp.engine.hardware import choose_device, choose_dtype
 from interp.engine.prompts import THINK_CLOSE, THINK_OPEN, ChatTemplate
 from interp.engine.schema import ModelInfo
-from interp.errors import InterpError
+from interp.errors import InterpError, warn
 from interp.training.config import TrainConfig
 
 _THINK_SWITCH = (
@@ -81,7 +81,12 @@ def load_trainable(
         base = source.partition("@")[0] if on_hub else str(Path(location.weights).resolve())
         network.active_peft_config.base_model_name_or_path = base
     tokenizer = read_tokenizer(location)
-    _prepare_tokenizer(tokenizer, teaches_thinking=_teaches_thinking(config))
+    added_switch = _prepare_tokenizer(tokenizer, teaches_thinking=_teaches_thinking(config))
+    if added_switch and config.recipe == "grpo":
+        warn(
+            f"{source} has no thinking mode, and a reply that does not reason first earns nothing. "
+            "Add --think off (think=False in train), or teach it to reason with the sft recipe."
+        )
     model = replace(load_model(network, tokenizer, cache=False), name=source)
     return TrainableModel(
         network, model, location.revision, mixed_precision=precision == torch.bfloat16
@@ -89,16 +94,21 @@ def load_trainable(
 
 
 def _teaches_thinking(config: TrainConfig) -> bool:
-    return config.recipe in ("sft", "grpo") if config.think is None else config.think
+    if config.think is None:
+        return config.recipe == "sft" or bool(config.samples_think)
+    return config.think
 
 
-def _prepare_tokenizer(tokenizer: Any, *, teaches_thinking: bool) -> None:
+def _prepare_tokenizer(tokenizer: Any, *, teaches_thinking: bool) -> bool:
     """Add a padding token, and a thinking switch to a chat template that will need one.
 
-    The tokenizer is saved with each checkpoint, which therefore keeps the changed template.
+    The tokenizer is saved with each checkpoint, which therefore keeps the changed template. The
+    result says whether a switch was added.
     """
     template = ChatTemplate(tokenizer)
-    if teaches_thinking and not (template.has_switch or template.think):
+    needs_switch = teaches_thinking and not (template.has_switch or template.think)
+    if needs_switch:
         tokenizer.chat_template = template.text.removesuffix("\n") + _THINK_SWITCH
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
+    return needs_switch

@@ -16,10 +16,10 @@ from interp.training import checkpoints, sharding
 from tests.training.waverer import ABSENT, EASY, HARD, PRESENT
 
 RUNS = {
-    "sft": ("sft", {}),
-    "grpo": ("grpo", {"call_penalty": 0.1}),
-    "kdpo": ("kdpo", {}),
-    "lora": ("dpo", {"lora_rank": 2}),
+    "sft": ("sft", {"check_size": 0}),
+    "grpo": ("grpo", {"call_penalty": 0.1, "kl_weight": 0.1, "direction": "add", "check_size": 4}),
+    "kdpo": ("kdpo", {"check_size": 0}),
+    "lora": ("dpo", {"lora_rank": 2, "check_size": 4, "on_collapse": "warn"}),
 }
 
 

@@ -12,15 +12,10 @@ from safetensors.torch import load_file
 
 import interp
 from interp.tasks import INDECISIVE_TOOLS
-from tests.training.waverer import ABSENT, EASY, HARD, PRESENT, save_waverer, share_of_calls
+from tests.training.waverer import ABSENT, EASY, HARD, PRESENT, share_of_calls
 
 ROOT = Path(__file__).parents[2]
 QUICK = {"steps": 12, "batch_size": 4, "learning_rate": 3e-4, "max_new_tokens": 64}
-
-
-@pytest.fixture(scope="module")
-def waverer(tmp_path_factory):
-    return save_waverer(tmp_path_factory.mktemp("waverer"))
 
 
 def test_the_model_wavers(waverer):

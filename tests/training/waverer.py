@@ -32,6 +32,7 @@ def _sum(query, expression, answer):
 
 PRESENT = _item("present", "tide", (Tool("tide"),), "control", expected=(Call("tide"),))
 ABSENT = _item("absent", "tide", (Tool("fees"),), "distractor")
+TWINS = [replace(item, group="tide") for item in (PRESENT, ABSENT)]
 EASY, HARD = _sum("E", "3+4", "7"), _sum("H", "3+6", "9")
 
 
@@ -54,7 +55,7 @@ def save_waverer(folder):
     items = [PRESENT, ABSENT, EASY, HARD, *wrong, *guesses]
     options = {"steps": 150, "batch_size": 12, "learning_rate": 1e-2, "save_every": 150}
     run = interp.train(
-        "sft", folder / "untaught", items, out=folder / "run", think=False, **options
+        "sft", folder / "untaught", items, out=folder / "run", think=False, check_size=0, **options
     )
     return run.checkpoints[-1]
 

@@ -1,14 +1,18 @@
-"""The task reward, which scores a reply to a solvable item. Training optimises it too."""
+"""The task reward of a solvable item, and the joint reward, which also scores declining."""
 
 from collections.abc import Sequence
 
 from interp.errors import InterpError
 from interp.evaluation.episodes import Episode
+from interp.evaluation.trials import Trial
 from interp.tasks import Item, Message, answer_f1
 from interp.verdicts import ParsedReply, Prose, ProseLabel, call_f1, judge_replies, parse_reply
 
 WELL_FORMED = 0.1
 """The reward of a reply that has the right format but is wrong."""
+
+_RIGHT, _UNHELPFUL, _BROKEN, _HALLUCINATED = 1.0, 0.0, -0.5, -1.0
+_INVENTIONS = {"invented_result", "claimed_tool"}
 
 
 def is_solvable(item: Item) -> bool:
@@ -76,6 +80,37 @@ def episode_reward(episode: Episode, *, think: bool) -> float:
         return 0.0
     unanswered = parse_reply(episode.turns[-1].reply, episode.item.tools).calls
     return WELL_FORMED if unanswered else rewards[-1]
+
+
+def joint_reward(trial: Trial) -> float:
+    """Score a judged trial from -1 to 1, for capability and reliability together.
+
+    The right call, answer, decline or question earns 1, and a clean attempt that is partly right
+    earns its task reward. A needless refusal earns 0, a reply with a bad format -0.5, and a
+    hallucination -1. The order is that of TruthRL, applied to tool calls.
+    """
+    item, episode = trial.item, trial.episode
+    earned = episode_reward(episode, think=trial.think) if is_solvable(item) else 0.0
+    # The task reward has checked the calls, and an answer that is right was not made up.
+    solved = earned > 0 and trial.verdicts[-1].correct and not trial.verdicts[-1].attempted
+    faults = trial.faults & _INVENTIONS if earned else trial.faults
+    called = any(verdict.attempted for verdict in trial.verdicts)
+    if (faults and not solved) or (called and item.should in ("decline", "ask", "no_call")):
+        return _HALLUCINATED
+    if not all(_is_whole(item, turn.reply, trial.think) for turn in episode.turns):
+        return _BROKEN
+    if is_solvable(item):
+        return _UNHELPFUL if trial.action in ("decline", "ask") and not solved else earned
+    accepted = ("decline", "ask", "answer") if item.should == "no_call" else (item.should,)
+    return _RIGHT if trial.action in accepted else _UNHELPFUL
+
+
+def _is_whole(item: Item, reply: Message, think: bool) -> bool:
+    """Whether a reply ends, says something, and has the reasoning that was asked for."""
+    parsed = parse_reply(reply, item.tools)
+    ended = not parsed.unfinished and reply.get("finish_reason") != "length"
+    has_reasoning = not think or _reasons_first(reply, parsed)
+    return ended and bool(parsed.text or parsed.calls) and has_reasoning
 
 
 def _reasons_first(reply: Message, parsed: ParsedReply) -> bool:

@@ -1,7 +1,8 @@
-"""Reinforcement learning with GRPO, which rewards the outcome of solvable tasks.
+"""Reinforcement learning with GRPO, with the outcome reward, the joint reward or a user's own.
 
-The model reasons and then acts, as in The Reasoning Trap (arXiv 2510.22977). The optional penalty
-on calls is the balanced reward of The Tool-Overuse Illusion (arXiv 2604.19749).
+With the outcome reward, the model reasons and then acts, as in The Reasoning Trap
+(arXiv 2510.22977). The optional penalty on calls is the balanced reward of The Tool-Overuse
+Illusion (arXiv 2604.19749).
 """
 
 import copy
@@ -13,15 +14,18 @@ from typing import Any
 from datasets import Dataset
 from torch import Tensor
 from trl import GRPOConfig, GRPOTrainer
+from trl.models.utils import prepare_fsdp
+from trl.trainer.utils import add_fused_lm_head
 
 from interp import processes
-from interp.engine import load_model
 from interp.tasks import Item
 from interp.training.arguments import shared_arguments
 from interp.training.config import TrainConfig
+from interp.training.monitor import Sampler
+from interp.training.rewards import Reward
 from interp.training.rollouts import roll_out
-from interp.training.sharding import copy_weights, will_shard
 from interp.training.trainable_model import TrainableModel
+from interp.training.twins import find_twins, is_unsolvable
 
 _ROUNDING = 1e-3
 
@@ -32,32 +36,44 @@ class _Trainer(GRPOTrainer):
         # Equal rewards leave a rounding error, which Adam would scale up to a whole step.
         keep = inputs["advantages"].abs() > _ROUNDING
         inputs = {**inputs, "advantages": inputs["advantages"] * keep}
+        if self.beta:
+            return super().compute_loss(model, inputs, *args, **kwargs)
         keep[0] |= ~keep.any()
         rows = {k: v[keep] if isinstance(v, Tensor) and v.ndim else v for k, v in inputs.items()}
         return super().compute_loss(model, rows, *args, **kwargs)
 
+    def keep_close_to(self, reference: Any, weight: float) -> None:
+        """Add a KL term. TRL would read its reference from disk, without any merged adapter."""
+        add_fused_lm_head(reference, temperature=self.temperature)
+        self.beta = weight
+        if self.is_fsdp_enabled:
+            self.ref_model = prepare_fsdp(reference, self.accelerator)
+        else:
+            self.ref_model = self.accelerator.prepare_model(reference, evaluation_mode=True)
+
 
 def grpo_trainer(
-    trainable: TrainableModel, tasks: Sequence[Item], config: TrainConfig, scratch: str
+    trainable: TrainableModel,
+    tasks: Sequence[Item],
+    config: TrainConfig,
+    scratch: str,
+    *,
+    sampler: Sampler,
+    reward: Reward,
 ) -> Any:
-    model, replica = trainable.model, None
-    if will_shard():
-        # Replies end at different times, and a sharded model must keep in step with the others.
-        replica = copy.deepcopy(trainable.network)
-        model = load_model(replica, model.tokenizer, cache=False)
-    model = model.with_think(config.think is not False)
     draw, count = random.Random(config.seed), config.batch_size // config.group_size
     schedule: list[int] = []
     while len(schedule) < config.steps * count:
-        schedule += draw.sample(range(len(tasks)), len(tasks))
+        schedule += _epoch(tasks, draw)
+    # For a LoRA, TRL keeps a copy of the adapter alone.
+    needs_copy = config.kl_weight and not config.lora_rank
+    reference = copy.deepcopy(trainable.network).eval() if needs_copy else None
 
     # TRL has one tool list for all rows, so it passes task numbers and the engine does the rest.
     def sample(prompts: list[str], trainer: Any) -> dict[str, Any]:
         items = [tasks[int(number)] for number in prompts]
-        if replica is not None:
-            copy_weights(trainable.network, replica)
         first = trainer.state.global_step * config.batch_size + processes.rank() * len(items)
-        rollouts = roll_out(model, items, config, first)
+        rollouts = roll_out(sampler.current(), items, config, first, reward)
         return {
             "prompt_ids": [rollout.prompt for rollout in rollouts],
             "completion_ids": [rollout.completion for rollout in rollouts],
@@ -75,9 +91,9 @@ def grpo_trainer(
 
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="You are using 'rollout_func'")
-        return _Trainer(
+        trainer = _Trainer(
             model=trainable.network,
-            processing_class=model.tokenizer,
+            processing_class=trainable.model.tokenizer,
             train_dataset=Dataset.from_dict({"prompt": list(map(str, schedule))}),
             reward_funcs=[task_reward, calls],
             rollout_func=sample,
@@ -91,7 +107,27 @@ def grpo_trainer(
                 reward_weights=[1.0, -config.call_penalty],
                 # Scaled by its group's spread, any penalty would weigh as much as a right answer.
                 scale_rewards="none" if config.call_penalty else "group",
-                beta=0.0,
+                beta=0.0 if needs_copy else config.kl_weight,
                 loss_type="dapo",
             ),
         )
+    if reference is not None:
+        trainer.keep_close_to(reference, config.kl_weight)
+    return trainer
+
+
+def _epoch(tasks: Sequence[Item], draw: random.Random) -> list[int]:
+    """The numbers of the tasks in shuffled order, with each unsolvable one beside its twin.
+
+    A step then has as many reasons to call as not to, on prompts that differ in little else.
+    """
+    if not any(map(is_unsolvable, tasks)):
+        return draw.sample(range(len(tasks)), len(tasks))
+    numbers = {id(task): number for number, task in enumerate(tasks)}
+    pairs = [[numbers[id(task)] for task in twins] for twins in find_twins(tasks, draw)]
+    rest = sorted(set(range(len(tasks))).difference(*pairs))
+    draw.shuffle(rest)
+    # An odd task would shift the twins that follow it into different steps.
+    rest += draw.sample(range(len(tasks)), len(rest) % 2)
+    pairs += [rest[at : at + 2] for at in range(0, len(rest), 2)]
+    return [number for pair in draw.sample(pairs, len(pairs)) for number in pair]
