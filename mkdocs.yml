@@ -49,6 +49,7 @@ nav:
       - guides/training.md
       - guides/study.md
       - guides/models.md
+      - guides/activations.md
       - guides/scale.md
   - Methods:
       - methods/benchmark.md

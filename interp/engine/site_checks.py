@@ -67,13 +67,13 @@ def _check_layers_have(runtime: ModelRuntime, name: str, site: str, layers: Sequ
     blocks = runtime.hooked_blocks
     having = [layer for layer, block in enumerate(blocks) if block.inner_width(site)]
     if lacking := [layer for layer in layers if layer not in having]:
+        fix = f"Use layers={having}" if having else "No layer has it, so use another site"
         if runtime.blocks[lacking[0]].inner_width(site):
-            why = f"{runtime.backend_name} cannot reach it there, though the native backend can"
+            why, fix = f"{runtime.backend_name} cannot reach it", "Use the native backend"
         elif site == "mlp_neurons":
             why = "its MLP is a mixture of experts, or of a kind that is not known"
         else:
             why = "it mixes tokens by other means than attention heads"
-        fix = f"Use layers={having}, or another site" if having else "No layer has it"
         raise InterpError(
             f"Layer {lacking[0]} of {name} has no site {site!r}, because {why}. {fix}."
         )
