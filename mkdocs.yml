@@ -50,6 +50,7 @@ nav:
       - guides/study.md
       - guides/models.md
       - guides/activations.md
+      - guides/edits.md
       - guides/scale.md
   - Methods:
       - methods/benchmark.md

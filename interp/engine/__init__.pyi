@@ -1,6 +1,8 @@
 from .checkpoints.resolve import expand_checkpoints as expand_checkpoints
+from .hooks.edits import Ablation as Ablation
 from .hooks.edits import Edit as Edit
 from .hooks.edits import Gate as Gate
+from .hooks.edits import Hook as Hook
 from .hooks.edits import Window as Window
 from .inference.decoding import Reply as Reply
 from .loading import load_model as load_model

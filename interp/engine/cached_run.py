@@ -12,7 +12,7 @@ from torch import Tensor
 from interp import processes
 from interp.engine.activations import Activations
 from interp.engine.hardware.devices import retry_on_oom
-from interp.engine.hooks.edits import Edit
+from interp.engine.hooks.edits import AnyEdit, Hook, Marks, has_function, tagged
 from interp.engine.hooks.forward import Recorded
 from interp.engine.hooks.patterns import same_width
 from interp.engine.inference.decoding import (
@@ -22,7 +22,9 @@ from interp.engine.inference.decoding import (
     SequenceState,
     decode,
 )
+from interp.engine.inference.padded_runner import PaddedRunner
 from interp.engine.inference.scheduling import Batch, BatchLimits, schedule
+from interp.engine.inference.tree_runner import TreeRunner
 from interp.engine.prompts.chat_template import ChatTemplate
 from interp.engine.prompts.positions import PROMPT_POSITIONS, Position, find_span
 from interp.engine.prompts.reasoning import HARMONY, opens_reasoning
@@ -52,7 +54,9 @@ class CachedRun:
     template: ChatTemplate
     cache: Cache
     end_tokens: frozenset[int]
-    edits: Sequence[Edit] = ()
+    edits: Sequence[AnyEdit] = ()
+    marks: Sequence[Marks] = ()
+    """If an edit has a position, the marks of each prompt that this run is given."""
     sites: Sequence[str] = ()
     position: Position | Literal["span_mean"] = "last"
     """The position "span_mean" is the mean over whichever tokens are given to `read_spans`."""
@@ -62,18 +66,25 @@ class CachedRun:
     def read(self, prompts: Sequence[Tokens], replies: Sequence[Tokens]) -> Activations:
         """Record the activations of each prompt followed by its given reply."""
         spans = [self.span(p, r) for p, r in zip(prompts, replies, strict=True)]
-        # Nothing after the last wanted token can affect it.
-        sequences = [[*p, *r][: s.stop] for p, r, s in zip(prompts, replies, spans, strict=True)]
+        sequences = [self.cut(*row) for row in zip(prompts, replies, spans, strict=True)]
         return self.read_spans(sequences, spans)
+
+    def cut(self, prompt: Tokens, reply: Tokens, span: Sequence[int]) -> list[int]:
+        """The prompt and its reply, without the tokens after the span, which cannot affect it."""
+        stop = span[-1] + 1 if span else getattr(span, "stop", 0)
+        # A user's function may count on seeing the whole prompt.
+        return [*prompt, *reply][: max(stop, len(prompt)) if has_function(self.edits) else stop]
 
     def read_spans(
         self, sequences: Sequence[list[int]], spans: Sequence[Sequence[int]]
     ) -> Activations:
-        """Record each sequence's activations at its span, which must reach the sequence's end."""
+        """Record each sequence's activations at its span. The sequences come from `cut`."""
+        marks = self._marks(sequences)
         keys = [
-            cache_key(tokens, span.start if isinstance(span, range) else list(span))
-            for tokens, span in zip(sequences, spans, strict=True)
+            cache_key(tokens, span.start if isinstance(span, range) else list(span), *marked)
+            for tokens, span, marked in zip(sequences, spans, marks, strict=True)
         ]
+        marks_of = dict(zip(keys, marks, strict=True))
         stores = self._site_stores(keys, self.layers, self.position)
         span_of = dict(zip(keys, spans, strict=True))
         missing = {k: t for k, t in zip(keys, sequences, strict=True) if _lacks(stores.values(), k)}
@@ -85,20 +96,18 @@ class CachedRun:
             tokens=4096 if self.runtime.device.type == "cpu" else 32768,
             row_bytes=lambda key: 3 * len(span_of[key]) * self._recorded_bytes(len(todo[key])),
         )
-        batches = schedule(todo, self.runtime.capabilities, limits)
+        batches = self._schedule(todo, marks_of, limits)
         if without_position := [key for key in missing if key not in todo]:
             # Their empty rows are stored as a batch too, so that only one process writes them.
             batches.append(Batch(without_position, shares_prefixes=False, tokens_to_compute=0))
 
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
             if batch.tokens_to_compute:
-                runner = self.runtime.runner(
-                    batch.shares_prefixes, self.sites, self.edits, advance, self.layers
-                )
+                runner = self._runner(batch, advance, [marks_of[key] for key in part])
                 recorded = runner.record([todo[k] for k in part], [span_of[k] for k in part])
             else:
                 recorded = [self._no_tokens()] * len(part)
-            lengths = {key: len(missing[key]) for key in part}
+            lengths = {key: max(span_of[key], default=-1) + 1 for key in part}
             self._store(stores, dict(zip(part, recorded, strict=True)), lengths)
 
         self._run_batches("reading", batches, work, stores.values(), {})
@@ -113,15 +122,18 @@ class CachedRun:
     ) -> tuple[list[list[int]], dict[Position, Activations]]:
         """Return each reply's tokens, with any end token, and the activations at `positions`."""
         greedy = sampling.temperature == 0
-        keys = [
-            cache_key(list(prompt), None if greedy else (sampling.seed, sample))
+        draws = [
+            (list(prompt), None if greedy else (sampling.seed, sample))
             for prompt, sample in zip(prompts, samples, strict=True)
         ]
+        marks = self._marks(prompts)
+        keys = [cache_key(*draw, *marked) for draw, marked in zip(draws, marks, strict=True)]
+        draw_of, marks_of = dict(zip(keys, draws, strict=True)), dict(zip(keys, marks, strict=True))
         variant = ({**asdict(sampling), "seed": None}, sorted(self.end_tokens))
         replies = self.cache.store(cache_key(self._identity, "replies", variant), keys)
         runs = [replace(self, position=position) for position in positions]
         # A cache may hold Harmony's positions as they were found without its channels.
-        located = (variant, "channel") if self.template.tags is HARMONY else variant
+        located: Any = (variant, "channel") if self.template.tags is HARMONY else variant
         located = (located, self.layers) if self.layers else located
         stores = [(run, self._site_stores(keys, located, run.position)) for run in runs]
         needed = [replies, *(store for _, by_site in stores for store in by_site.values())]
@@ -143,20 +155,22 @@ class CachedRun:
             row_bytes=lambda key: self._decoding_bytes(len(todo[key]), room[key], steps_held),
             new_tokens=steps,
         )
-        batches = schedule(todo, self.runtime.capabilities, limits)
+        batches = self._schedule(todo, marks_of, limits)
 
         def work(batch: Batch, advance: Advance, part: Sequence[str]) -> None:
             old = [key for key in part if key in replies]
             known = {k: r.tolist() for k, r in zip(old, replies.read(old, "tokens"), strict=True)}
             rows = {
                 k: SequenceState(
-                    todo[k], room[k], _random(k), known.get(k, ()), needed_steps=needed_steps
+                    todo[k],
+                    room[k],
+                    _random(draw_of[k]),
+                    known.get(k, ()),
+                    needed_steps=needed_steps,
                 )
                 for k in part
             }
-            runner = self.runtime.runner(
-                batch.shares_prefixes, self.sites, self.edits, advance, self.layers, decodes=True
-            )
+            runner = self._runner(batch, advance, [marks_of[key] for key in part], decodes=True)
             decode(runner, list(rows.values()), sampling, self.end_tokens)
             for run, site_stores in stores:
                 run._store_decoded(site_stores, rows)
@@ -206,6 +220,25 @@ class CachedRun:
         """How each of the sites is stored and read."""
         return {s: site_format(self.runtime, s, self.layers, self.position) for s in self.sites}
 
+    def _marks(self, prompts: Sequence[Tokens]) -> Sequence[Marks]:
+        has_position = any(edit.position is not None for edit in self.edits)
+        return self.marks if has_position else [()] * len(prompts)
+
+    def _schedule(
+        self, todo: Mapping[str, Tokens], marks: Mapping[str, Marks], limits: BatchLimits
+    ) -> list[Batch]:
+        capabilities = self.runtime.capabilities
+        if has_function(self.edits):
+            capabilities = replace(capabilities, shares_up_to=0)
+        prompts = tagged(list(todo.values()), [marks[key] for key in todo])
+        return schedule(dict(zip(todo, prompts, strict=True)), capabilities, limits)
+
+    def _runner(
+        self, batch: Batch, advance: Advance, marks: Sequence[Marks], decodes: bool = False
+    ) -> TreeRunner | PaddedRunner:
+        arguments = (batch.shares_prefixes, self.sites, self.edits, advance, self.layers)
+        return self.runtime.runner(*arguments, decodes=decodes, marks=marks)
+
     def _run_batches(
         self,
         activity: str,
@@ -226,7 +259,8 @@ class CachedRun:
         if is_distributed:
             # No process may write until all have seen what is missing.
             processes.wait_for_all()
-        with self.runtime.running(), track(f"{self.label}: {activity}", total) as advance:
+        running = self.runtime.running(repack=bool(new_tokens))
+        with running, track(f"{self.label}: {activity}", total) as advance:
             for batch in assigned:
                 retry_on_oom(partial(work, batch, advance), batch.keys)
         if is_distributed:
@@ -244,7 +278,11 @@ class CachedRun:
     def _identity(self) -> str:
         if self.cache.folder is None:
             return ""
-        return cache_key(self.runtime.identity(), [edit.to_json() for edit in self.edits] or None)
+        edits = []
+        for edit in self.edits:
+            assert not isinstance(edit, Hook), "a function has no identity, so it is never cached"
+            edits.append(edit.to_json())
+        return cache_key(self.runtime.identity(), edits or None)
 
     def _site_stores(
         self, keys: Sequence[str], variant: Any, position: str
@@ -326,5 +364,6 @@ def _by_layer(values: Tensor) -> dict[str, Tensor]:
     return {str(layer): column for layer, column in enumerate(values.unbind(1))}
 
 
-def _random(key: str) -> np.random.Generator:
-    return np.random.default_rng(int(key, 16))
+def _random(draw: Sequence[Any]) -> np.random.Generator:
+    """The same random numbers under every edit, so that replies can be compared in pairs."""
+    return np.random.default_rng(int(cache_key(*draw), 16))

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from interp.engine.activations import Activations
 from interp.engine.cached_run import CachedRun
+from interp.engine.choice import read_at_choice
 from interp.engine.hooks.patterns import widened
 from interp.engine.inference.decoding import SamplingParams
 from interp.engine.prompts.inputs import Prompts, prompt_label
@@ -40,13 +41,13 @@ class CaptureRequest:
     ) -> Self:
         """Check the position, and set `run` to record it in these layers."""
         if not (is_index(position) or is_span(position)):
-            check_choices("position", [position], (*POSITIONS, *SPANS))
+            check_choices("position", [position], (*POSITIONS, "choice", *SPANS))
         if _has_window(run) and (
             replies is not None or position == "all" or position not in POSITIONS
         ):
             raise InterpError(
                 "An edit with a window applies while the model replies. Leave out `replies`, and "
-                'use another position than "all", an index or a span.'
+                'use another position than "all", "choice", an index or a span.'
             )
         stored = sorted(set(layers))
         run = replace(
@@ -64,26 +65,30 @@ class CaptureRequest:
     @property
     def generates(self) -> bool:
         """Whether the model has to reply before the position can be read."""
-        in_reply = self.position in POSITIONS and self.position not in PROMPT_POSITIONS
+        in_reply = self.position in (*POSITIONS, "choice") and self.position not in PROMPT_POSITIONS
         return self.replies is None and (in_reply or _has_window(self.run))
 
     def record(self, max_new_tokens: int) -> Activations:
         """Compute what the cache lacks. A prompt without the position gets no row."""
-        if self.generates:
+        samples = [0] * len(self.tokens)
+        if self.position == "choice":
+            run, sampling = self.run, SamplingParams(max_new_tokens=max_new_tokens)
+            replies = (
+                self.replies or replace(run, sites=()).generate(self.tokens, samples, sampling)[0]
+            )
+            activations = read_at_choice(run, self.tokens, replies)
+        elif self.generates:
             sampling = SamplingParams(
                 max_new_tokens=1 if self.position == "last" else max_new_tokens
             )
-            samples = [0] * len(self.tokens)
             _, by_position = self.run.generate(self.tokens, samples, sampling, [self.position])
             activations = by_position[self.position]
         elif self.position in POSITIONS:
             activations = self.run.read(self.tokens, self.replies or [()] * len(self.tokens))
         else:
             spans = self._spans()
-            cut = [
-                sequence[: span[-1] + 1] if span else []
-                for sequence, span in zip(self._sequences, spans, strict=True)
-            ]
+            replies = self.replies or [[]] * len(spans)
+            cut = [self.run.cut(*row) for row in zip(self.tokens, replies, spans, strict=True)]
             activations = self.run.read_spans(cut, spans)
         stored = sorted(set(self.layers))
         columns = list(map(stored.index, self.layers))
@@ -95,7 +100,8 @@ class CaptureRequest:
         if 0 in lengths:
             count, first = lengths.count(0), prompt_label(self.prompts, lengths.index(0))
             raise InterpError(
-                f"{count} prompts have no span {self.position!r}, first {first}. Leave them out."
+                f"{first} has no span {self.position!r}. Leave out the prompts that lack it "
+                f"({count} of {len(lengths)}). `model.spans(prompts)` shows which they are."
                 if is_span(self.position)
                 else f"{count} replies have no position {self.position!r}, first that of {first}: "
                 "they are empty, or their reasoning never closes. Raise max_new_tokens, or leave "

@@ -10,9 +10,10 @@ from interp.engine.activations import Activations
 from interp.engine.cached_run import CachedRun
 from interp.engine.capture_request import CaptureRequest
 from interp.engine.checkpoints.weights import Weights
+from interp.engine.choice import choice_spans, read_at_choice
 from interp.engine.hardware.devices import free_host_memory
 from interp.engine.hooks.architecture import CaptureSite, Site
-from interp.engine.hooks.edits import Edits, checked_edits
+from interp.engine.hooks.edits import Edits, checked_edits, find_marks, has_function
 from interp.engine.inference.decoding import Reply, SamplingParams
 from interp.engine.prompts.chat_template import ChatTemplate
 from interp.engine.prompts.inputs import Prompts, encode_prompts, prompt_label
@@ -220,7 +221,7 @@ class Model:
             seed: The random seed for sampling.
             sample: The number of the draw, for all prompts or for each. Draws with different
                 numbers are independent, and the same number gives the same reply again.
-            edit: One or more `Edit`s to apply to the activations.
+            edit: An `Edit`, an `Ablation` or a `Hook` to apply, or a list of them.
 
         Returns:
             The replies, in the order of the prompts.
@@ -258,7 +259,7 @@ class Model:
             sites: The sites to record, as in `capture`.
             positions: The positions to record, as in `capture`.
             sample: The number of the draw, as in `generate`.
-            edit: One or more `Edit`s to apply to the activations.
+            edit: An `Edit`, an `Ablation` or a `Hook` to apply, or a list of them.
 
         Returns:
             The replies, and the `Activations` at each position.
@@ -275,13 +276,17 @@ class Model:
             ```
         """
         tokens = self._tokens(prompts, room=1)
-        run = self._cached_run(edit)
+        run = self._cached_run(edit, prompts, tokens)
         if positions:
             run = replace(run, sites=self._checked_sites(sites, range(self.n_layers)))
         samples = [sample] * len(tokens) if isinstance(sample, int) else list(map(int, sample))
         if len(samples) != len(tokens):
             raise InterpError("Give one sample number for all the prompts, or one for each.")
-        generated, activations = run.generate(tokens, samples, decoding, positions)
+        in_pass = [position for position in positions if position != "choice"]
+        writing = run if in_pass else replace(run, sites=())
+        generated, activations = writing.generate(tokens, samples, decoding, in_pass)
+        if "choice" in positions:
+            activations["choice"] = read_at_choice(run, tokens, generated)
         replies = []
         for prompt, ids in zip(tokens, generated, strict=True):
             ended = ids[-1] in run.end_tokens
@@ -316,11 +321,12 @@ class Model:
                 and "decision" is the token before that one. "reply_mean" is the mean over the
                 reply, and "all" is every token of the prompt and of any given reply. An integer is
                 an index into those tokens, and the name of a span (see `spans`) is the mean over
-                that span.
+                that span. "choice" is the token of the reasoning from which the model predicts the
+                word that settles whether it calls (see `choice_point`).
             replies: A reply to each prompt. If the position lies in the reply and none are given,
                 they are generated greedily.
             max_new_tokens: The most tokens that a generated reply may have.
-            edit: One or more `Edit`s to apply to the activations.
+            edit: An `Edit`, an `Ablation` or a `Hook` to apply, or a list of them.
 
         Returns:
             For each site, a tensor in fp32 on the CPU.
@@ -374,7 +380,7 @@ class Model:
             position: The position to record, as in `capture`.
             replies: A reply to each prompt, as in `capture`.
             max_new_tokens: The most tokens that a generated reply may have.
-            edit: One or more `Edit`s to apply to the activations.
+            edit: An `Edit`, an `Ablation` or a `Hook` to apply, or a list of them.
 
         Returns:
             The `Activations`. A prompt whose reply lacks the position has no row in them.
@@ -412,7 +418,9 @@ class Model:
         Returns:
             The token ids up to and including that token, or none if the reply lacks the position.
         """
-        span = replace(self._cached_run(None), position=position).span(prompt, reply)
+        run = replace(self._cached_run(None), position=position)
+        is_choice = position == "choice"
+        span = choice_spans(run, [prompt], [reply])[0] if is_choice else run.span(prompt, reply)
         return [*prompt, *reply][: span.stop]
 
     def _request(
@@ -425,8 +433,8 @@ class Model:
         edit: Edits,
     ) -> CaptureRequest:
         order = checked_layers(layers, self.n_layers)
-        run = replace(self._cached_run(edit), sites=self._checked_sites(sites, order))
-        tokens = self._tokens(prompts)
+        checked, tokens = self._checked_sites(sites, order), self._tokens(prompts)
+        run = replace(self._cached_run(edit, prompts, tokens), sites=checked)
         if not tokens or (replies is not None and len(replies) != len(prompts)):
             raise InterpError("Give at least one prompt, and either no replies or one for each.")
         given = None if replies is None else list(map(_reply_tokens, replies))
@@ -446,17 +454,20 @@ class Model:
         ]
         return frozenset(token for token in tokens if token is not None)
 
-    def _cached_run(self, edit: Edits) -> CachedRun:
-        edits = checked_edits(edit, self.n_layers, self.d_model)
+    def _cached_run(
+        self, edit: Edits, prompts: Prompts = (), tokens: Sequence[list[int]] = ()
+    ) -> CachedRun:
+        edits = checked_edits(edit, self.n_layers, self.d_model, self.runtime.hooked_blocks)
         for applied in edits:
             self._checked_sites([applied.site], [applied.layer])
         return CachedRun(
             label=self.name,
             runtime=self.runtime,
             template=self.template,
-            cache=self.cache,
+            cache=Cache(None) if has_function(edits) else self.cache,
             end_tokens=self._end_tokens(),
             edits=edits,
+            marks=find_marks(edits, self.template, prompts, tokens),
         )
 
     def _checked_sites(self, sites: Sequence[str], layers: Sequence[int]) -> list[str]:

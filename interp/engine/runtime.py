@@ -14,7 +14,7 @@ from interp.engine.hardware.devices import batch_memory, total_memory
 from interp.engine.hardware.kernels import fast_linears
 from interp.engine.hooks.architecture import Block, Unembed, find_blocks, find_unembed, key_widths
 from interp.engine.hooks.backends import Backend, LensBackend, NativeBackend, NnsightBackend
-from interp.engine.hooks.edits import Edit, LowRank
+from interp.engine.hooks.edits import AnyEdit, LowRank, Marks
 from interp.engine.hooks.forward import HookedForward
 from interp.engine.hooks.head_projection import HeadProjection
 from interp.engine.inference.padded_runner import PaddedRunner
@@ -70,7 +70,7 @@ class ModelRuntime:
         self._heads_checked = False
         self._backend = self._connect(tokenizer)
         self._forward = HookedForward(self._backend, self._backend.blocks, self.device, self.dtype)
-        with self.running():
+        with self.running(repack=False):
             self.capabilities = self_check(
                 self._forward, self.config, unembed, self._check_prompts, expected
             )
@@ -120,7 +120,7 @@ class ModelRuntime:
         if not self._heads_checked and "attn_out" in self.capabilities.sites:
             layers = [layer for layer, block in enumerate(self.hooked_blocks) if block.d_heads]
             projections = {layer: self.head_projection(layer) for layer in layers}
-            with self.running():
+            with self.running(repack=False):
                 self._heads_checked = check_heads(
                     self._forward, projections, self._check_prompts[0]
                 )
@@ -169,14 +169,17 @@ class ModelRuntime:
             self._lora = before
 
     @contextmanager
-    def running(self) -> Iterator[None]:
-        """Prepare the network and its backend for a series of forward passes without gradients."""
+    def running(self, *, repack: bool = True) -> Iterator[None]:
+        """Prepare the network and its backend for a series of forward passes without gradients.
+
+        `repack` keeps a second, faster copy of the weights. It pays only over many small passes.
+        """
         if (self._network.device, self._network.dtype) != (self.device, self.dtype):
             raise InterpError(
                 "The model has changed its device or dtype since it was checked. "
                 "Call `load_model` on it again."
             )
-        with self._inference(), self._backend.session():
+        with self._inference(), self._backend.session(repack):
             yield
 
     @contextmanager
@@ -205,17 +208,18 @@ class ModelRuntime:
         self,
         shares_prefixes: bool,
         sites: Sequence[str],
-        edits: Sequence[Edit],
+        edits: Sequence[AnyEdit],
         advance: Advance = lambda _: None,
         layers: Sequence[int] | None = None,
         *,
         decodes: bool = False,
+        marks: Sequence[Marks] = (),
     ) -> TreeRunner | PaddedRunner:
         """Make the runner for one batch. `advance` is told how many tokens have been computed.
 
         It runs no layer after the last of `layers`, unless it `decodes`.
         """
-        forward = replace(self._forward, sites=sites, edits=edits, advance=advance)
+        forward = replace(self._forward, sites=sites, edits=edits, marks=marks, advance=advance)
         forward = replace(forward, layers=layers, runs_whole=decodes)
         if shares_prefixes:
             edits_prompts = self._lora or not all(edit.window for edit in edits)

@@ -2,7 +2,16 @@
 
 from interp.engine.hooks.architecture import MLP_IN, Site, Unembed, find_blocks
 from interp.engine.hooks.backends import CACHE, NativeBackend, on_output
-from interp.engine.hooks.edits import Editor, Edits, Gate, Hook, LowRank, Window, checked_edits
+from interp.engine.hooks.edits import (
+    Editor,
+    Edits,
+    Gate,
+    Hook,
+    HookFunction,
+    LowRank,
+    Window,
+    checked_edits,
+)
 from interp.engine.hooks.gated_mlp import GatedMlp
 
 __all__ = [
@@ -13,6 +22,7 @@ __all__ = [
     "Gate",
     "GatedMlp",
     "Hook",
+    "HookFunction",
     "LowRank",
     "NativeBackend",
     "Site",

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from interp.engine.hooks.architecture import MLP_IN, PER_LAYER_OUT, Block
 from interp.engine.hooks.backends import Backend, Hooks
-from interp.engine.hooks.edits import Edit, Editor
+from interp.engine.hooks.edits import AnyEdit, Editor, Marks
 from interp.engine.hooks.patterns import keep_pattern, same_width
 from interp.progress import Advance
 
@@ -43,7 +43,9 @@ class HookedForward:
     device: torch.device
     dtype: torch.dtype
     sites: Sequence[str] = ()
-    edits: Sequence[Edit] = ()
+    edits: Sequence[AnyEdit] = ()
+    marks: Sequence[Marks] = ()
+    """For each prompt of the batch, the tokens at the edits' positions."""
     advance: Advance = lambda _: None
     """The progress callback, which runners call with the number of tokens they have computed."""
     layers: Sequence[int] | None = None
@@ -58,18 +60,20 @@ class HookedForward:
         record: Tensor | None = None,
         logits: bool = False,
         editor: Editor | None = None,
+        rows: Tensor | None = None,
     ) -> tuple[Any, Recorded]:
         """Run the network on `inputs`, and return its output and the recorded activations.
 
         `record` holds the indices of the tokens to record, counted through the flattened batch.
         Logits are computed only if `logits` is set, and then only for the last position. Edits with
-        a window need the `editor` that has followed these rows.
+        a window need the `editor` that has followed these rows. If the prompts are packed into one
+        row, `rows` gives a prompt that each token belongs to.
         """
         sites = self.sites if record is not None and len(record) else ()
         read = {part for site in sites for part in _PARTS.get(site, (site,))}
         captured: dict[str, list[Tensor]] = {part: [] for part in read}
         width = inputs["input_ids"].shape[1] if editor else 0
-        changes: Hooks = (editor or Editor(self.edits, self.blocks)).hooks(width)
+        changes: Hooks = (editor or self.editor()).hooks(width, inputs=inputs, rows=rows)
         hooks: dict[tuple[int, str], Callable[[Tensor], Tensor]] = {}
         indices_on = None if record is None else cache(record.to)
         for layer, block in enumerate(self.blocks):
@@ -98,6 +102,9 @@ class HookedForward:
         if "head_out" in sites:
             parts["head_out"] = parts["head_values"]
         return output, {site: parts[site] for site in sites}
+
+    def editor(self) -> Editor:
+        return Editor(self.edits, self.blocks, self.marks)
 
     def _forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
         last = self.layers[-1] + 1 if self.layers else len(self.blocks)

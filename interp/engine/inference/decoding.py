@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from interp.engine.hooks.edits import Editor
 from interp.engine.hooks.forward import Recorded
 from interp.engine.inference.padded_runner import PaddedRunner
 from interp.engine.inference.tree_runner import TreeRunner
@@ -103,7 +102,7 @@ def decode(
     # Recording feeds the last token too, although nothing is chosen after it.
     batch = runner.prefill([row.prompt[:-1] for row in rows], max(r.limit for r in rows) + records)
     active, unfinished = list(rows), sum(row.limit for row in rows)
-    editor = Editor(runner.forward.edits, runner.forward.blocks)
+    editor = runner.forward.editor()
     editor.begin([row.prompt for row in rows])
     while active:
         newest = torch.tensor([(row.tokens or row.prompt)[-1] for row in active])

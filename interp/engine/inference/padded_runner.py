@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from interp.engine.hooks.backends import CACHE
-from interp.engine.hooks.edits import Editor
+from interp.engine.hooks.edits import Editor, has_function
 from interp.engine.hooks.forward import HookedForward, Recorded
 from interp.engine.types import Tokens
 
@@ -43,7 +43,9 @@ class PaddedRunner:
         inputs = self._inputs(prompts)
         cache = None
         # Past the limit, the whole prompt is read in the first step, under one set of frequencies.
-        if any(prompts) and not (self.rope_limit and len(prompts[0]) >= self.rope_limit):
+        past_limit = self.rope_limit and len(prompts[0]) >= self.rope_limit
+        # A user's function, too, is given the whole prompt at once.
+        if any(prompts) and not (past_limit or has_function(self.forward.edits)):
             cache = self.forward({**inputs, "use_cache": True})[0][CACHE]
         self.forward.advance(sum(map(len, prompts)))
         return PaddedBatch(self, cache, inputs["input_ids"], inputs["attention_mask"])

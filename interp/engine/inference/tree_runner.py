@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from interp.engine.hooks.backends import CACHE
-from interp.engine.hooks.edits import Editor
+from interp.engine.hooks.edits import Editor, tagged, untagged
 from interp.engine.hooks.forward import HookedForward, Recorded
 from interp.engine.hooks.patterns import same_width
 from interp.engine.inference.kv_cache import BatchKVCache
@@ -35,7 +35,7 @@ class TreeRunner:
 
     def record(self, prompts: Sequence[Tokens], spans: Sequence[Sequence[int]]) -> list[Recorded]:
         """Each prompt's activations at the positions in its span."""
-        trie = Trie.of(prompts)
+        trie = self._trie(prompts)
         nodes = [path[list(span)] for path, span in zip(trie.paths, spans, strict=True)]
         wanted = torch.cat(nodes).unique()
         chunks = [recorded for *_, recorded in self._chunks(trie, wanted) if recorded]
@@ -48,7 +48,7 @@ class TreeRunner:
 
     def prefill(self, prompts: Sequence[Tokens], steps: int) -> "TreeBatch":
         """Compute the prompts, and return a batch with room for `steps` more tokens a row."""
-        trie = Trie.of(prompts)
+        trie = self._trie(prompts)
         rows = BatchKVCache(len(prompts), max(map(len, prompts)), steps)
         for chunk, keys, cache, _ in self._chunks(trie, torch.empty(0, dtype=torch.long)):
             complete = {
@@ -60,6 +60,11 @@ class TreeRunner:
                 rows.fill(cache, complete)
         return TreeBatch(self.forward, rows, torch.tensor([len(prompt) for prompt in prompts]))
 
+    def _trie(self, prompts: Sequence[Tokens]) -> Trie:
+        """The trie of the prompts, which branches where an edit treats them differently."""
+        trie = Trie.of(tagged(prompts, self.forward.marks))
+        return replace(trie, tokens=untagged(trie.tokens))
+
     def _chunks(self, trie: Trie, wanted: Tensor) -> Iterator[tuple[range, Tensor, Any, Recorded]]:
         """Run the trie a chunk at a time, recording the `wanted` nodes.
 
@@ -68,6 +73,9 @@ class TreeRunner:
         """
         cache, keys = DynamicCache(), torch.empty(0, dtype=torch.long)
         hashes = hash_nodes(trie) if self.prefix_cache else []
+        rows = torch.empty_like(trie.tokens)
+        for row, path in enumerate(trie.paths):
+            rows[path] = row
         count = -(-len(trie) // self.chunk_size)
         for nodes in torch.arange(len(trie)).tensor_split(count) if count else ():
             chunk = range(int(nodes[0]), int(nodes[-1]) + 1)
@@ -95,7 +103,7 @@ class TreeRunner:
                     CACHE: cache,
                     "use_cache": True,
                 }
-                _, recorded = self.forward(inputs, record=to_record)
+                _, recorded = self.forward(inputs, record=to_record, rows=rows[nodes][None])
                 if self.prefix_cache:
                     self.prefix_cache.store(chunk_hashes, cache)
             self.forward.advance(len(chunk))
