@@ -5,7 +5,7 @@ move. A fork shows what the reasoning could still have changed.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from interp.engine.choice.reader import CutReader, Reasoning
@@ -15,7 +15,7 @@ GLANCE = 4
 REACH = 32
 """The forks that moved the log-odds most are followed for this many."""
 
-_FOLLOWED = 3
+_FOLLOWED = 2
 _RANKS_READ = 12
 _MOST_AT_A_TOKEN = 3
 
@@ -34,10 +34,6 @@ class Fork:
     """The log-odds of a call when the reasoning is closed after `tokens`."""
     written: float = 0.0
     """The same for the reasoning as it was written, cut after as many tokens as were allowed."""
-
-    @property
-    def shift(self) -> float:
-        return self.log_odds - self.written
 
 
 Forks = dict[Reasoning, list[Fork]]
@@ -74,12 +70,20 @@ def follow(reader: CutReader, forks: Forks, length: int) -> Forks:
     return followed
 
 
-def most_contrary(forks: Forks, calls: Callable[[Reasoning], bool]) -> Forks:
-    """The few forks of each reply that move the log-odds furthest from what the reply did."""
-    return {
-        reply: sorted(listed, key=lambda fork: fork.shift, reverse=not calls(reply))[:_FOLLOWED]
-        for reply, listed in forks.items()
-    }
+def most_contrary(forks: Sequence[Fork], calls: bool) -> list[Fork]:
+    """The few forks that are worth following further, for reasoning that leads to a call or not.
+
+    They are those that move the log-odds furthest the other way, and the likeliest of those that
+    move them at least half as far.
+    """
+
+    def pull(fork: Fork) -> float:
+        return fork.written - fork.log_odds if calls else fork.log_odds - fork.written
+
+    ranked = sorted(forks, key=pull, reverse=True)
+    strong = [fork for fork in ranked[_FOLLOWED:] if pull(fork) >= pull(ranked[0]) / 2]
+    strong.sort(key=lambda fork: -fork.log_probability)
+    return ranked[:_FOLLOWED] + strong[:_FOLLOWED]
 
 
 def _other_words(

@@ -73,7 +73,8 @@ def locate_choices(
     favoured = {reply: _before_crossing(curve) for reply, curve in curves.items() if reply.tokens}
     proposed = propose_forks(reader, favoured, limits.forks) if favoured and limits.forks else {}
     tried = follow(reader, proposed, GLANCE)
-    followed = follow(reader, most_contrary(tried, lambda reply: _calls(curves[reply])), REACH)
+    contrary = {reply: most_contrary(tried[reply], _calls(curves[reply])) for reply in proposed}
+    followed = follow(reader, contrary, REACH)
     return [
         reply
         and Located(reply, curves[reply], tried[reply], _deciding(followed[reply], curves[reply]))
