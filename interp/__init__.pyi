@@ -13,6 +13,7 @@ from . import studies as studies
 from . import tasks as tasks
 from . import training as training
 from . import verdicts as verdicts
+from .circuits import ablate_heads as ablate_heads
 from .circuits import attention as attention
 from .circuits import attribute as attribute
 from .circuits import attribution_patching as attribution_patching

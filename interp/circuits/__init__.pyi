@@ -1,1 +1,15 @@
-from .target import Target as Target
+from .ablating.api import ablate_heads as ablate_heads
+from .ablating.result import HeadAblation as HeadAblation
+from .attending.api import attention as attention
+from .attending.result import Attention as Attention
+from .choosing.api import choice_point as choice_point
+from .choosing.result import ChoicePoint as ChoicePoint
+from .direct.api import attribute as attribute
+from .direct.result import DirectAttribution as DirectAttribution
+from .explaining.api import explain as explain
+from .explaining.result import Explanation as Explanation
+from .lens.api import logit_lens as logit_lens
+from .lens.result import LogitLens as LogitLens
+from .patching.api import attribution_patching as attribution_patching
+from .patching.api import compare_components as compare_components
+from .patching.result import ComponentEffects as ComponentEffects

@@ -25,6 +25,13 @@ _LIBRARIES = ("torch", "transformers", "peft", "trl", "transformer-lens", "nnsig
 _KINDS: dict[str, type["Result"]] = {}
 # Results are defined in the layers above this one, and enter `_KINDS` when they are imported.
 _MODULES = {
+    "circuits.attention": "interp.circuits.attending.result",
+    "circuits.choice": "interp.circuits.choosing.result",
+    "circuits.component_effects": "interp.circuits.patching.result",
+    "circuits.direct_attribution": "interp.circuits.direct.result",
+    "circuits.explanation": "interp.circuits.explaining.result",
+    "circuits.head_ablation": "interp.circuits.ablating.result",
+    "circuits.lens": "interp.circuits.lens.result",
     "divergence": "interp.divergence.result",
     "evaluation": "interp.evaluation.result",
     "evaluation.agreement": "interp.evaluation.logs.review",

@@ -1,0 +1,1 @@
+"""Ablating attention heads, and measuring what that does to wrong and to correct calls."""
