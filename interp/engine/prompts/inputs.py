@@ -84,11 +84,8 @@ def _read(prompt: Any, index: int) -> Item | str | list[int]:
             f"{reprlib.repr(prompt)} is not a prompt. Give an item, text, a list of messages, "
             "a dict or token ids."
         )
-    if getattr(prompt, "ndim", 1) != 1:
-        raise InterpError(
-            f"its token ids have the shape {tuple(np.shape(prompt))}. "  # type: ignore[arg-type]
-            "Give each prompt as one row of ids."
-        )
+    if len(shape := tuple(getattr(prompt, "shape", [0]))) != 1:
+        raise InterpError(f"its token ids have the shape {shape}. Give them as one row.")
     parts = prompt.tolist() if isinstance(prompt, np.ndarray | Tensor) else list(prompt)
     if parts and isinstance(parts[0], Mapping):
         return _to_item({"messages": parts}, index)

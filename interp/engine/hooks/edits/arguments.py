@@ -39,11 +39,11 @@ def as_layer(layer: Any) -> Any:
 
 def as_indices(value: Any, name: str) -> int | tuple[int, ...] | None:
     """One whole number, or several as a tuple."""
-    listed = value.tolist() if isinstance(value, Tensor | np.ndarray) else value
+    listed: Any = value.tolist() if isinstance(value, Tensor | np.ndarray) else value
     if listed is None:
         return None
     is_many = isinstance(listed, Iterable)
-    indices = list(listed) if is_many else [listed]
+    indices: list[Any] = list(listed) if is_many else [listed]
     with suppress(TypeError):
         if indices and not any(isinstance(index, bool) for index in indices):
             return tuple(map(operator.index, indices)) if is_many else operator.index(listed)
