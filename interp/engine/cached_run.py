@@ -237,7 +237,9 @@ class CachedRun:
         self, batch: Batch, advance: Advance, marks: Sequence[Marks], decodes: bool = False
     ) -> TreeRunner | PaddedRunner:
         arguments = (batch.shares_prefixes, self.sites, self.edits, advance, self.layers)
-        return self.runtime.runner(*arguments, decodes=decodes, marks=marks)
+        # A user's function may be there to watch, so it runs even after the last recorded layer.
+        runs_whole = decodes or has_function(self.edits)
+        return self.runtime.runner(*arguments, decodes=runs_whole, marks=marks)
 
     def _run_batches(
         self,

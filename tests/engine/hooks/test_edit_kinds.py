@@ -232,11 +232,11 @@ def test_a_function_sees_what_capture_gives_for_one_whole_prompt_and_then_each_t
     for site in ("mlp_out", "head_values"):
         seen.clear()
         hook = Hook(seen.append, layer=1, site=site)
-        early = model.capture(PROMPTS, ["attn_pattern"], position=1, edit=hook)["attn_pattern"]
+        early = model.capture(PROMPTS, ["attn_pattern"], layers=0, position=1, edit=hook)
         expected = model.capture(PROMPTS, [site], layers=[1], position="all")[site]
         for given, captured in zip(sorted(seen, key=torch.numel), expected, strict=True):
             assert_close(given, captured.transpose(0, 1))
-    unhooked = model.capture(PROMPTS, ["attn_pattern"], position=1)["attn_pattern"]
+    unhooked = model.capture(PROMPTS, ["attn_pattern"], layers=0, position=1)
     torch.testing.assert_close(early, unhooked)
     seen.clear()
     assert model.generate([STEM], 3, edit=hook) == model.generate([STEM], 3)
