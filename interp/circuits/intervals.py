@@ -30,5 +30,14 @@ def interval_lists(means: IntervalArray) -> IntervalLists:
     return {"value": value, "low": low, "high": high}
 
 
+def interval_of(lists: IntervalLists, index: int) -> Interval:
+    """One entry of a stored row of means."""
+    return {
+        "value": lists["value"][index],
+        "low": lists["low"][index],
+        "high": lists["high"][index],
+    }
+
+
 def _number(value: np.ndarray) -> float | None:
     return float(value) if np.isfinite(value) else None

@@ -37,11 +37,18 @@ class Target:
     def of(cls, model: Model, token: Token | None = None, against: Token | None = None) -> Self:
         """The target that an analysis's `token=` and `against=` name."""
         unembed = unembed_of(model)
+        if token is not None or against is not None:
+            return cls.of_tokens(model, unembed, token, against)
+        first_tokens = FirstTokenSets.learn(model, [])
+        return cls(CALL, first_tokens.calls, first_tokens.declines, unembed)
+
+    @classmethod
+    def of_tokens(
+        cls, model: Model, unembed: Unembed, token: Token | None, against: Token | None
+    ) -> Self:
+        """The logit of `token`, less that of any `against`."""
         if token is None:
-            if against is not None:
-                raise InterpError("against= is compared with a token. Give token= too.")
-            first_tokens = FirstTokenSets.learn(model, [])
-            return cls(CALL, first_tokens.calls, first_tokens.declines, unembed)
+            raise InterpError("against= is compared with a token. Give token= too.")
         tokens = [_token_id(model, token, "token")]
         others = [] if against is None else [_token_id(model, against, "against")]
         if tokens == others:

@@ -17,6 +17,7 @@ from interp.cli.calibrate import calibrate
 from interp.cli.compare import compare
 from interp.cli.divergence import divergence
 from interp.cli.evaluate import evaluate
+from interp.cli.explain import explain
 from interp.cli.export import export
 from interp.cli.items import items
 from interp.cli.judge import judge
@@ -48,6 +49,7 @@ app.command()(review)
 app.command()(items)
 app.command()(probe)
 app.command()(patch)
+app.command()(explain)
 app.command()(steer)
 app.command()(calibrate)
 app.command()(export)

@@ -1,0 +1,1 @@
+"""The attention that each head pays to each span of the prompt."""

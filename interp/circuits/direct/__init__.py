@@ -1,0 +1,1 @@
+"""Direct logit attribution: what each head and MLP adds to the output."""

@@ -1,0 +1,1 @@
+"""One page that explains the reply to one request."""
