@@ -203,7 +203,7 @@ def test_a_prompt_without_the_span_is_named_and_never_filled_in():
     model, prompts = loaded("qwen2"), [chat("one"), chat("two")]
     for site in INNER:
         assert model.record(prompts, [site], layers=0, position="one.name").lengths() == [1, 0]
-    with pytest.raises(InterpError, match=r"no span 'one\.name', first Prompt 1"):
+    with pytest.raises(InterpError, match=r"Prompt 1 has no span 'one\.name'.*1 of 2"):
         model.capture(prompts, position="one.name")
 
 

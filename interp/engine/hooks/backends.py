@@ -37,8 +37,8 @@ class Backend(Protocol):
     blocks: Sequence[Block]
     """The network's blocks, as this backend's hooks see them."""
 
-    def session(self) -> AbstractContextManager[None]:
-        """Do the set-up that a series of forward passes can share."""
+    def session(self, repack: bool) -> AbstractContextManager[None]:
+        """Do the set-up that a series of forward passes can share. `repack` may copy weights."""
 
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
         """Call the network with the keyword arguments `inputs`, and return its output."""
@@ -51,8 +51,8 @@ class NativeBackend:
         self._network, self.blocks = network, blocks
 
     @contextmanager
-    def session(self) -> Iterator[None]:
-        with fast_linears(self._network, repack=True):
+    def session(self, repack: bool) -> Iterator[None]:
+        with fast_linears(self._network, repack=repack):
             yield
 
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
@@ -108,7 +108,7 @@ class LensBackend:
             for layer, (block, bridged) in enumerate(zip(blocks, self._bridge.blocks, strict=True))
         ]
 
-    def session(self) -> AbstractContextManager[None]:
+    def session(self, repack: bool) -> AbstractContextManager[None]:
         return nullcontext()
 
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
@@ -131,7 +131,7 @@ class NnsightBackend:
         self._network, self.blocks = network, blocks
 
     @contextmanager
-    def session(self) -> Iterator[None]:
+    def session(self, repack: bool) -> Iterator[None]:
         before = [(vars(module), dict(vars(module))) for module in self._network.modules()]
         try:
             self._envoy = self._wrap(self._network)
