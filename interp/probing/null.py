@@ -39,7 +39,10 @@ class ShuffleTest:
     @classmethod
     def of(cls, dataset: ProbeDataset, contrast: str, item_ids: Sequence[str], seed: int) -> Self:
         rows = np.flatnonzero(dataset.contrasts[contrast])
-        groups, items = dataset.folds.groups[rows].tolist(), [item_ids[row] for row in rows]
+        groups, items = (
+            dataset.folds.groups[rows].tolist(),
+            [item_ids[row] for row in rows.tolist()],
+        )
         labels = dataset.labels[rows]
         labels = np.vstack([labels, labels[shuffled_rows(groups, items, SHUFFLES, seed)]])
         return cls(rows, dataset.folds.folds[rows], labels, np.zeros(len(labels)))

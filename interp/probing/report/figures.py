@@ -14,7 +14,7 @@ from interp.probing.targets import CALLED_ANYWAY
 from interp.reports import add_line, colour_of, new_figure
 from interp.reports.figures import GREY, INK, add_curve, heatmap
 
-_COLOURS = {POOLED: INK, CALLED_ANYWAY: colour_of(0)}
+_COLOURS = {POOLED: INK, CALLED_ANYWAY: colour_of(0), OUTPUT: colour_of(6)}
 
 
 def by_layer(scores: PositionScores, site: str | None, subject: str) -> go.Figure:
@@ -25,12 +25,11 @@ def by_layer(scores: PositionScores, site: str | None, subject: str) -> go.Figur
     floor = scores["layers"][site][POOLED]["shuffled"]["value"]
     add_line(figure, "shuffled labels", range(len(floor)), floor, colour=GREY, dash="dot")
     name = main_contrast(scores)
-    contrast, pooled = scores["contrasts"][name], scores["contrasts"][POOLED]
-    if output := contrast["scores"].get(OUTPUT):
+    main, pooled = scores["contrasts"][name], scores["contrasts"][POOLED]
+    if output := main["scores"].get(OUTPUT):
         level = [as_number(output["auroc"]["value"])] * 2
-        colour = _COLOURS.get(name) or colour_of(name)
         label = f"the model's output ({name})"
-        add_line(figure, label, [0, len(floor) - 1], level, colour=colour, dash="dash")
+        add_line(figure, label, [0, len(floor) - 1], level, colour=_COLOURS[OUTPUT], dash="dash")
         figure.data[-1].mode = "lines"
     title = html.escape(f"{subject}, n = {pooled['positive'] + pooled['negative']}", quote=False)
     figure.update_layout(title={"text": title, "font_size": 13, "y": 0.98}, margin_t=90)
