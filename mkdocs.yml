@@ -60,12 +60,16 @@ nav:
       - methods/divergence.md
       - methods/probing.md
       - methods/patching.md
+      - methods/circuits.md
+      - methods/attribution-patching.md
+      - methods/reasoning.md
       - methods/steering.md
       - methods/steering-hooks.md
       - methods/training.md
       - methods/reference-models.md
   - Results:
       - results/index.md
+      - results/reasoning.md
       - results/speed.md
       - results/threats-to-validity.md
   - Reference:

@@ -114,16 +114,19 @@ class Patchable:
     source: Source
     patched: Bool[Tensor, "row token"]
 
-    def estimate(self, readout: Readout) -> dict[Place, Float[Tensor, "row token part"]]:
-        """The first-order effect of patching each head and neuron at each token."""
+    def estimate(
+        self, readout: Readout
+    ) -> tuple[Float[Tensor, " row"], dict[Place, Float[Tensor, "row token part"]]]:
+        """The readout, and the first-order effect on it of each head and neuron at each token."""
         shares = {
             place: torch.zeros(len(self.patched), 1, self.batch.length, parts, requires_grad=True)
             for place, parts in component_counts(self.model).items()
         }
         with self._mixing(shares), self._attention_kernel(), torch.enable_grad():
-            total = readout(self.batch.run({}, gradients=True)).sum()
-            gradients = torch.autograd.grad(total, list(shares.values()))
-        return {place: gradient[:, 0] for place, gradient in zip(shares, gradients, strict=True)}
+            readings = readout(self.batch.run({}, gradients=True)[:, 0])
+            gradients = torch.autograd.grad(readings.sum(), list(shares.values()))
+        effects = {place: slope[:, 0] for place, slope in zip(shares, gradients, strict=True)}
+        return readings.detach(), effects
 
     @torch.no_grad()
     def patch(

@@ -82,6 +82,8 @@ def ablate_heads(
     check_count("random_sets", random_sets, least=1)
     check_count("reply_sets", reply_sets, least=0)
     check_count("seed", seed, least=0)
+    if max_new_tokens is not None:
+        check_count("max_new_tokens", max_new_tokens, least=1)
     asked, prose_judge = _of_both_kinds(items), as_judge(judge) if reply_sets else None
     loaded = open_model(model, loading)
     if loaded.think:

@@ -47,7 +47,8 @@ def draw_random_sets(model: Model, chosen: list[Head], count: int, seed: int) ->
     others = [head for head in _all_heads(model) if head not in chosen]
     sets = []
     for _ in range(count):
-        wanted, matched, spare = Counter(layer for layer, _ in chosen), [], []
+        wanted = Counter(layer for layer, _ in chosen)
+        matched, spare = list[Head](), list[Head]()
         for layer, number in (others[index] for index in random.permutation(len(others))):
             wanted[layer] -= 1
             (matched if wanted[layer] >= 0 else spare).append((layer, number))

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from interp.circuits.arguments import check_count
+from interp.circuits.intervals import group_mean, interval_at
 from interp.circuits.patching.confirming import confirm_largest
 from interp.circuits.patching.effects import PairPatcher
-from interp.circuits.patching.pairs import Pairs, PatchAt, are_items, checked_pairs, twins
+from interp.circuits.patching.pairs import Pairs, PatchAt, read_pairs
 from interp.circuits.patching.result import ComponentEffects
 from interp.circuits.prompts import listed
 from interp.circuits.target import Target, Token
@@ -70,9 +71,7 @@ def attribution_patching(
     """
     check_count("confirm", confirm, least=0)
     check_count("seed", seed, least=0)
-    items = items if isinstance(items, str | Path) else list(items)
-    of_items = are_items(items)
-    given = twins(items, condition) if of_items else checked_pairs(items)
+    given, of_items = read_pairs(items, condition)
     loaded = open_model(model, loading)
     target = Target.of(loaded, token, against)
     pairs = Pairs.of(loaded, given, position, target.is_call)
@@ -150,9 +149,12 @@ def _measure(
     patcher: PairPatcher, pairs: Pairs, condition: str | None, confirm: int, seed: int
 ) -> ComponentEffects:
     choosing, confirming = pairs.split() if confirm else (pairs, None)
-    estimates, confirmation = patcher.estimate(choosing), None
+    gaps, estimates = patcher.estimate(choosing)
+    gap, confirmation = interval_at(group_mean(gaps, choosing.groups)), None
     if confirming:
-        confirmation = confirm_largest(patcher, confirming, estimates, confirm, seed)
+        confirmation = confirm_largest(
+            patcher, confirming, estimates, gap=gap, count=confirm, seed=seed
+        )
     return ComponentEffects(
         model=patcher.model.describe(),
         tuned=patcher.checkpoint.describe() if patcher.checkpoint else None,
@@ -165,6 +167,7 @@ def _measure(
             "seed": seed,
         },
         estimated_on=len(choosing),
+        gap=gap,
         estimates=estimates,
         confirmation=confirmation,
     )

@@ -10,15 +10,25 @@ from interp.circuits.patching.effects import PairPatcher
 from interp.circuits.patching.pairs import Pairs
 from interp.circuits.patching.schema import Confirmation
 from interp.engine.gradients import Component
+from interp.statistics.schema import Interval
 
 
 def confirm_largest(
-    patcher: PairPatcher, pairs: Pairs, estimates: pd.DataFrame, count: int, seed: int
+    patcher: PairPatcher,
+    pairs: Pairs,
+    estimates: pd.DataFrame,
+    *,
+    gap: Interval,
+    count: int,
+    seed: int,
 ) -> Confirmation:
-    """Patch the `count` largest components of each kind, and as many others, alone and together."""
+    """Patch the `count` largest components of each kind, and as many others, alone and together.
+
+    `gap` is that of the pairs behind the estimates.
+    """
     chosen = _choose(estimates, count, np.random.default_rng(seed))
     singles = list(chosen.itertuples())
-    joint = _joint_sets(chosen, towards_source(estimates))
+    joint = _joint_sets(chosen, towards_source(gap))
     sets = [[_component(row)] for row in singles] + list(joint.values())
     gaps, effects = patcher.patch(pairs, sets)
     means = group_mean(effects, pairs.groups)
@@ -49,9 +59,9 @@ def confirm_largest(
     }
 
 
-def towards_source(estimates: pd.DataFrame) -> int:
+def towards_source(gap: Interval) -> int:
     """The sign of an effect that moves the destination's output towards the source's."""
-    return -1 if estimates.query("kind != 'neuron'")["estimate"].sum() < 0 else 1
+    return -1 if (gap["value"] or 0) < 0 else 1
 
 
 def _choose(estimates: pd.DataFrame, count: int, random: np.random.Generator) -> pd.DataFrame:

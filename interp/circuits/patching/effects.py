@@ -41,18 +41,21 @@ class PairPatcher:
     checkpoint: Model | None = None
     """The model that runs the sources, if it is another."""
 
-    def estimate(self, pairs: Pairs) -> pd.DataFrame:
-        """A row for each head, neuron and MLP, with its mean first-order effect."""
+    def estimate(self, pairs: Pairs) -> tuple[Float[Tensor, " pair"], pd.DataFrame]:
+        """Each source's target less its destination's, and each component's mean estimate."""
         keep = torch.tensor(group_masks(pairs.groups), dtype=torch.float32)
         # A mean is linear, so each batch adds its part to the replicates and is then let go.
         weights = keep / keep.sum(1, keepdim=True).clamp(min=1)
         sums: dict[Place, Tensor] = {}
-        for patchable, rows, _ in self.batches(pairs, "estimating"):
+        gaps = torch.empty(len(pairs))
+        for patchable, rows, source_scores in self.batches(pairs, "estimating"):
+            scores, by_place = patchable.estimate(self.target)
+            gaps[rows] = source_scores - scores
             length = patchable.batch.length
             in_query = torch.tensor(
                 [[at in pairs.pairs[row].query for at in range(-length, 0)] for row in rows]
             )
-            for place, effects in patchable.estimate(self.target).items():
+            for place, effects in by_place.items():
                 at_query = einsum(effects, in_query.float(), "row at part, row at -> row part")
                 by_token = weights[0, rows] @ torch.stack([at_query, effects[:, -1]])
                 batch_sums = torch.cat([by_token, weights[:, rows] @ effects.sum(1)])
@@ -64,7 +67,7 @@ class PairPatcher:
             tables.append(_table(kind, layer, values.T.double().numpy()))
             if kind == "neuron":
                 tables.append(_table("mlp", layer, values.sum(1)[None].double().numpy()))
-        return pd.concat(tables, ignore_index=True)
+        return gaps, pd.concat(tables, ignore_index=True)
 
     def patch(
         self, pairs: Pairs, sets: Sequence[Sequence[Component]]

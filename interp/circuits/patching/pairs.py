@@ -1,6 +1,6 @@
 """`Pairs`: source and destination prompts, aligned at their ends."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -71,8 +71,8 @@ class Pairs:
             end = len(destination)
             width = {"query": min(end - query.start, shared), "shared": shared, "last": 1}[position]
             from_end = range(query.start - end, query.stop - end)
-            group = item.group if item else fingerprint(prompt)
-            pairs.append(Pair(source, destination, width, from_end, group, item and item.split))
+            group, split = (item.group, item.split) if item else (fingerprint(prompt), None)
+            pairs.append(Pair(source, destination, width, from_end, group, split))
         return cls(pairs, position, destinations.position)
 
     def __len__(self) -> int:
@@ -107,9 +107,20 @@ class Pairs:
         }
 
 
-def are_items(given: Any) -> bool:
-    """Whether this is a list of items, or their name or path, and not a list of pairs."""
-    return isinstance(given, str | Path) or all(isinstance(entry, Item) for entry in given)
+def read_pairs(given: Any, condition: str) -> tuple[Sequence[Sequence[Any]], bool]:
+    """The pairs of prompts that `items=` stands for, and whether they were made from items."""
+    if isinstance(given, str | Path):
+        return twins(given, condition), True
+    entries = list(given) if isinstance(given, Iterable) else [given]
+    if all(isinstance(entry, Item | Mapping) for entry in entries):
+        return twins(listed(entries), condition), True
+    for index, pair in enumerate(entries):
+        if not isinstance(pair, tuple | list) or len(pair) != 2:
+            raise InterpError(
+                f"Entry {index} is not a pair of prompts. Give either a list of items, or a list "
+                "of (source, destination) pairs."
+            )
+    return [listed(pair) for pair in entries], False
 
 
 def twins(given: Any, condition: str) -> list[tuple[Item, Item]]:
@@ -129,13 +140,3 @@ def twins(given: Any, condition: str) -> list[tuple[Item, Item]]:
         f"No item of the condition {condition!r} has a control item with the same group and "
         f"query. {fix}, or give a list of (source, destination) pairs."
     )
-
-
-def checked_pairs(given: Any) -> list[Sequence[Any]]:
-    for index, pair in enumerate(given):
-        if not isinstance(pair, tuple | list) or len(pair) != 2:
-            raise InterpError(
-                f"Entry {index} is not a pair of prompts. Give either a list of items, or a list "
-                "of (source, destination) pairs."
-            )
-    return [listed(pair) for pair in given]

@@ -72,15 +72,16 @@ def build_report(result: "ComponentEffects") -> Report:
 def _finding(result: "ComponentEffects") -> list[str]:
     tokens = _TOKENS[result.settings["position"]]
     scope = f"Components were patched {tokens}. Their effects were {result._sample}."
-    if not (confirmation := result.confirmation):
-        return [scope, "No estimate was confirmed by real patching."]
+    confirmation = result.confirmation
     sides = "the destination to the source"
     if result.tuned:
         sides = "the base to the tuned model"
     elif condition := result.settings["condition"]:
         sides = f"{condition} to the right tool"
-    gap = format_interval(confirmation["gap"], "+.2f")
+    gap = format_interval(confirmation["gap"] if confirmation else result.gap, "+.2f")
     sentences = [f"From {sides}, {result.target['name']} changes by {gap}."]
+    if not confirmation:
+        return [*sentences, scope, "No estimate was confirmed by real patching."]
     for joint in confirmation["together"]:
         noun = _PLURALS[joint["kind"]][: -1 if joint["count"] == 1 else None]
         sentences.append(

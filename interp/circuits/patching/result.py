@@ -19,6 +19,7 @@ from interp.circuits.schema import TargetInfo
 from interp.engine.schema import ModelInfo
 from interp.errors import InterpError, check_choices
 from interp.reports import Report
+from interp.statistics.schema import Interval
 from interp.storage.tensor_files import read_tensor_file, write_tensor_file
 
 _FILE, _FILE_KIND = "estimates.safetensors", "table of estimates"
@@ -37,6 +38,7 @@ class ComponentEffects(Analysis):
         target: The number on which effects are measured.
         settings: The tokens that were patched, and how components were chosen.
         estimated_on: The number of pairs behind the estimates.
+        gap: On those pairs, the mean of the target on the source less that on the destination.
         estimates: The estimate of every component. `to_frame` describes the columns.
         confirmation: The results of real patching, unless `confirm` was 0.
     """
@@ -48,6 +50,7 @@ class ComponentEffects(Analysis):
     target: TargetInfo
     settings: EffectSettings
     estimated_on: int
+    gap: Interval
     estimates: pd.DataFrame
     confirmation: Confirmation | None
 
@@ -100,7 +103,7 @@ class ComponentEffects(Analysis):
         """
         check_count("count", count, least=1)
         heads = self.estimates.query("kind == 'head'")
-        top = heads.loc[(towards_source(self.estimates) * heads["estimate"]).nlargest(count).index]
+        top = heads.loc[(towards_source(self.gap) * heads["estimate"]).nlargest(count).index]
         return list(zip(top["layer"].tolist(), top["number"].tolist(), strict=True))
 
     def plot(self, view: Literal["heads", "head", "neuron", "mlp"] = "heads") -> go.Figure:

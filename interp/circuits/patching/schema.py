@@ -54,4 +54,5 @@ class ComponentEffectsData(AnalysisData):
     target: TargetInfo
     settings: EffectSettings
     estimated_on: int
+    gap: Interval
     confirmation: Confirmation | None
