@@ -24,12 +24,12 @@ def read_at_choice(
     run: CachedRun, prompts: Sequence[Tokens], replies: Sequence[Tokens]
 ) -> Activations:
     """Record the run's sites at the choice point of each reply."""
-    if any(edit.window or getattr(edit, "position", None) is not None for edit in run.edits):
+    if any(edit.window for edit in run.edits):
         raise InterpError(
             'The position "choice" is found after the model has replied, so it cannot be read '
-            "under an edit with a window or a position. Cut each prompt and reply with "
+            "under an edit with a window. Cut each prompt and reply with "
             '`model.up_to("choice", ...)`, and capture the last token of the result.'
         )
     spans = choice_spans(run, prompts, replies)
-    cut = [[*p, *r][: span.stop] for p, r, span in zip(prompts, replies, spans, strict=True)]
+    cut = [run.cut(*row) for row in zip(prompts, replies, spans, strict=True)]
     return replace(run, position="last").read_spans(cut, spans)

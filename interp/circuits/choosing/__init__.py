@@ -1,0 +1,1 @@
+"""Where in its reasoning a model chooses whether to call."""
