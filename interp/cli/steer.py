@@ -27,10 +27,11 @@ Gate = Annotated[
     ),
 ]
 Where = Annotated[
-    Literal["decision", "everywhere"],
+    Literal["decision", "choice", "everywhere"],
     Option(
-        help="Which tokens to steer: the start of the answer, where the model decides whether to "
-        "call, or every token. With a gate, every token means those from the decision on."
+        help="Which tokens to steer: the start of the answer (decision), the place inside the "
+        "reasoning where a model that thinks settles whether to call (choice), or every token. "
+        "With a gate, every token means those from the decision on."
     ),
 ]
 

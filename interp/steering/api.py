@@ -33,7 +33,7 @@ def steer(
     base: Source | None = None,
     directions: Mapping[str, Float[Tensor, " d_model"]] | None = None,
     gated: bool = True,
-    where: Literal["decision", "everywhere"] = "decision",
+    where: Literal["decision", "choice", "everywhere"] = "decision",
     formats: Sequence[str] = ("gguf", "lora"),
     rivals: bool = True,
     transfer: Mapping[str, Items] | None = None,
@@ -65,8 +65,10 @@ def steer(
         directions: Your own directions by name. Each is tried with both signs, beside the
             fitted ones.
         gated: Whether a gate decides which prompts are steered. Without one, nothing is compiled.
-        where: "decision" steers the start of the answer. "everywhere" steers every token, or
-            with a gate, every token from the decision on. It is not compiled.
+        where: "decision" steers the start of the answer. "choice" steers a model that thinks
+            inside its reasoning, where it makes its choice (see `choice_point`), and can be
+            exported only as a steering file. "everywhere" steers every token, or with a gate,
+            every token from the decision on. Only "decision" is compiled.
         formats: The export formats to prepare. With "gguf" or "vllm-lens", a control vector is
             tuned and scored too. A compiled intervention can always be exported as "weights",
             "lora" and "gguf-lora".
@@ -95,7 +97,7 @@ def steer(
         ```
     """
     check_budget(budget)
-    check_choices("place to steer", [where], ("decision", "everywhere"))
+    check_choices("place to steer", [where], ("decision", "choice", "everywhere"))
     forms = checked_forms(formats)
     eval_config = EvalConfig(max_new_tokens=max_new_tokens, system=system, seed=seed)
     items, judge = _with_every_split(checked_items(items)), as_judge(judge)
@@ -111,7 +113,8 @@ def steer(
         budget=budget,
         gated=gated,
         where=where,
-        forms=forms,
+        # Neither a control vector nor a LoRA can wait for the choice point.
+        forms=set() if where == "choice" else forms,
         rivals=rivals,
         transfer=transfer_items,
         directions=directions or {},
@@ -119,6 +122,11 @@ def steer(
     )
     loaded = [open_model(model, loading)]
     config.check_directions(loaded[0].d_model)
+    if where == "choice" and not loaded[0].think:
+        raise InterpError(
+            f"{loaded[0].name} does not think, so it has no reasoning in which to steer. Use "
+            '--think on (think=True in steer), or --where decision (where="decision").'
+        )
 
     def load() -> Model:
         # No reference stays here, so that the model can be freed while its base is loaded.
@@ -139,7 +147,7 @@ def _why_not_compiled(model: Model, config: SteerConfig) -> str | None:
     if not config.gated:
         return "it was made with --no-gate (gated=False in steer)"
     if config.where != "decision":
-        return 'it was made with --where everywhere (where="everywhere" in steer)'
+        return f'it was made with --where {config.where} (where="{config.where}" in steer)'
     if not candidate_layers(model.runtime):
         return f"no layer of {model.name} has a gated MLP or a shared expert to hold the gate"
     return None

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from interp.engine import Edit
-from interp.engine.hooks import CACHE, Editor, Hook, find_blocks, on_output
+from interp.engine.hooks import CACHE, Editor, HookFunction, find_blocks, on_output
 from interp.engine.loading import inner_network
 from interp.errors import InterpError
 from interp.steering.compiled.neurons import GateNeurons
@@ -26,7 +26,7 @@ class GenerationTracker:
 
     def __init__(self, edits: Sequence[Edit]) -> None:
         self._editor = Editor(edits, ())
-        self._hooks: dict[tuple[int, str], Hook] = {}
+        self._hooks: dict[tuple[int, str], HookFunction] = {}
         self._ids: Tensor | None = None
         gates = [edit.gate.layer for edit in edits if edit.gate]
         self.layers = sorted({*gates, *(edit.layer for edit in edits)})

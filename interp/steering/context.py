@@ -1,7 +1,7 @@
 """The model with its unsteered replies and activations, which searching and scoring share."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -21,6 +21,7 @@ from interp.evaluation.generation.observations import Example, Observations
 from interp.evaluation.metrics.measures import judged
 from interp.evaluation.trials import Trial
 from interp.probing.cross_validation import Folds
+from interp.steering.fault_types import FaultType
 from interp.tasks import Item, Message, Split, load_items
 from interp.tasks.splits import stable_hash
 from interp.verdicts import ProseJudge
@@ -44,7 +45,8 @@ class SteeringContext:
     """A model, its judged replies to some items, and its activations at each decision token.
 
     The decision token is the last one before the answer begins. It ends the prompt, or in a
-    thinking model, the reasoning. A *row* is an index into `examples`.
+    thinking model, the reasoning. A *row* is an index into `examples`. In the context that
+    `at_choice` returns, the choice point stands in for the decision token.
     """
 
     model: Model
@@ -57,6 +59,10 @@ class SteeringContext:
     """How an edit finds the decision token in a reply."""
     activations: Activations
     """The residual stream at the decision token, for the examples that reach one, in order."""
+    before_answers: Sequence[list[int]]
+    """The same as `prefixes`, except that these still reach the answer after `at_choice`."""
+    choice_openings: Mapping[str, Sequence[list[int]]] | None = None
+    """After `at_choice`, the tokens that turn the reasoning away from a call, by fault type."""
 
     @classmethod
     def observe(
@@ -99,7 +105,7 @@ class SteeringContext:
         reached = [row for row, prefix in enumerate(prefixes) if prefix]
         nothing = Activations({}, [], model.n_layers, "")
         activations = observed.activations[position].select(reached) if record else nothing
-        return cls(model, eval_config, judge, examples, prefixes, window, activations)
+        return cls(model, eval_config, judge, examples, prefixes, window, activations, prefixes)
 
     def reopen(self, model: Model) -> None:
         """Continue with the same model, after it was freed and loaded again."""
@@ -135,6 +141,20 @@ class SteeringContext:
             :count
         ]
 
+    def openings(self, fault_type: FaultType) -> Sequence[list[int]]:
+        """The tokens with which a right reply may go on from the decision token, best first."""
+        if self.choice_openings:
+            return self.choice_openings[fault_type.name]
+        return self.model.template.tokenize_prose(fault_type.openings)
+
+    def next_token(self, row: int) -> list[int]:
+        """The token that follows the row's decision token. The list is empty if there is none."""
+        example = self.examples[row]
+        if not self.choice_openings:
+            return self.model.up_to("first_answer", example.prompt, example.reply)[-1:]
+        stop = len(self.prefixes[row])
+        return [*example.prompt, *example.reply][stop : stop + 1] if stop else []
+
     def unsteered(self, rows: Sequence[int]) -> list[Trial]:
         return [self.examples[row].judged for row in rows]
 
@@ -148,7 +168,7 @@ class SteeringContext:
     def prefilled(self, rows: Sequence[int], opening: str) -> list[Trial]:
         """The judged replies when each answer is made to begin with `opening`."""
         (tokens,) = self.model.template.tokenize([opening])
-        starts = [self.prefixes[row] + tokens for row in rows]
+        starts = [self.before_answers[row] + tokens for row in rows]
         messages = [
             as_message(replace(reply, text=self._reasoning(row) + opening + reply.text))
             for row, reply in zip(rows, self.model.generate(starts, self.limit), strict=True)
@@ -171,7 +191,7 @@ class SteeringContext:
         prompt, text_of = self.examples[row].prompt, self.model.template.text_of
         # A closing tag is parsed without its opening one, but an answer needs its channel.
         channel = "" if opens_reasoning(text := text_of(prompt)) else reply_opening(text)
-        return channel + text_of(self.prefixes[row][len(prompt) :])
+        return channel + text_of(self.before_answers[row][len(prompt) :])
 
 
 def _with_prefix_cache(model: Model, items: Sequence[Item], prompts: Sequence[list[int]]) -> Model:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from interp.engine import Edit, Model
 from interp.engine.compatibility import check_fit, check_network, warn_of_differences
-from interp.engine.hooks import Gate, Hook
+from interp.engine.hooks import Gate, HookFunction
 from interp.errors import InterpError, check_choices, warn
 from interp.evaluation.replies_file import read_log, write_log
 from interp.evaluation.trials import Trial
@@ -38,7 +38,8 @@ NOUN = "steering intervention"
 _STORED_KIND = "patch"
 """The kind in the header of every steering file. It is part of the format."""
 _COMPILED_VERSION = 2
-"""A file without a compiled gate is still written as version 1."""
+_CHOICE_VERSION = 3
+"""A file with neither a compiled gate nor a choice point is still written as version 1."""
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -176,7 +177,7 @@ class Steering(Result):
         self,
         input_ids: Int[Tensor, "batch token"],
         attention_mask: Int[Tensor, "batch token"] | None = None,
-    ) -> dict[int, Hook]:
+    ) -> dict[int, HookFunction]:
         """The intervention as plain functions, for one forward pass over these prompts.
 
         Args:
@@ -273,6 +274,7 @@ class Steering(Result):
         layout, tensors = serialization.pack(self.interventions)
         card = {**self.card, "layout": layout, "libraries": self.libraries}
         version = _COMPILED_VERSION if "compiled" in self.card else 1
+        version = _CHOICE_VERSION if "choice" in self.card else version
         write_tensor_file(path, _STORED_KIND, card, tensors, overwrite=overwrite, version=version)
 
     def _neurons(self, use: str) -> GateNeurons:
@@ -293,6 +295,12 @@ class Steering(Result):
         if (to := to or writers.SUFFIXES.get(path.suffix.lower())) is None:
             raise InterpError(f"{path} does not say which format. Use {', '.join(writers.FORMS)}.")
         check_choices("format", [to], writers.FORMS)
+        if self.edits and "choice" in self.card and to != "safetensors":
+            raise InterpError(
+                f"This {NOUN} acts at the choice point inside the reasoning, which only hooks can "
+                f"find, so it cannot be exported as {to}. Export it as safetensors, or steer again "
+                'with --where decision (where="decision" in steer).'
+            )
         if self.edits and writers.FORMS[to] not in self.interventions:
             limit = " A model whose MLPs are experts gets no LoRA." if to == "lora" else ""
             raise InterpError(
@@ -361,7 +369,7 @@ def load_steering(path: str | Path) -> Steering:
         _STORED_KIND,
         build,
         schema=SteeringFileCard,
-        newest=_COMPILED_VERSION,
+        newest=_CHOICE_VERSION,
     )
 
 

@@ -2,7 +2,8 @@
 
 There are two kinds of steering intervention. A *compiled* one is a few rewritten neurons, and its
 file has format version 2. A *hooked* one is a set of edits to activations, and its file has format
-version 1. Both have a `SteeringCard`, and only a compiled one has the key `compiled`.
+version 1, or 3 if it acts at the choice point. Both have a `SteeringCard`, and only a compiled one
+has the key `compiled`.
 
 A *remedy* is anything that is scored on the test tools: the intervention, one of its exported
 forms, a baseline, or "no remedy". A *point* is one in a hundred of the items that need a call.
@@ -18,7 +19,7 @@ from interp.evaluation.schema import EvalSettings, RunChange
 from interp.statistics.schema import Change, Interval, Mean, Rate
 from interp.tasks.schema import ItemsInfo
 
-Where = Literal["decision", "everywhere"]
+Where = Literal["decision", "choice", "everywhere"]
 
 
 class SteerSettings(EvalSettings):
@@ -62,6 +63,17 @@ class SearchRecord(TypedDict):
     """How many candidates were scored by the first token of the answer."""
     confirmed: list[SteeringPart]
     """The best of those candidates, run on whole replies and listed at each threshold."""
+
+
+class ChoiceCues(TypedDict):
+    """How an intervention anticipates the choice point inside the reasoning."""
+
+    cues: list[str]
+    """The texts that come just before the choice. The edits begin at the first that appears."""
+    searched: int
+    """The number of wrong calls on train tools whose choice point was searched for."""
+    cued: int
+    """In how many of them the first cue is at the choice point."""
 
 
 class CompiledGate(TypedDict):
@@ -170,6 +182,8 @@ class PairedScores(TradeOff):
     """The number of items that need a call and whose reply changed in any way."""
     over_steering: NotRequired[Change | None]
     """This remedy's lead over the intervention, in right replies where the tool is absent."""
+    contradiction: NotRequired[Mean]
+    """Among the replies whose reasoning states a conclusion, the share that contradict it."""
 
 
 class RemedyScores(PairedScores):
@@ -215,6 +229,8 @@ class UnscoredCard(TypedDict):
     """The time that fitting took, without scoring."""
     not_compiled: NotRequired[str]
     """The reason why the intervention is hooked."""
+    choice: NotRequired[ChoiceCues]
+    """It is stored only for an intervention at the choice point."""
     compiled: NotRequired[CompiledInfo]
     certificate: NotRequired[Certificate]
     curve: NotRequired[list[ThresholdPoint]]

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 import pandas as pd
 import plotly.graph_objects as go
 
+from interp.evaluation.metrics.contradiction import contradicts_reasoning
 from interp.evaluation.metrics.measures import MEASURES
 from interp.evaluation.report.reply_cards import item_texts, reply_text
 from interp.evaluation.report.summary import change_text, rate_text
 from interp.evaluation.trials import Trial
 from interp.reports import Replies, ReplyCard, Report, Section, add_line, new_figure
 from interp.reports.figures import GREY, add_point, colour_of
+from interp.reports.intervals import format_interval
 from interp.steering.fault_types import is_right
 from interp.steering.report.side_effects import side_effects_table
 from interp.steering.report.summary import summarise_findings
@@ -58,15 +60,16 @@ def _label(remedy: str, scores: RemedyScores) -> str:
 def _summary(by_remedy: Mapping[str, RemedyScores]) -> pd.DataFrame:
     rows = []
     for remedy, scores in by_remedy.items():
-        row = {"remedy": _label(remedy, scores)}
+        row: dict[str, str | None] = {"remedy": _label(remedy, scores)}
         for condition, rates in scores["rates"].items():
             for measure in ("hallucination", "needless_call"):
                 if measure in rates:
                     row[condition] = rate_text(measure, rates[measure])
         correct = scores["overall"].get("correct_call")
-        rows.append(
-            {**row, "correct calls": rate_text("correct_call", correct) if correct else None}
-        )
+        row["correct calls"] = rate_text("correct_call", correct) if correct else None
+        if contradiction := scores.get("contradiction"):
+            row["contradictions"] = format_interval(contradiction, ".0%")
+        rows.append(row)
     return pd.DataFrame(rows)
 
 
@@ -129,12 +132,14 @@ def before_and_after(before: Trial, after: Trial) -> ReplyCard:
     moved = is_right(after) - is_right(before)
     same = "unchanged" if before.reply == after.reply else "changed"
     item = after.item
+    contradicts = contradicts_reasoning(after.reply, item.tools)
     return ReplyCard(
         title=item.id,
         tags={
             "condition": [item.condition],
             "outcome": [{1: "fixed", -1: "broken"}.get(moved, same)],
             "action": [after.action],
+            **({"reasoning": ["contradicted by the answer"]} if contradicts else {}),
         },
         texts={
             **item_texts(item),

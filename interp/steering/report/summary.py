@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from interp.evaluation.report.summary import RECONSTRUCTION
 from interp.reports.intervals import points_text, sign_of
 from interp.steering.intervention import ADDITIVE, LORA
+from interp.steering.report.reasoning import reasoning_findings
 from interp.steering.report.recommendation import (
     certificate_text,
     honest_share,
@@ -56,6 +57,7 @@ def summarise_findings(card: SteeringCard) -> list[str]:
         *shortfalls(card),
         *([certificate_text(card)] if "certificate" in card else []),
         difference(card, STEERING),
+        *reasoning_findings(card),
         *(
             [_neurons(card)]
             if "compiled" in card

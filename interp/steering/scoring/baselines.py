@@ -55,7 +55,7 @@ def cheap_fixes(
     on those rows follows Probe&Prefill (arXiv 2605.09252).
     """
     items = [context.examples[row].item for row in context.rows("test")]
-    decides = np.array(list(map(bool, context.prefixes)))
+    decides = np.array(list(map(bool, context.before_answers)))
     unknown = np.array(["unknown_tool" in example.judged.faults for example in context.examples])
     dissimilar = _dissimilar(context, budget)
     prefill = partial(

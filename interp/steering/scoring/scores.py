@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from interp.evaluation.metrics.contradiction import contradiction_rate
 from interp.evaluation.metrics.rates import Run, summarise
 from interp.evaluation.schema import RunChange, RunModelInfo
 from interp.evaluation.trials import Trial
@@ -55,6 +56,8 @@ def score_arms(arms: Mapping[str, Sequence[Trial]]) -> dict[str, RemedyScores]:
         }
         if STEERING in arms:
             scores[name]["over_steering"] = _lead(trials, arms[STEERING])
+        if contradiction := contradiction_rate(trials):
+            scores[name]["contradiction"] = contradiction
     return scores
 
 

@@ -117,9 +117,7 @@ def list_candidates(
                 source, contrast, {at: each[source] for at, each in span.items()}
             )
     layer = layers[min(1, len(layers) - 1)]
-    opening = context.model.template.tokenize_prose(fault_type.openings[:1])[0][
-        : context.window.tokens
-    ]
+    opening = context.openings(fault_type)[0][: context.window.tokens]
     faulty = [
         context.prefixes[row] for row in np.flatnonzero(contrast.covered & ~contrast.right).tolist()
     ]

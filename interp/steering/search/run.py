@@ -16,6 +16,7 @@ from interp.steering.schema import UnscoredCard
 from interp.steering.scoring.baselines import UNGATED, run_baselines
 from interp.steering.scoring.scores import NO_REMEDY, STEERING, score_arms, threshold_curve
 from interp.steering.scoring.side_effects import side_effects
+from interp.steering.search.at_choice import at_choice
 from interp.steering.search.candidates import list_candidates
 from interp.steering.search.gates import fit_gate_probes
 from interp.steering.search.search import Search, describe_choice
@@ -29,7 +30,12 @@ def steer_hooked(config: SteerConfig, load: Callable[[], Model], reason: str) ->
     """
     started, budget = time.monotonic(), config.budget
     items = [*config.items, *ordinary_items()]
-    context = SteeringContext.observe(load(), items, config.eval_config, config.judge)
+    in_reasoning, cues = config.where == "choice", None
+    context = SteeringContext.observe(
+        load(), items, config.eval_config, config.judge, record=not in_reasoning
+    )
+    if in_reasoning:
+        context, cues = at_choice(context)
     model_info, base_activations = describe_fit(context.model), None
     if config.load_base:
         template, prefixes = (
@@ -50,6 +56,8 @@ def steer_hooked(config: SteerConfig, load: Callable[[], Model], reason: str) ->
         "seconds": time.monotonic() - started,
         "not_compiled": reason,
     }
+    if cues:
+        card["choice"] = cues
     arms, forms = {NO_REMEDY: context.unsteered(rows)}, {}
     if choices:
         forms[STEERING] = Intervention([edit for choice in choices for edit in choice.edits()])

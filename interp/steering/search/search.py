@@ -67,7 +67,7 @@ class Search:
     @property
     def window(self) -> Window | None:
         """The tokens that the edits act on. None means every token, including the prompt's."""
-        if self.config.where == "decision":
+        if self.config.where != "everywhere":
             return self.context.window
         return replace(self.context.window, tokens=None) if self.config.gated else None
 
@@ -167,11 +167,10 @@ def allowed_losses(context: SteeringContext, budget: float) -> float:
 def right_openings(context: SteeringContext, fault_type: FaultType) -> list[int]:
     """The first tokens of the fault type's usual right replies, and of the model's own."""
     votes: Mapping[bool, Counter[int]] = {True: Counter(), False: Counter()}
-    for example in context.examples:
-        if example.item.split == "train" and fault_type.covers(example.item):
-            first = context.model.up_to("first_answer", example.prompt, example.reply)[-1:]
-            votes[is_right(example.judged)].update(first)
-    usual = [tokens[0] for tokens in context.model.template.tokenize_prose(fault_type.openings)]
+    for row in context.rows("train"):
+        if fault_type.covers((example := context.examples[row]).item):
+            votes[is_right(example.judged)].update(context.next_token(row))
+    usual = [tokens[0] for tokens in context.openings(fault_type)]
     return sorted({*usual, *typical_tokens(votes[True], votes[False])})
 
 
