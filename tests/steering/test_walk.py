@@ -68,8 +68,7 @@ def test_from_logs_to_a_gate(tmp_path, monkeypatch):
                 call_every_reply_clean(Path("sample.csv"))
             statuses.append(run(words))
     gate, outcome = words, interp.load_result("runs/patched").gate["outcome"]
-    status = {"pass": 0, "regression": 3, "inconclusive": 4}[outcome]
-    assert statuses == [0] * (len(statuses) - 1) + [status]
+    assert statuses == [0] * (len(statuses) - 1) + [{"pass": 0, "inconclusive": 4}[outcome]]
 
     asks = len(agent.ASKS)
     assert [(tool["name"], tool["calls"]) for tool in interp.load_result("runs/logs").invented] == [
@@ -96,9 +95,8 @@ def test_from_logs_to_a_gate(tmp_path, monkeypatch):
         stopped = rates["distractor"]["hallucination"]["value"]
         assert stopped == local["distractor"]["hallucination"]["value"] < before["value"] / 2
         kept = rates["control"]["correct_call"]["value"]
-        assert kept == local["control"]["correct_call"]["value"] > 0
-    # A gate that was fitted on five tools may stop calls to new ones. Only then may the check fail.
-    assert outcome != "regression" or kept < unpatched["control"]["correct_call"]["value"]
+        assert kept == local["control"]["correct_call"]["value"]
+        assert kept == unpatched["control"]["correct_call"]["value"] > 0.9
 
     fix.export("vector.gguf")
     with serve_gguf(program, served) as url:
