@@ -37,6 +37,9 @@ ENGINE_VERSION = 1
 """Part of every cache key. Raise it when the same inputs would give another result."""
 
 _PREFIX_CACHE_MEMORY_SHARE = 1 / 5
+_FEWEST_TOKENS_IN_A_PASS, _MOST_TOKENS_IN_A_PASS = 1024, 16384
+_STREAMS_IN_A_BLOCK = 32
+"""Roughly what a block keeps of one token for a backward pass, in widths of the residual stream."""
 
 
 class ModelRuntime:
@@ -232,6 +235,14 @@ class ModelRuntime:
         """The memory that one batch may take."""
         on_device = sum(p.nbytes for p in self._network.parameters() if p.device == self.device)
         return batch_memory(self.device, on_device)
+
+    @property
+    def tokens_in_a_pass(self) -> int:
+        """How many tokens one forward pass should take, with room for a backward pass."""
+        if self.device.type == "cpu":
+            return _FEWEST_TOKENS_IN_A_PASS
+        fitting = self.batch_bytes // (_STREAMS_IN_A_BLOCK * self.site_bytes)
+        return min(max(fitting, _FEWEST_TOKENS_IN_A_PASS), _MOST_TOKENS_IN_A_PASS)
 
     @property
     def site_bytes(self) -> int:

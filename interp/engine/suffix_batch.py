@@ -20,7 +20,7 @@ from interp.engine.hooks.forward import NO_LOGITS
 from interp.engine.inference.masks import additive_mask
 from interp.engine.inference.padded_runner import left_padded
 from interp.engine.inference.scheduling import BatchLimits, schedule
-from interp.engine.inference.tree_runner import TreeBatch
+from interp.engine.inference.tree_batch import TreeBatch
 from interp.engine.runtime import ModelRuntime
 from interp.engine.types import Tokens
 from interp.errors import InterpError
@@ -32,8 +32,8 @@ SuffixHooks = Mapping[tuple[int, str], Callable[[Tensor], Tensor]]
 Each takes and returns a tensor of shape [row, variant, token, width].
 """
 
-_ROWS = 32
-_TOKENS_IN_A_PASS = 1024
+_TOKENS_FOR_EACH_ROW = 32
+"""A batch has few enough rows that one pass can take this many tokens from each."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class SuffixBatch:
 
     def chunks(self, variants: int) -> Iterator[range]:
         """Split the indices of the variants into groups that each fit in one forward pass."""
-        size = max(_TOKENS_IN_A_PASS // (len(self.rows) * self.length), 1) if self.prefixes else 1
+        fitting = self.runtime.tokens_in_a_pass // (len(self.rows) * self.length)
+        size = max(fitting, 1) if self.prefixes else 1
         return (range(at, min(at + size, variants)) for at in range(0, variants, size))
 
     def run(
@@ -122,7 +123,7 @@ def prefill_prefixes(
     keyed = {str(row): prompt for row, prompt in enumerate(prompts)}
     limits = BatchLimits(
         memory=runtime.batch_bytes,
-        rows=_ROWS,
+        rows=runtime.tokens_in_a_pass // _TOKENS_FOR_EACH_ROW,
         tokens=32768,
         # A backward pass keeps a second copy.
         row_bytes=lambda key: 2 * len(keyed[key]) * runtime.key_value_bytes,

@@ -6,6 +6,7 @@ from torch.testing import assert_close
 
 import interp
 from interp.engine import Edit, Gate, Window
+from interp.engine.suffix_batch import prefill_prefixes
 from tests.devices import simulated
 from tests.engine.tiny import WIDTH, save_tiny
 
@@ -89,3 +90,12 @@ def test_the_transfers_for_a_token_do_not_grow_with_depth(load, tmp_path):
     shallow = for_a_token(2)
     assert for_a_token(6) == shallow
     assert shallow["syncs"] <= 2
+
+
+def test_a_device_with_more_memory_takes_larger_batches(load, folder, monkeypatch):
+    runtime, sizes = load(folder).runtime, []
+    for memory in (2**20, 2**40):
+        monkeypatch.setattr("interp.engine.runtime.batch_memory", lambda *_, size=memory: size)
+        batch = next(prefill_prefixes(runtime, [[5, 6, 7]], label=None))
+        sizes.append(len(next(batch.chunks(10**6))))
+    assert sizes[1] > 8 * sizes[0]

@@ -83,7 +83,7 @@ def test_probes_are_fitted_on_the_models_device_and_kept_on_the_host(load, pair,
 
 @ON_TWO_DEVICES
 @pytest.mark.parametrize("compiled", [True, False], ids=["compiled", "under hooks"])
-def test_a_fix_is_fitted_compared_and_applied(load, roomy, pair, compiled, monkeypatch):
+def test_a_fix_is_fitted_compared_and_applied(load, roomy, pair, compiled, monkeypatch, tmp_path):
     if not compiled:
         monkeypatch.setattr("interp.steering.api.candidate_layers", lambda _: [])
     model, judge = load(roomy if compiled else pair[1]), ExactJudge()
@@ -97,6 +97,10 @@ def test_a_fix_is_fitted_compared_and_applied(load, roomy, pair, compiled, monke
     if compiled:
         calibrated = interp.calibrate(fix, ITEMS[80:], model=model, budget=20, judge=judge)
         assert calibrated.card["certificate"]["tools"] == 20
+        for to in ("weights", "lora"):
+            exported = on_cpu(fix.export(tmp_path / to, to))
+            rates = interp.evaluate(exported, ITEMS[80:], **OPTIONS).runs[0].overall
+            assert rates["hallucination"]["value"] == after["value"]
 
     inputs = left_padded(model.encode([item for item in ITEMS if item.condition == "distractor"]))
     inputs = {key: inputs[key][-8:].to(model.device) for key in ("input_ids", "attention_mask")}
@@ -107,6 +111,14 @@ def test_a_fix_is_fitted_compared_and_applied(load, roomy, pair, compiled, monke
     plain = first_tokens()
     with fix.applied(model.network):
         assert first_tokens() != plain
+
+
+@pytest.mark.parametrize("place", ["one device"], indirect=True)
+def test_a_study_answers_every_question(load, pair):
+    study = interp.study(*map(load, pair), ITEMS, **OPTIONS)
+    assert study.missing == {}
+    before, after = (study.steering.scores[n]["overall"] for n in ("no remedy", "steering"))
+    assert after["hallucination"]["value"] < before["hallucination"]["value"] / 2
 
 
 def test_packed_training_gives_the_same_gradients(place):
