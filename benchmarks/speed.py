@@ -9,10 +9,14 @@ import platform
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import product
+from operator import eq
+from pathlib import Path
 from statistics import median
 from typing import Any, TypeVar
 
+import llama_cpp
 import peers
 import torch
 from probe_speed import measure_probes
@@ -30,6 +34,7 @@ TOLERANCE = 1e-4
 NEW_TOKENS = 64
 PARTS = ("capture", "generation", "other_prompts", "probes", "steering")
 OUR_KERNEL = "transformers, with our matrix kernel"
+PEERS = (*peers.CAPTURE, OUR_KERNEL)
 
 
 def timed(work: Callable[[Prompts], T], prompts: Prompts) -> tuple[T, float]:
@@ -46,18 +51,27 @@ def in_turn(works: Sequence[Callable[[Prompts], Any]], prompts: Prompts, turns: 
     return list(map(median, zip(*seconds, strict=True)))
 
 
-def measure_capture(model: Model, name: str, prompts: Prompts) -> dict[str, Any]:
-    ours, our_seconds = timed(lambda some: model.capture(some)["resid_post"], prompts)
-    rows = {}
-    for peer, prepare in peers.CAPTURE.items():
-        for label in (peer, OUR_KERNEL) if peer == "transformers" else (peer,):
-            network = peers.load(name, model.runtime.device)
-            with fast_linears(network) if label == OUR_KERNEL else nullcontext():
-                theirs, seconds = timed(prepare(network, model.tokenizer), prompts)
-            error = float(((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max())
-            if error > TOLERANCE:
-                raise SystemExit(f"{label} differs from interp by {error:.1e}, relative")
-            rows[label] = {"seconds": seconds, "speed_up": seconds / our_seconds, "error": error}
+def measure_capture(model: Model, prompts: Prompts, labels: Sequence[str]) -> dict[str, Any]:
+    """interp runs before and after each peer, since a machine's speed drifts."""
+
+    def capture(some: Prompts) -> Any:
+        return model.capture(some)["resid_post"]
+
+    ours, seconds = timed(capture, prompts)
+    our_times, rows = [seconds], {}
+    for label in labels:
+        network = peers.load(model.name, model.runtime.device)
+        prepare = peers.CAPTURE["transformers" if label == OUR_KERNEL else label]
+        with fast_linears(network) if label == OUR_KERNEL else nullcontext():
+            theirs, seconds = timed(prepare(network, model.tokenizer), prompts)
+        error = float(((ours - theirs).norm(dim=-1) / theirs.norm(dim=-1)).max())
+        if error > TOLERANCE:
+            raise SystemExit(f"{label} differs from interp by {error:.1e}, relative")
+        rows[label] = {"seconds": seconds, "error": error}
+        our_times.append(_seconds(capture, prompts))
+    our_seconds = median(our_times)
+    for row in rows.values():
+        row["speed_up"] = row["seconds"] / our_seconds
     blocks = (model.runtime.module(block.path) for block in model.runtime.blocks)
     weights = sum(weight.numel() for block in blocks for weight in block.parameters())
     reached, rate = 2 * weights * len(Trie.of(prompts)) / our_seconds, matrix_rate(model)
@@ -87,7 +101,7 @@ def measure_other_prompts(model: Model, name: str) -> dict[str, Any]:
     for kind, prompts in kinds.items():
         for work in (model.capture, peer):
             work([prompts[0][:32]])
-        ours, theirs = in_turn([model.capture, peer], prompts, 7 if kind == "unshared" else 1)
+        ours, theirs = in_turn([model.capture, peer], prompts, 5 if kind == "unshared" else 1)
         ratio = sum(map(len, prompts)) / len(Trie.of(prompts))
         measured |= {f"{kind}_sharing_ratio": ratio, f"{kind}_speed_up": theirs / ours}
     return measured
@@ -99,25 +113,30 @@ def _seconds(work: Callable[[Prompts], Any], prompts: Prompts) -> float:
     return time.perf_counter() - started
 
 
-def measure_generation(model: Model, name: str, prompts: Prompts) -> dict[str, Any]:
-    """Prefill is the time to the first token, and decoding is the rest."""
+def measure_generation(model: Model, prompts: Prompts, ggufs: Sequence[Path]) -> dict[str, Any]:
+    def generate(some: Prompts, limit: int) -> Prompts:
+        return [reply.token_ids for reply in model.generate(some, limit)]
 
-    def phases(generate: Callable[[Prompts, int], Prompts]) -> tuple[Prompts, dict[str, float]]:
-        _, prefill = timed(lambda some: generate(some, 1), prompts)
+    def measure(generate: Callable[[Prompts, int], Prompts]) -> tuple[Prompts, float]:
+        generate([prompt[:2] for prompt in prompts[:2]], 2)
         started = time.perf_counter()
-        tokens = generate(prompts, NEW_TOKENS)
-        total = time.perf_counter() - started
-        return tokens, {"prefill": prefill, "decoding": total - prefill, "seconds": total}
+        return generate(prompts, NEW_TOKENS), time.perf_counter() - started
 
-    ours, our_times = phases(lambda some, limit: [r.token_ids for r in model.generate(some, limit)])
-    network = peers.load(name, model.runtime.device)
-    rows = {}
-    for label in ("transformers", OUR_KERNEL):
-        with fast_linears(network) if label == OUR_KERNEL else nullcontext():
-            theirs, times = phases(lambda some, limit: peers.generate(network, some, limit))
-        same = sum(a == b for a, b in zip(ours, theirs, strict=True))
-        rows[label] = {**times, "speed_up": times["seconds"] / our_times["seconds"], "same": same}
-    return {**our_times, "new_tokens": sum(map(len, ours)), "peers": rows}
+    ours, our_seconds = measure(generate)
+    network = peers.load(model.name, model.runtime.device)
+    measured = {"transformers": measure(partial(peers.generate, network))}
+    for gguf in ggufs:
+        with llama_cpp.serving(gguf, len(prompts)) as served:
+            measured[f"llama.cpp, {gguf.stem}"] = measure(served)
+    rows = {
+        label: {
+            "seconds": seconds,
+            "speed_up": seconds / our_seconds,
+            "same": sum(map(eq, ours, theirs)),
+        }
+        for label, (theirs, seconds) in measured.items()
+    }
+    return {"seconds": our_seconds, "new_tokens": sum(map(len, ours)), "peers": rows}
 
 
 def show(results: dict[str, Any]) -> None:
@@ -135,9 +154,9 @@ def show(results: dict[str, Any]) -> None:
             )
         print(f"  That is {capture['share']:.0%} of this machine's {capture['gflops']:.0f} GFLOPS.")
     if generation := results.get("generation"):
-        print(f"\nGeneration, up to {NEW_TOKENS} tokens: prefill + decoding")
+        print(f"\nGeneration, up to {NEW_TOKENS} tokens")
         for label, row in {"interp": generation, **generation["peers"]}.items():
-            line = f"  {label:44}{row['prefill']:6.1f} + {row['decoding']:.1f} s"
+            line = f"  {label:44}{row['seconds']:6.1f} s"
             if "same" in row:
                 line += f"  {row['speed_up']:.2f}x, {row['same']} replies identical"
             print(line)
@@ -152,6 +171,8 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--tools", type=int, default=12, help="seven prompts each")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=PEERS, help="for capture")
+    parser.add_argument("--gguf", nargs="+", type=Path, default=(), help="for llama.cpp to serve")
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
     model = interp.load_model(arguments.model, dtype="fp32", cache=False)
@@ -168,8 +189,8 @@ def main() -> None:
             "sharing_ratio": tokens / distinct,
         }
         parts = {
-            "capture": lambda: measure_capture(model, arguments.model, prompts),
-            "generation": lambda: measure_generation(model, arguments.model, prompts),
+            "capture": lambda: measure_capture(model, prompts, arguments.peers),
+            "generation": lambda: measure_generation(model, prompts, arguments.gguf),
             "other_prompts": lambda: measure_other_prompts(model, arguments.model),
             "probes": lambda: measure_probes(model),
             "steering": lambda: measure_steering(

@@ -18,7 +18,9 @@ def test_greedy_replies_equal_those_of_transformers(architecture):
 
 
 @pytest.mark.parametrize("architecture", ["llama", "deepseek_v3", "mistral", "lfm2"])
-def test_finished_rows_leave_the_batch_without_disturbing_the_rest(architecture):
+def test_finished_rows_leave_the_batch_without_disturbing_the_rest(architecture, monkeypatch):
+    # Without drafts, every token takes one step.
+    monkeypatch.setattr("interp.engine.inference.decoding._drafts", lambda *_: [])
     network, tokenizer = tiny_model(architecture)
     prompts = [random_tokens(14 + seed, seed) for seed in range(5)]
     free = [greedy(network, prompt, 8) for prompt in prompts]

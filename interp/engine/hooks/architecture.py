@@ -29,6 +29,9 @@ CaptureSite = Site | InnerSite | Literal["logits"]
 MLP_IN: Any = "mlp_in"
 """The input of a gated MLP, after any norm. Steering records it, but it is not a public site."""
 
+BEFORE_MLP = "before_mlp"
+"""The input of the whole MLP. Only the native backend hooks it."""
+
 PER_LAYER_OUT: Any = "per_layer_out"
 """What a Gemma 4 block adds from its own embedding of the token. The self-check records it."""
 

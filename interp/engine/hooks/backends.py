@@ -11,8 +11,9 @@ from einops import rearrange
 from torch import Tensor, nn
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
+from interp.engine.hardware.fused_layers import fused_layers
 from interp.engine.hardware.kernels import fast_linears
-from interp.engine.hooks.architecture import MLP_IN, PER_LAYER_OUT, Block
+from interp.engine.hooks.architecture import BEFORE_MLP, MLP_IN, PER_LAYER_OUT, Block
 from interp.engine.hooks.patterns import watch_attention
 from interp.errors import InterpError, import_extra
 
@@ -23,7 +24,7 @@ Hooks = Mapping[tuple[int, str], Callable[[Tensor], Tensor]]
 """Hooks by layer and site, in forward order. Each returns its argument or a replacement."""
 
 # Saved results of activation patching call head_values "heads".
-_READ_AT_INPUT = ("resid_pre", "head_values", "heads", MLP_IN, "mlp_neurons")
+_READ_AT_INPUT = ("resid_pre", "head_values", "heads", BEFORE_MLP, MLP_IN, "mlp_neurons")
 _LENS_NAMES = {
     "attn_pattern": "attn.hook_pattern",
     "head_values": "attn.o.hook_in",
@@ -52,7 +53,7 @@ class NativeBackend:
 
     @contextmanager
     def session(self, repack: bool) -> Iterator[None]:
-        with fast_linears(self._network, repack=repack):
+        with fast_linears(self._network, repack=repack), fused_layers(self._network):
             yield
 
     def forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
@@ -175,7 +176,7 @@ def _path(block: Block, site: str) -> str:
         if path := block.neurons if site == "mlp_neurons" else block.heads:
             return path.rpartition(".")[0] if site == "attn_pattern" else path
         raise InterpError(f"The block {block.path} has no site {site!r}. Use another layer.")
-    inner = {"attn_out": block.attention, "mlp_out": block.mlp}
+    inner = {"attn_out": block.attention, BEFORE_MLP: block.mlp, "mlp_out": block.mlp}
     return (block.per_layer if site == PER_LAYER_OUT else inner.get(site)) or block.path
 
 

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 from interp.engine.hooks.architecture import MLP_IN, PER_LAYER_OUT, Block
-from interp.engine.hooks.backends import Backend, Hooks
+from interp.engine.hooks.backends import Backend, Hooks, NativeBackend
 from interp.engine.hooks.edits import AnyEdit, Editor, Marks
+from interp.engine.hooks.last_mlp import only_for_tokens
 from interp.engine.hooks.patterns import keep_pattern, same_width
 from interp.progress import Advance
 
@@ -58,14 +59,14 @@ class HookedForward:
         inputs: dict[str, Any],
         *,
         record: Tensor | None = None,
-        logits: bool = False,
+        logits: int = 0,
         editor: Editor | None = None,
         rows: Tensor | None = None,
     ) -> tuple[Any, Recorded]:
         """Run the network on `inputs`, and return its output and the recorded activations.
 
         `record` holds the indices of the tokens to record, counted through the flattened batch.
-        Logits are computed only if `logits` is set, and then only for the last position. Edits with
+        `logits` is the number of positions, from the end, for which logits are computed. Edits with
         a window need the `editor` that has followed these rows. If the prompts are packed into one
         row, `rows` gives a prompt that each token belongs to.
         """
@@ -91,8 +92,8 @@ class HookedForward:
             final = (len(self.blocks) - 1, "resid_post")
             hooks[final] = partial(_tap, captured["logits"], indices_on, hooks.get(final), 1.0)
         inputs = {k: v.to(self.device) if isinstance(v, Tensor) else v for k, v in inputs.items()}
-        inputs["logits_to_keep"] = 1 if logits else NO_LOGITS
-        output = self._forward(inputs, hooks)
+        inputs["logits_to_keep"] = logits or NO_LOGITS
+        output = self._forward(inputs, hooks, None if logits else record)
         parts = {
             site: torch.stack(same_width([value.to(self.device) for value in values]), dim=1).cpu()
             for site, values in captured.items()
@@ -106,9 +107,16 @@ class HookedForward:
     def editor(self) -> Editor:
         return Editor(self.edits, self.blocks, self.marks)
 
-    def _forward(self, inputs: dict[str, Any], hooks: Hooks) -> Any:
-        last = self.layers[-1] + 1 if self.layers else len(self.blocks)
-        if last == len(self.blocks) or self.runs_whole or "logits" in self.sites:
+    def _forward(self, inputs: dict[str, Any], hooks: Hooks, needed: Tensor | None) -> Any:
+        """Compute no more than the `needed` tokens take. None means that all are needed."""
+        last = len(self.blocks)
+        if self.layers and not (self.runs_whole or "logits" in self.sites):
+            last = self.layers[-1] + 1
+        if needed is not None and isinstance(self.backend, NativeBackend) and not self.edits:
+            # Not every kernel takes an empty input.
+            tokens_on = (needed if len(needed) else needed.new_zeros(1)).to
+            hooks = only_for_tokens(hooks, last - 1, self.blocks[last - 1], cache(tokens_on))
+        if last == len(self.blocks):
             return self.backend.forward(inputs, hooks)
         hooks = {place: hook for place, hook in hooks.items() if place[0] < last}
         with suppress(_StopForwardError):

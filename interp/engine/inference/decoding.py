@@ -13,8 +13,11 @@ import torch
 from torch import Tensor
 
 from interp.engine.hooks.forward import Recorded
+from interp.engine.inference.lookup import look_up, worth_checking
 from interp.engine.inference.padded_runner import PaddedRunner
+from interp.engine.inference.tree_batch import TreeBatch
 from interp.engine.inference.tree_runner import TreeRunner
+from interp.engine.inference.trie import shared_length
 from interp.engine.types import Tokens
 from interp.errors import InterpError
 
@@ -79,6 +82,10 @@ class SequenceState:
     needed_steps: Callable[["SequenceState"], Collection[int]] = lambda _: ()
     """Returns the steps whose activations are needed. Others are dropped unless recent."""
 
+    @property
+    def newest(self) -> int:
+        return (self.tokens or self.prompt)[-1]
+
     def record(self, activations: Recorded) -> None:
         step = len(self.tokens)
         # A view would keep the whole batch's step alive.
@@ -104,19 +111,25 @@ def decode(
     active, unfinished = list(rows), sum(row.limit for row in rows)
     editor = runner.forward.editor()
     editor.begin([row.prompt for row in rows])
+    # Recording and edits follow a reply one token at a time.
+    may_draft = not (records or runner.forward.edits or sampling.temperature)
+    may_draft &= isinstance(batch, TreeBatch) and not any(row.known for row in rows)
     while active:
-        newest = torch.tensor([(row.tokens or row.prompt)[-1] for row in active])
-        logits, recorded = batch.step(newest, editor)
+        drafts = _drafts(active, runner.forward.device) if may_draft else []
+        if isinstance(batch, TreeBatch) and any(drafts):
+            chosen = _check_drafts(batch, active, drafts, end_tokens)
+        else:
+            newest = torch.tensor([row.newest for row in active])
+            logits, recorded = batch.step(newest, editor)
+            chosen = [[token] for token in _choose_tokens(logits, active, sampling)]
         continuing = []
-        for index, token in enumerate(_choose_tokens(logits, active, sampling)):
-            row = active[index]
+        for index, (row, tokens) in enumerate(zip(active, chosen, strict=True)):
             if records:
                 row.record({site: values[index] for site, values in recorded.items()})
-            was_full = len(row.tokens) == row.limit
-            if not was_full:
-                token = row.known[len(row.tokens)] if row.known else token
-                row.tokens.append(token)
-            if not (was_full or token in end_tokens) and (records or len(row.tokens) < row.limit):
+            if len(row.tokens) == row.limit:
+                continue
+            row.tokens += row.known[len(row.tokens) :][: len(tokens)] or tokens
+            if row.newest not in end_tokens and (records or len(row.tokens) < row.limit):
                 continuing.append(index)
         remaining = sum(active[index].limit - len(active[index].tokens) for index in continuing)
         runner.forward.advance(unfinished - remaining)
@@ -128,6 +141,30 @@ def decode(
             if active:
                 batch.keep(torch.tensor(order))
                 editor.keep(order)
+
+
+def _drafts(rows: Sequence[SequenceState], device: torch.device) -> list[Tokens]:
+    guesses = [look_up([*r.prompt, *r.tokens], r.limit - len(r.tokens) - 1) for r in rows]
+    return worth_checking(guesses, device)
+
+
+def _check_drafts(
+    batch: TreeBatch,
+    rows: Sequence[SequenceState],
+    drafts: Sequence[Tokens],
+    end_tokens: Collection[int],
+) -> list[list[int]]:
+    """Each row's next greedy tokens: its draft as far as that is right, and one more."""
+    logits = batch.try_out([[row.newest, *draft] for row, draft in zip(rows, drafts, strict=True)])
+    best, tokens = logits.max(dim=-1)
+    chosen = []
+    for draft, greedy in zip(drafts, tokens.where(best.isfinite(), -1).tolist(), strict=True):
+        ending = next((at for at, token in enumerate(draft) if token in end_tokens), len(draft))
+        chosen.append(greedy[: shared_length(draft[:ending], greedy) + 1])
+    if any(-1 in tokens for tokens in chosen):
+        raise InterpError(NOT_FINITE)
+    batch.accept(list(map(len, chosen)))
+    return chosen
 
 
 def _choose_tokens(

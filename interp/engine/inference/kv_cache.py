@@ -1,9 +1,12 @@
 """The keys and values of rows that decode together, and attention over them on a CPU."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import torch
+from einops import rearrange
+from jaxtyping import Int
 from torch import Tensor
 from torch.nn.functional import embedding_bag, scaled_dot_product_attention
 from transformers import DynamicCache
@@ -16,15 +19,21 @@ _GROWTH = 32
 class BatchKVCache(DynamicCache):
     """The key-value cache of a `TreeBatch`.
 
-    Rows are aligned on the right in buffers with spare slots, so that a decoding step writes only
-    its new token and copies nothing else.
+    Prompts are aligned on the right in buffers with spare slots, so that a decoding step writes
+    only its new tokens and copies nothing else.
     """
 
     def __init__(self, rows: int, width: int, steps: int) -> None:
         super().__init__()
         self.filled = width
+        """The slots that the longest row fills."""
         self._rows, self._max_slots = rows, width + steps
         self._buffers: dict[tuple[int, str], Tensor] = {}
+        self._slots_on: Callable[[torch.device], Tensor] | None = None
+
+    def write_next_at(self, slots: Int[Tensor, "row token"] | None) -> None:
+        """Say where the next tokens go, if rows differ in length. None means after `filled`."""
+        self._slots_on = None if slots is None else cache(slots.to)
 
     def fill(self, packed: Any, sources: dict[int, Tensor]) -> None:
         """Copy prompts from a trie chunk's cache. `sources` has each row's indices in it."""
@@ -54,12 +63,16 @@ class BatchKVCache(DynamicCache):
     ) -> tuple[Tensor, Tensor]:
         def append(kind: str, states: Tensor) -> Tensor:
             buffer = self._buffer(layer_idx, kind, states)
-            if buffer.shape[2] == self.filled:
-                old, _ = buffer[: self._rows], self._buffers.pop((layer_idx, kind))
+            end = self.filled + states.shape[2]
+            if buffer.shape[2] < end:
+                old, _ = self.so_far(layer_idx, kind), self._buffers.pop((layer_idx, kind))
                 buffer = self._buffer(layer_idx, kind, states)
                 buffer[:, :, : self.filled] = old
-            used = buffer[: self._rows, :, : self.filled + 1]
-            used[:, :, -1:] = states
+            used = buffer[: self._rows, :, :end]
+            used[:, :, self.filled :] = states
+            if self._slots_on:
+                slots = self._slots_on(used.device)[:, None, :, None]
+                used.scatter_(2, slots.expand_as(states), states)
             return used
 
         keys, values = append("keys", keys), append("values", values)
@@ -107,11 +120,11 @@ def _is_plain_step(args: Any, kwargs: dict[str, Any]) -> bool:
     return (
         len(args) == 3
         and isinstance(args[1], _Keys)
-        and args[0].shape[1] == args[1].shape[1]
         and args[2].stride()[1::2] == (args[2].stride(0) // args[2].shape[1], 1)
         and args[2].stride(2) == args[2].shape[3]
         and mask is not None
         and mask.is_floating_point()
+        and mask.shape[1] == 1
         and not (kwargs.get("is_causal") or kwargs.get("dropout_p"))
     )
 
@@ -119,10 +132,13 @@ def _is_plain_step(args: Any, kwargs: dict[str, Any]) -> bool:
 def _attend(
     query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float | None
 ) -> Tensor:
-    """Attention for one decoding step. Torch's kernel is several times slower with one query."""
-    scores = _weighted_rows(query, keys.mT)[..., : keys.shape[2]].float()
-    probabilities = torch.add(mask, scores, alpha=scale or query.shape[-1] ** -0.5).softmax(-1)
-    return _weighted_rows(probabilities.to(values.dtype), values)
+    """Attention for one decoding step. Torch's kernel is several times slower with few queries."""
+    tokens, scale = query.shape[2], scale or query.shape[-1] ** -0.5
+    query = rearrange(query, "row (group n) token d -> row group (n token) d", group=keys.shape[1])
+    scores = _weighted_rows(query, keys.mT)[..., : keys.shape[2]].float().unflatten(2, (-1, tokens))
+    probabilities = torch.add(mask[:, :, None], scores, alpha=scale).softmax(-1).flatten(2, 3)
+    heads = _weighted_rows(probabilities.to(values.dtype), values)
+    return rearrange(heads, "row group (n token) d -> row (group n) token d", token=tokens)
 
 
 def _weighted_rows(weights: Tensor, matrices: Tensor) -> Tensor:

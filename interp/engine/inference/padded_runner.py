@@ -87,7 +87,7 @@ class PaddedBatch:
             "use_cache": True,
         }
         newest = torch.arange(1, len(tokens) + 1) * unread - 1
-        output, recorded = self._runner.forward(inputs, record=newest, logits=True, editor=editor)
+        output, recorded = self._runner.forward(inputs, record=newest, logits=1, editor=editor)
         self._cache = output[CACHE]
         return output.logits[:, -1], recorded
 

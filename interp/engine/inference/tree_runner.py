@@ -10,12 +10,14 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from interp.engine.hooks.backends import CACHE
-from interp.engine.hooks.edits import Editor, tagged, untagged
+from interp.engine.hooks.edits import tagged, untagged
 from interp.engine.hooks.forward import HookedForward, Recorded
 from interp.engine.hooks.patterns import same_width
 from interp.engine.inference.kv_cache import BatchKVCache
+from interp.engine.inference.lookup import LONGEST_DRAFT
 from interp.engine.inference.masks import BandedMask, additive_mask
 from interp.engine.inference.prefix_cache import PrefixKVCache, hash_nodes
+from interp.engine.inference.tree_batch import TreeBatch
 from interp.engine.inference.trie import Trie
 from interp.engine.types import Tokens
 
@@ -46,10 +48,10 @@ class TreeRunner:
         rows = [torch.searchsorted(wanted, span_nodes) for span_nodes in nodes]
         return [{site: values[row] for site, values in joined.items()} for row in rows]
 
-    def prefill(self, prompts: Sequence[Tokens], steps: int) -> "TreeBatch":
+    def prefill(self, prompts: Sequence[Tokens], steps: int) -> TreeBatch:
         """Compute the prompts, and return a batch with room for `steps` more tokens a row."""
         trie = self._trie(prompts)
-        rows = BatchKVCache(len(prompts), max(map(len, prompts)), steps)
+        rows = BatchKVCache(len(prompts), max(map(len, prompts)), steps + LONGEST_DRAFT)
         for chunk, keys, cache, _ in self._chunks(trie, torch.empty(0, dtype=torch.long)):
             complete = {
                 row: torch.searchsorted(keys, path)
@@ -113,37 +115,3 @@ class TreeRunner:
         if self.forward.device.type == "cpu":
             return BandedMask.of(visible, self.forward.dtype)
         return additive_mask(visible[None, None], self.forward.dtype)
-
-
-class TreeBatch:
-    """Rows that decode together, each from its own copy of its prompt's keys and values."""
-
-    def __init__(self, forward: HookedForward, cache: BatchKVCache, lengths: Tensor) -> None:
-        self._forward, self._cache, self.lengths = forward, cache, lengths
-
-    def step(self, tokens: Tensor, editor: Editor | None = None) -> tuple[Tensor, Recorded]:
-        """Feed one token to each row, and return the next logits and the activations."""
-        filled, device = self._cache.filled, self._forward.device
-        tokens, lengths = torch.stack([tokens, self.lengths]).to(device)
-        visible = torch.arange(filled + 1, device=device) >= (filled - lengths)[:, None]
-        inputs = {
-            "input_ids": tokens[:, None],
-            "position_ids": lengths[:, None],
-            "attention_mask": additive_mask(visible[:, None, None], self._forward.dtype),
-            CACHE: self._cache,
-            "use_cache": True,
-        }
-        newest = torch.arange(len(tokens))
-        output, recorded = self._forward(inputs, record=newest, logits=True, editor=editor)
-        self._cache.filled += 1
-        self.lengths = self.lengths + 1
-        return output.logits[:, -1], recorded
-
-    def states(self, layer: int) -> tuple[Tensor, Tensor]:
-        """One layer's keys and values so far, right-aligned."""
-        return self._cache.so_far(layer, "keys"), self._cache.so_far(layer, "values")
-
-    def keep(self, rows: Tensor) -> None:
-        """Keep only these rows, in this order."""
-        self.lengths = self.lengths[rows]
-        self._cache.keep(rows)
