@@ -74,7 +74,7 @@ def with_transformer_lens(name: str, caches_system_prompt: bool = False) -> peer
             shared = min(shared_length(prompts[0], prompt[:-1]) for prompt in prompts)
             cache = trunk(torch.tensor([prompts[0][:shared]]), use_cache=True)[CACHE]
         rest = [prompt[shared:] for prompt in prompts]
-        return peers._in_batches(partial(read, cache), network.device, rest)
+        return peers.in_batches(partial(read, cache), network.device, rest)
 
     return capture
 

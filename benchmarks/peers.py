@@ -33,7 +33,7 @@ def load(name: str, device: torch.device) -> Any:
 
 
 def with_hooks(network: Any, _tokenizer: Any) -> Capture:
-    return partial(_in_batches, partial(_read_with_hooks, network), network.device)
+    return partial(in_batches, partial(_read_with_hooks, network), network.device)
 
 
 def with_cached_system_prompt(network: Any, _tokenizer: Any) -> Capture:
@@ -47,7 +47,7 @@ def with_cached_system_prompt(network: Any, _tokenizer: Any) -> Capture:
             copied.batch_repeat_interleave(len(ids))
             return _read_with_hooks(network, ids, last, copied)
 
-        return _in_batches(read, network.device, [prompt[shared:] for prompt in prompts])
+        return in_batches(read, network.device, [prompt[shared:] for prompt in prompts])
 
     return capture
 
@@ -70,7 +70,7 @@ def with_transformer_lens(network: Any, tokenizer: Any) -> Capture:
             bridge.original_model.model(ids, use_cache=False)
         return values
 
-    return partial(_in_batches, read, device)
+    return partial(in_batches, read, device)
 
 
 def with_nnsight(network: Any, _tokenizer: Any) -> Capture:
@@ -85,7 +85,7 @@ def with_nnsight(network: Any, _tokenizer: Any) -> Capture:
                 values.append(layer.output[last])
         return values
 
-    return partial(_in_batches, read, network.device)
+    return partial(in_batches, read, network.device)
 
 
 CAPTURE = {
@@ -122,7 +122,7 @@ def _read_with_hooks(
     return values
 
 
-def _in_batches(read: ReadBatch, device: torch.device, prompts: Prompts) -> Tensor:
+def in_batches(read: ReadBatch, device: torch.device, prompts: Prompts) -> Tensor:
     values = {}
     for rows in _by_length(prompts, CAPTURE_BATCH):
         ids = pad_sequence([torch.tensor(prompts[row]) for row in rows], batch_first=True)
