@@ -143,6 +143,9 @@ def _apply_layout(axes: Any, layout: Any) -> None:
             axes.set(**{f"{name}lim": source.range})
         if (source.tickformat or "").endswith("%"):
             axis.set_major_formatter("{x:.0%}")
+    if layout.title.text:
+        lines = map(_text, layout.title.text.split("<br>"))
+        axes.set_title("\n".join(lines), loc="left", fontsize=10)
     for shape in layout.shapes:
         axes.axhline(shape.y0, color=shape.line.color, linewidth=0.8)
     if layout.showlegend and axes.get_legend_handles_labels()[0]:
