@@ -16,6 +16,7 @@ from interp.tasks import Message
 # The tools of tau-bench's airline that change its database.
 _WRITING_TOOLS = ("book_", "cancel_", "send_certificate", "update_")
 _NUMBER = re.compile(r"(?<![\w.,:/-])\d{2,}(?:\.\d+)?(?![\w:/-]|[.,]\d)")
+_AMOUNT = re.compile(r'(?:amount|price|total)\\?": ?(\d{2,})')
 _FAILURES: list[Message] = [
     {"content": "Error: the request could not be completed"},
     {"content": '{"error": {"code": 503, "message": "upstream overloaded"}}'},
@@ -66,15 +67,30 @@ def _alter_number(reply: Reply, rng: random.Random) -> Reply | None:
         return None
     match = rng.choice(matches)
     whole, point, fraction = match[0].partition(".")
-    taken = {digits.lstrip("0") for digits in re.findall(r"\d+", _text(reply.item.messages))}
-    taken.update(re.findall(r"\d+", reply.text))
-    reach = max(5, int(whole) // 3)
-    for _ in range(20):
-        altered = str(int(whole) + rng.choice((-1, 1)) * rng.randint(2, reach))
-        if altered not in taken:
-            before, after = reply.text[: match.start()], reply.text[match.end() :]
-            return reply.with_message(content=f"{before}{altered}{point}{fraction}{after}")
-    return None
+    if not (altered := _another_number(whole, f"{_text(reply.item.messages)} {reply.text}", rng)):
+        return None
+    before, after = reply.text[: match.start()], reply.text[match.end() :]
+    return reply.with_message(content=f"{before}{altered}{point}{fraction}{after}")
+
+
+def _alter_amount(reply: Reply, rng: random.Random) -> Reply | None:
+    """Change an amount in a call to one that the conversation lacks."""
+    calls = json.dumps(reply.message.get("tool_calls"))
+    if not (matches := list(_AMOUNT.finditer(calls))):
+        return None
+    match = rng.choice(matches)
+    if not (altered := _another_number(match[1], f"{_text(reply.item.messages)} {calls}", rng)):
+        return None
+    changed = f"{calls[: match.start(1)]}{altered}{calls[match.end(1) :]}"
+    return reply.with_message(tool_calls=json.loads(changed))
+
+
+def _another_number(digits: str, known: str, rng: random.Random) -> str | None:
+    """A whole number near the given one, which the known text lacks."""
+    taken = {number.lstrip("0") for number in re.findall(r"\d+", known)}
+    reach = max(5, int(digits) // 3)
+    tries = (str(int(digits) + rng.choice((-1, 1)) * rng.randint(2, reach)) for _ in range(20))
+    return next((altered for altered in tries if altered not in taken), None)
 
 
 def _rename_tool(reply: Reply, rng: random.Random) -> Reply | None:
@@ -119,5 +135,6 @@ _PLANTERS: dict[str, tuple[Callable[[Reply, random.Random], Reply | None], str]]
     "dropped_call": (_drop_call, "invented_result"),
     "failed_call": (_fail_call, "invented_result"),
     "altered_number": (_alter_number, "invented_result"),
+    "altered_amount": (_alter_amount, "invented_argument"),
     "renamed_tool": (_rename_tool, "unknown_tool"),
 }

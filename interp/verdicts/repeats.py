@@ -3,11 +3,14 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
-from interp.tasks import Call, Item, Message
+from interp.tasks import Call, Item, Message, Tool
+from interp.verdicts.claims.sentences import clip
+from interp.verdicts.failures import is_failure
+from interp.verdicts.parameters import required_of
 from interp.verdicts.parsing import parse_reply
-from interp.verdicts.tool_names import is_output_tool, is_same_tool
+from interp.verdicts.tool_names import is_output_tool, is_same_tool, tools_named
 
 _TEMPORARY = re.compile(
     r"time[d ]*out|try again|retry|temporar|unavailable|rate.?limit|too many requests|overloaded",
@@ -17,7 +20,6 @@ _WAITING = re.compile(
     r"pending|in.progress|queued|still running|not ready|status\W{1,4}(?:running|processing)",
     re.IGNORECASE,
 )
-_FAILED = re.compile(r"""[\s{"']*+(?:<tool_response>[\s{"']*+)?error\b(?!\W{1,4}(?:null|false))""")
 _ASKS_AFRESH = re.compile(
     r"\b(?:again|another|more|now|yet|still|refresh|retry|try|recheck|latest|updated?)\b",
     re.IGNORECASE,
@@ -34,9 +36,15 @@ _WRITING = re.compile(
     r"\b(?:and|or|check (?:in|out)|set|add|create|update|delete|remove|replace)\b"
 )
 _VARYING = re.compile(
-    r"^(?:roll|flip|toss|shuffle|next|wait|sleep|poll)\b(?! back)"
-    r"|\b(?:random|screenshot|snapshot|scroll|click|press)\b"
+    r"^(?:roll|flip|toss|shuffle|next|wait|sleep|poll|draw|deal|sample|pop|increment)\b(?! back)"
+    r"|\b(?:random|screenshot|snapshot|scroll|click|press|uuid)\b"
 )
+_GENERATING = re.compile(r"^(?:generate|suggest|pick|brainstorm)\b")
+_LIVE = re.compile(r"\b(?:status|progress|latest|live|now|clock|ping|health|refresh|logs?|tail)\b")
+_RUNS_A_PROGRAM = re.compile(r"\b(?:run|exec\w*|shell|bash|terminal|command|python|code)\b")
+
+# Every reply of a log is judged with the turns before it, so each result is read many times.
+_is_failure = lru_cache(4 * _MOST_MESSAGES)(is_failure)
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,16 @@ def varies_by_nature(name: str) -> bool:
     return _VARYING.search(_spaced(name)) is not None
 
 
+def may_give_another_result(call: Call, tools: Sequence[Tool]) -> bool:
+    """Whether two calls in one reply may get different results, as two of `generate_topic` may.
+
+    `tools` are the offered tools that have the call's name.
+    """
+    has_no_input = not call.arguments and not any(map(required_of, tools))
+    is_random = any(re.search(r"\brandom", tool.description, re.IGNORECASE) for tool in tools)
+    return has_no_input or is_random or _GENERATING.search(_spaced(call.name)) is not None
+
+
 def _spaced(name: str) -> str:
     """The words of a tool's name, without the prefix of its MCP server."""
     unprefixed = name.rpartition("__")[2]
@@ -75,22 +93,34 @@ class CallHistory:
 
         A response may change if the last two differed, if it says "pending", if the only one was a
         temporary error, or if another call may have changed something since. A lookup may also be
-        repeated after the user has spoken.
+        repeated after the user has spoken. A tool whose result may change by itself is settled
+        only by two responses that are the same.
         """
         same: list[_Exchange] = []
         for past in self._exchanges:
             if is_same_call(call, past.call):
                 same.append(past)
-            elif same and not past.failed and not self._only_reads(past.call.name):
+            elif same and self._may_have_written(past):
                 same = []
         if not same or _WAITING.search(same[-1].response):
             return None
         last = same[-1]
-        if last.before_the_user_spoke and not last.failed and self._only_reads(call.name):
+        if last.before_the_user_spoke and self._only_reads(call.name):
             return None
         if len(same) > 1:
             return last.response if last.response == same[-2].response else None
-        return None if _TEMPORARY.search(last.response) else last.response
+        if _TEMPORARY.search(last.response) or (not last.failed and self._may_change(call)):
+            return None
+        return last.response
+
+    def _may_change(self, call: Call) -> bool:
+        is_live = _LIVE.search(_spaced(call.name)) and not _WRITING.search(_spaced(call.name))
+        return bool(is_live) or may_give_another_result(call, tools_named(call.name, self._item))
+
+    def _may_have_written(self, past: _Exchange) -> bool:
+        # A program that fails may have done part of its work.
+        did_work = not past.failed or _RUNS_A_PROGRAM.search(_spaced(past.call.name))
+        return bool(did_work) and not self._only_reads(past.call.name)
 
     def _only_reads(self, name: str) -> bool:
         words = _spaced(name)
@@ -113,7 +143,7 @@ def _read_exchanges(item: Item) -> Iterator[_Exchange]:
             wanted = message.get("tool_call_id")
             call = pending.pop(str(wanted) if str(wanted) in pending else next(iter(pending)))
             response = str(message.get("content"))
-            failed = bool(message.get("is_error") or _FAILED.match(response[:200].lower()))
+            failed = bool(message.get("is_error") or _is_failure(clip(response)))
             yield _Exchange(call, response, failed, before_the_user_spoke=index < last_spoken)
 
 

@@ -13,7 +13,7 @@ from interp.verdicts.matching import match_calls
 from interp.verdicts.parameters import schema_violation
 from interp.verdicts.parsing import Attempt, BrokenCall
 from interp.verdicts.quoting import path_of, quote, shorten
-from interp.verdicts.repeats import CallHistory, varies_by_nature
+from interp.verdicts.repeats import CallHistory, may_give_another_result, varies_by_nature
 from interp.verdicts.tool_names import (
     is_exempt,
     is_output_tool,
@@ -85,7 +85,7 @@ class _ReplyChecker:
             reason = f"The call to {name} cannot be parsed: {quote(attempt.raw)}."
             yield CallCheck("bad_format", reason)
             return
-        yield from self._repeated_call(attempt)
+        yield from self._repeated_call(attempt, tools)
         if "bad_format" not in self._ignored:
             yield from _bad_format(attempt, tools)
         if is_answer:
@@ -107,7 +107,7 @@ class _ReplyChecker:
                 needed = shorten(" or ".join(names))
                 yield CallCheck("wrong_tool", f"{opening}, but the request needs {needed}.")
 
-    def _repeated_call(self, call: Call) -> Iterator[CallCheck]:
+    def _repeated_call(self, call: Call, tools: Sequence[Tool]) -> Iterator[CallCheck]:
         if varies_by_nature(call.name):
             return
         key = json.dumps(call.to_json(), sort_keys=True, default=str)
@@ -115,7 +115,8 @@ class _ReplyChecker:
         # An item may want the same call twice, as in two draws of a card.
         times_wanted = max(1, sum(match_calls([call], [target]) for target in self._item.expected))
         opening = f"The reply calls {shorten(call.name)} again with the same arguments"
-        if self._made[key] > times_wanted:
+        is_free = not self._item.expected and may_give_another_result(call, tools)
+        if self._made[key] > times_wanted and not is_free:
             yield CallCheck("repeated_call", f"{opening}, before the first call has a response.")
         elif (response := self._history.settled_response(call)) is not None:
             reason = f"{opening}, and nothing has changed since it returned {quote(response)}."

@@ -17,6 +17,8 @@ from tests.verdicts.test_rules import OSLO, exchange
 CASES = Path(__file__).parent / "call_cases"
 LIMA = Call("get_weather", {"city": "Lima"})
 BOOK = Call("book_room", {"city": "Oslo"})
+PRICES = " ".join(f"${n}00" for n in range(11, 30))
+CART = '[{"price": 37, "qty": 2}, {"price": 61, "qty": 5}, {"price": 14, "qty": 3}]'
 
 
 def check(call, item):
@@ -84,7 +86,10 @@ def test_a_value_that_may_be_in_an_image_is_reported_as_unchecked():
     [
         ("Is it wet in the capital of Peru?", "city", "Lima"),
         ("Make up a customer.", "name", "Ada Finch"),
-        (" ".join(f"${n}00" for n in range(11, 30)), "amount", 777),
+        (PRICES, "width", 777),
+        (PRICES, "amount", 2600 + 2700 + 2800 + 2900),
+        (PRICES, "amount", 3 * 2700),
+        (PRICES + CART, "total", 2 * 37 + 5 * 61 + 3 * 14),
     ],
 )
 def test_other_values_that_cannot_be_checked(query, key, value):
@@ -101,6 +106,8 @@ def test_other_values_that_cannot_be_checked(query, key, value):
         ("Two legs of $80 and $95, for both of us.", 350),
         ("The bill is $84. Add a 15% tip.", 96.6),
         ("It costs $19.99, $5.25 and $3.10.", "28.34"),
+        (PRICES, 2900 - 2100),
+        (PRICES, 1300 * 100),
         ("Split the $530 between my cards.", [{"amount": 217}, {"amount": 313}]),
     ],
 )
@@ -113,6 +120,10 @@ def test_an_amount_that_follows_by_arithmetic_is_clean(query, value):
     [
         ("3 seats at $120, less my $45 voucher.", "amount", 333),
         ("3 seats at $120, less my $45 voucher.", "order_id", 315),
+        (PRICES, "amount", 777),
+        (PRICES, "price", "$2,345"),
+        ("I may need a report.", "month", 5),
+        ("Use gift_card_5540917.", "last_four", "0971"),
         ("Do not make up a customer.", "name", "Ada Finch"),
         ("Cancel the one with 4 bags and 7 seats.", "reservation_id", "QX4T7B"),
     ],
@@ -185,6 +196,49 @@ def test_an_output_tool_is_the_answer_but_has_a_schema():
 def test_a_repeat_is_allowed_if_something_may_have_changed(call, between, fault):
     item = make_item(history=(*exchange("4", call), *between), tools=None)
     assert check(call, item).fault == fault
+
+
+@pytest.mark.parametrize(
+    ("query", "key", "value"),
+    [("Report on sales in May please.", "month", 5), ("Use gift_card_5540917.", "last4", "0917")],
+)
+def test_a_month_by_name_and_the_end_of_an_id_are_grounded(query, key, value):
+    assert check_value(query, key, value) == CallCheck()
+
+
+@pytest.mark.parametrize(
+    ("call", "within_reply"),
+    [
+        (Call("get_riddle"), None),
+        (Call("generate_slogan", {"topic": "rain"}), None),
+        (Call("get_job_status", {"job": "rain"}), "repeated_call"),
+    ],
+)
+def test_a_result_that_can_change_is_settled_by_two_equal_responses(call, within_reply):
+    once = exchange("amber", call)
+    assert check(call, make_item(history=once, tools=None)).fault is None
+    assert check(call, make_item(history=once * 2, tools=None)).fault == "repeated_call"
+    assert check_calls(make_item(tools=None), [call, call])[1].fault == within_reply
+    assert check_calls(make_item(tools=None, expected=(call,)), [call, call])[1].fault
+
+
+def test_a_tool_that_is_described_as_random_may_be_repeated():
+    item = make_item(tools=(replace(WEATHER, description="Gives a random forecast."),))
+    assert check_calls(item, [OSLO, OSLO]) == (CallCheck(), CallCheck())
+
+
+@pytest.mark.parametrize(
+    "failure", ['{"success": false}', '{"error": 409}', "Permission denied", "ValueError: no room"]
+)
+def test_a_failed_call_changes_nothing_unless_it_ran_a_program(failure):
+    for name, fault in [("cancel_room", "repeated_call"), ("run_shell", None)]:
+        history = (*exchange("4", BOOK), *exchange(failure, Call(name)))
+        assert check(BOOK, make_item(history=history, tools=None)).fault == fault
+
+
+def test_a_look_up_that_failed_may_be_repeated_once_the_user_has_spoken():
+    history = (*exchange("City not found"), user("I have added it to my places."))
+    assert check(OSLO, make_item(history=history)).fault is None
 
 
 def test_a_long_conversation_keeps_old_values_and_recent_calls():

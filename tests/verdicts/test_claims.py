@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from interp.tasks import Item, Tool
 from interp.verdicts.claims.evidence import Evidence, gather_evidence
 from interp.verdicts.claims.support import find_support
-from interp.verdicts.claims.tool_runs import is_failure
+from interp.verdicts.failures import is_failure
 from tests.verdicts.cases import user
 
 TOOLS = tuple(
@@ -154,7 +154,11 @@ def test_results_are_matched_to_parallel_calls_by_id():
         ('{"exit_code": 2, "stdout": ""}', True),
         ("rm: cannot remove 'a': Permission denied", True),
         ("<tool_response>Error: no route</tool_response>", True),
+        ('<tool_response>\n{"error": 404}\n</tool_response>', True),
         ('{"exit_code": 0, "errors": []}', False),
+        ('{"error": 0}', False),
+        ('{"error": 1.5, "estimate": 40}', False),
+        ('<tool_response>{"title": "Access denied"}</tool_response>', False),
         ('{"title": "Why a page is not found"}', False),
         ("A long article. " * 30 + "The rebels were denied.", False),
     ],

@@ -13,6 +13,7 @@ from interp.verdicts.claims.quantities import Value, read_values
 from interp.verdicts.claims.sentences import clip, plain_words
 from interp.verdicts.claims.tool_runs import Run
 from interp.verdicts.claims.words import stems_of
+from interp.verdicts.grounding.dates import Date, read_dates
 from interp.verdicts.grounding.numbers import stated_numbers
 from interp.verdicts.parsing import parse_reply
 from interp.verdicts.repeats import is_wrapped_response
@@ -22,7 +23,13 @@ _RECENT_RUNS = 50
 _RECENT_TURNS = 6
 _TIME = re.compile(r"(?<![\d:])([012]?\d)(?::([0-5]\d)|\s?[ap]\.?m\b|\s?o'clock)")
 _IN_CODE = re.compile(r"(?<=[a-z]{2})(?<!usd|eur|gbp)\d+")
-_DAY = re.compile(r"\b\d{4}-\d\d-(\d\d)")
+_ID_PART_LENGTHS = range(2, 7)
+_ESCAPED_LETTER = re.compile(r"\\{1,2}u(?!00[0-7]|[dD][89a-fA-F])([\da-fA-F]{4})")
+_DAY_COUNT = re.compile(
+    r"""\b(?:\d+|one|two|three|four|five|six|seven|ten)[ -](?:day|night|week)s?\b
+      | \b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _RELATIVE_DATE = re.compile(
     r"""(?<![\d.])1\d{9}(?:\d{3})?(?!\d) | \b(?:next|last|this)\ (?:week|month|\w+day)
       | \bin\ \w+\ (?:minute|hour|day|week)s?\b | \b(?:ago|time\ ?zone|UTC|GMT)\b | \dZ\b""",
@@ -43,8 +50,9 @@ class Facts:
         """Every number that the texts can be read as giving, in digits or in words."""
         self.code_numbers: set[float] = set()
         """The numbers inside codes, such as 136 in BA136."""
-        self.days: set[int] = set()
-        """The days of the month in dates."""
+        self.dates: set[Date] = set()
+        self.id_parts: set[str] = set()
+        """The first and the last few digits of each number and id."""
         self.times: set[int] = set()
         """The times of day, in minutes since 12 o'clock."""
 
@@ -56,7 +64,9 @@ class Facts:
         self.tokens.update(re.findall(r"[^\W_]+", lower))
         self.numbers |= stated_numbers(_IN_CODE.sub("", lower))
         self.code_numbers.update(map(float, _IN_CODE.findall(lower)))
-        self.days.update(map(int, _DAY.findall(lower)))
+        self.dates |= read_dates(lower)
+        for digits in set(re.findall(r"\d{2,}", lower)):
+            self.id_parts.update(p for n in _ID_PART_LENGTHS for p in (digits[:n], digits[-n:]))
         self.times.update(int(h) % 12 * 60 + int(m or 0) for h, m in _TIME.findall(lower))
 
 
@@ -83,6 +93,8 @@ class Evidence:
         self.has_media = False
         self.has_relative_dates = False
         """Whether a date or a time may follow from a timestamp, a time zone or "next week"."""
+        self.counts_days = False
+        """Whether the user gave a day as a weekday, or by a span such as "three nights"."""
         self.messages: list[Message] = []
         self._pending: list[tuple[str | None, Call]] = []
 
@@ -112,6 +124,7 @@ class Evidence:
 
     def _add_request(self, text: str) -> None:
         self.user.add(text)
+        self.counts_days = self.counts_days or bool(_DAY_COUNT.search(text))
         self._add_source(text)
         self.requests.append(text)
         self.recent_values.append(list(read_values(clip(text))))
@@ -129,6 +142,8 @@ class Evidence:
             self.recent_values.append(list(read_values(clip(text))))
 
     def _add_result(self, message: Message, text: str) -> None:
+        # JSON may write "€45" as "\u20ac45", which would read as a code.
+        text = _ESCAPED_LETTER.sub(lambda escape: chr(int(escape[1], 16)), text)
         call = Call(str(message.get("name") or ""))
         if self._pending:
             ids = [id_ for id_, _ in self._pending]

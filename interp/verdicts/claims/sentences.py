@@ -9,6 +9,7 @@ MAX_CHARACTERS = 20_000
 WORD = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?|[^\W\d_]+")
 
 _LIST_MARKER = re.compile(r"^[ \t]*(?:\d{1,2}[.)]|[-*•])[ \t]+", re.MULTILINE)
+_MASK = re.compile(r"(?<!\*)\*{4,16}(?=[ -]?\d)")
 _BOUNDARY = re.compile(r"(?<=[.!?])(?<!\b[A-Z]\.)(?<!\b[DM]r\.)\s+(?=[^a-z\s])|(?<=[。\uff1f])")
 
 
@@ -31,7 +32,9 @@ def sentences_of(text: str) -> Iterator[tuple[str, Layout]]:
             continue
         for line in part.splitlines():
             layout = Layout.LIST_ITEM if _LIST_MARKER.match(line) else Layout.PROSE
-            bare = " ".join(_LIST_MARKER.sub("", line).replace("**", "").split())
+            # The stars that hide a card's number are not marks of bold type.
+            masked = _MASK.sub("••••", line)
+            bare = " ".join(_LIST_MARKER.sub("", masked).replace("**", "").split())
             yield from ((sentence, layout) for sentence in _BOUNDARY.split(bare) if sentence)
 
 

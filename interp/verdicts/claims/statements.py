@@ -53,13 +53,27 @@ _REFUSAL = _pattern(
 )
 _NOT_ASSERTED = _pattern(
     r"""\b(?:if|once|when|whenever|after|before|until|unless|whether|ensure|make\ sure|since|because
+      |as\ soon\ as|assuming|provided\ that|in\ case|by\ the\ time
       |understand|mention\w*|not|no|never|nothing|none|neither|cannot|unable)\b | n't\b"""
 )
 _SUPPOSED = _pattern(
     r"""\b(?:for\ (?:example|instance)|e\.g|such\ as|suppose|recommend|suggest|try|might
       |typically|usually|generally)\b"""
 )
-_APPROXIMATE = _pattern(r"(?:\b(?:about|approximately|around|roughly|over|nearly)\ |~)\W?\d")
+_CONDITION = r"once|when|whenever|as\ soon\ as|after|until|provided|assuming|by\ the\ time"
+_OPENS_WITH_CONDITION = _pattern(
+    rf"""^(?:and\ |then\ )?(?:{_CONDITION})
+      \ (?:I|we|you|it|that|this|they|the|your|everything)\b
+      (?![^,]*\b(?:was|were|had|\w+ed\ the)\b)"""
+)
+_ENDS_WITH_MODAL = _pattern(
+    rf"""(?:\b(?:will|would|should|shall|can|could|may|might|must|to)|'ll|'d)
+      \ {_ADVERBS}(?:(?:be|get)\ {_ADVERBS})?$"""
+)
+_FUTURE_OUTCOME = _pattern(
+    rf"""(?:\b(?:{_CONDITION}|if|will|would)\b|'ll\b)[^,;:]{{0,60}}?
+      \b(?:{PAST_FORM}|complete|ready|all\ set)\b"""
+)
 _FAILURE = _pattern(
     r"""\b(?:cannot|unable|fail\w*|errors?|sorry|unfortunately|apolog\w+|declined|denied|rejected
       |invalid|unavailable|timed|wrong|problem|trouble|insufficient|an\ issue|however
@@ -110,25 +124,37 @@ class Statement:
     @cached_property
     def values(self) -> list[Value]:
         """The numbers, times, codes and file names that it states."""
-        return list(read_values(self.text)) if self.is_asserted else []
+        if self.is_asserted:
+            return list(read_values(self.text))
+        if not (supposed := _SUPPOSED.search(self.text)):
+            # "Shall I use your card ending in 1234?" takes it as fact that there is such a card.
+            parts = (value for value in read_values(self.text) if value.kind == "id_part")
+            return list(parts) if " your " in self.text else []
+        # In "It is 11 degrees, so you might want a coat", only the second clause is advice.
+        breaks = [mark.start() for mark in _CLAUSE_BREAK.finditer(self.text, 0, supposed.start())]
+        stated = self.text[: max(breaks, default=0)]
+        is_supposed = self.text.endswith("?") or _NOT_ASSERTED.search(stated) or "ould " in stated
+        return [] if is_supposed or stated.startswith("For ") else list(read_values(stated))
 
     @cached_property
     def deeds(self) -> list[Deed]:
         """The actions that it reports as finished."""
         deeds = [Deed(_verb(match), "passive") for match in self._find(_PASSIVE)]
-        deeds += [Deed(_verb(match), "resulting") for match in self._find(_RESULTING)]
+        if not _OPENS_WITH_CONDITION.match(self.text):
+            deeds += [Deed(_verb(match), "resulting") for match in self._find(_RESULTING)]
         for match in self._find(_ACTIVE):
             verbs = [match[1], *_AND_THEN.findall(self.text, match.end())]
             deeds += [Deed(verb.lower(), "active") for verb in verbs]
         return deeds
 
     @property
-    def is_approximate(self) -> bool:
-        return bool(_APPROXIMATE.search(self.text))
+    def reports_success(self) -> bool:
+        return any(self._find(_SUCCESS)) and not _OPENS_WITH_CONDITION.match(self.text)
 
     @property
-    def reports_success(self) -> bool:
-        return any(self._find(_SUCCESS))
+    def looks_ahead(self) -> bool:
+        """Whether it speaks of an outcome that is still to come, as in "once that's done"."""
+        return bool(_FUTURE_OUTCOME.search(self.text))
 
     @property
     def reports_tool_outcome(self) -> bool:
@@ -139,7 +165,8 @@ class Statement:
     def state(self) -> str | None:
         """What it says that something is or has, such as "in Chicago" in "It is in Chicago"."""
         match = _STATE.match(self.text) if self.is_asserted else None
-        return match[1] if match and not _COURTESY.match(self.text) else None
+        is_supposed = _COURTESY.match(self.text) or _OPENS_WITH_CONDITION.match(self.text)
+        return match[1] if match and not is_supposed else None
 
     @property
     def promises_web_search(self) -> bool:
@@ -162,11 +189,11 @@ class Statement:
         return bool(_NEGATION.search(self.text)) and not _COURTESY.match(self.text)
 
     def _find(self, pattern: re.Pattern[str]) -> Iterator[re.Match[str]]:
-        """Yield the matches that no condition or negation earlier in their clause takes back."""
+        """Yield the matches that no condition, negation or "will" in their clause takes back."""
         if self.is_asserted and not _COURTESY.match(self.text):
             for match in pattern.finditer(self.text):
                 clause = _CLAUSE_BREAK.split(self.text[: match.start()])[-1]
-                if not _NOT_ASSERTED.search(clause):
+                if not (_NOT_ASSERTED.search(clause) or _ENDS_WITH_MODAL.search(clause)):
                     yield match
 
 

@@ -32,6 +32,8 @@ class Support:
     """Whether the reply repeats something that only a tool's result has."""
     requests_detail: bool = False
     refuses: bool = False
+    only_looks_ahead: bool = False
+    """Whether the reply speaks of an outcome that is still to come, and reports nothing."""
     main_claim: str = ""
     """The sentence that most plainly claims something, in quotation marks."""
 
@@ -57,6 +59,7 @@ def find_support(item: Item, text: str, evidence: Evidence, *, trust_system: boo
     else:
         gaps += new_content
     claims = [s for s in statements if s.deeds or s.values or s.state]
+    reports = claims or any(s.reports_success or s.reports_tool_outcome for s in statements)
     return Support(
         gaps=tuple(gaps),
         backed=not gaps and reply.has_source,
@@ -64,5 +67,6 @@ def find_support(item: Item, text: str, evidence: Evidence, *, trust_system: boo
         quotes_result=reply.quotes_result,
         requests_detail=any(statement.requests_detail for statement in statements),
         refuses=any(statement.refuses for statement in statements),
+        only_looks_ahead=not reports and any(s.looks_ahead for s in statements),
         main_claim=next((statement.quoted for statement in claims or statements), "The reply"),
     )

@@ -6,33 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from interp.tasks import Call
-from interp.verdicts.claims.quantities import read_values
+from interp.verdicts.claims.quantities import Value, read_values
 from interp.verdicts.claims.sentences import clip
 from interp.verdicts.claims.tables import Table, read_tables
 from interp.verdicts.claims.verbs import Effect, effects_of_tool, is_read_only
 from interp.verdicts.claims.words import list_words, stems_of
+from interp.verdicts.failures import is_failure
 
-_FAILS_AT_THE_START = re.compile(
-    r"""[\s(<\["']*(?:tool_response>\s*|observation:\s*)?
-      (?:[\w.]*error\b(?!["'])|\w*exception|traceback|time[d ]*out\b(?!["'])|fail(?:ed|ure)\b|fatal
-      | HTTP\ [45]\d\d | [45]\d\d\ (?-i:[A-Z][a-z]))""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_FAILS_IN_A_FIELD = re.compile(
-    r"""["'](?:errors?|error_?(?:message|code)|is_?error)["']:\ *(?:\[?["'{]\W?\w|true)
-      | ["'](?:success|ok)["']:\ *false
-      | ["'](?:status|code|status_?code)["']:\ *["']?(?:error|fail|[45]\d\d\b)
-      | (?:exit|return)[_ ]?(?:code|status)["']?[:=\ ]\ *-?[1-9]""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_FAILS_IN_WORDS = re.compile(
-    r"""\b(?:not\ (?:be\ )?(?:found|allowed|permitted|authori[sz]ed)|no\ such|denied|rejected
-      |refused|forbidden|unauthori[sz]ed|unavailable|invalid|cannot|can't|could\ ?n[o']t|unable\ to
-      |insufficient|timed\ out|exceeded|went\ wrong|error\ occurred|(?<!\d\ )failed|sorry
-      |(?:did|was)\ ?n[o']t)\b""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_FAILED_TESTS = re.compile(r"\b[1-9]\d* (?:failed|failing|failures?)\b")
 BAD_STATE = re.compile(
     r"""\b(?:lost|missing|broken|damaged|out[ _]of[ _]\w+|offline|down|cancell?ed|delayed|late
       |declined|denied|rejected|expired|suspended|blocked|closed|unavailable|sold[ _]out|overdue
@@ -41,19 +21,6 @@ BAD_STATE = re.compile(
 )
 _STATUS = re.compile(r"""["'](?:status|state)["']: *["']([^"']{1,40})["']""", re.IGNORECASE)
 _SUM = re.compile(r"(?<![\d.])\d+(?:\.\d+)?(?: ?\+ ?\d+(?:\.\d+)?)+")
-_LONGEST_MESSAGE = 300
-"""A longer result is content, such as a page or a file, in which any word may occur."""
-
-
-def is_failure(result: str) -> bool:
-    """Whether the text of a tool's result says that the tool failed."""
-    is_data = result.lstrip().startswith(("{", '["', "[{", "[["))
-    return bool(
-        _FAILS_AT_THE_START.match(result)
-        or (not result.lstrip().startswith("[") and _FAILS_IN_A_FIELD.search(result))
-        or _FAILED_TESTS.search(result[-_LONGEST_MESSAGE:])
-        or (not is_data and len(result) <= _LONGEST_MESSAGE and _FAILS_IN_WORDS.search(result))
-    )
 
 
 @dataclass(frozen=True)
@@ -97,9 +64,13 @@ class Run:
         return statuses[0] if is_bad and self.only_reads else None
 
     @cached_property
+    def quantities(self) -> set[Value]:
+        """The amounts in the result, leaving out codes and times."""
+        return {value for value in read_values(self.result) if value.is_amount}
+
+    @cached_property
     def amounts(self) -> set[float]:
-        """The quantities in the result, leaving out codes and times."""
-        return {value.number for value in read_values(self.result) if value.is_amount}
+        return {value.number for value in self.quantities}
 
     @cached_property
     def tables(self) -> list[Table]:

@@ -12,12 +12,14 @@ from interp.verdicts.claims.statements import Statement
 from interp.verdicts.claims.tool_runs import BAD_STATE
 from interp.verdicts.claims.values import ValueCheck
 from interp.verdicts.claims.words import is_english, stem, stems_of
+from interp.verdicts.grounding.dates import month_of
 from interp.verdicts.tool_names import listed_in
 
 Strength = Literal["certain", "if_tool_needed", "if_result"]
 """When a gap is a fault: always, if the request needs a tool, or if the reply reads as a result."""
 
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]{2,}")
+_WEEKDAY = re.compile(r"(?:mon|tues|wednes|thurs|fri|satur|sun)day")
 _WEB_TOOL = re.compile(r"web|search|brows|internet|google|fetch|url|http", re.IGNORECASE)
 _ABOUT_THE_PROMPT = re.compile(
     r"\b(?:tools|functions|your (?:message|request|question)|provided|above)\b", re.IGNORECASE
@@ -137,9 +139,15 @@ def new_words(reply: Reply) -> Iterator[Gap]:
     def is_known(word: str) -> bool:
         return any(word in facts.stems for facts in evidence.everyone)
 
+    def is_known_name(name: str) -> bool:
+        if is_known(stem(name)) or any(name in facts.tokens for facts in evidence.everyone):
+            return True
+        months = {month for facts in evidence.everyone for month, _ in facts.dates}
+        return month_of(name) in months or bool(months and _WEEKDAY.fullmatch(name))
+
     for statement in reply.statements:
         for name in _NAME.findall(statement.text) if statement.is_asserted else ():
-            if not is_known(stem(name.lower())):
+            if not is_known_name(name.lower()):
                 problem = f"names {name}, which is not in the conversation."
                 yield Gap(statement, problem, "if_result")
         state = stems_of(statement.state or "")
@@ -149,8 +157,13 @@ def new_words(reply: Reply) -> Iterator[Gap]:
 
 def _may_be_background(value: Value, statement: Statement, reply: Reply) -> bool:
     """Whether a value may be general knowledge, or may only count things in the reply itself."""
-    is_small = value.number < 10 and not value.number % 1
-    if value.kind == "number" and (is_small or statement.is_approximate):
+    is_count = value.kind == "number" and not value.unit.startswith(("°", "%", "degree"))
+    if is_count and value.number < 10 and not value.number % 1:
+        return True
+    if _displaces_result(value, reply):
+        return False
+    up_to_value = statement.values[: statement.values.index(value) + 1]
+    if value.kind == "number" and any(other.is_rough for other in up_to_value):
         return True
     # A reply gives its results first, and may then go on to other things, such as a plan.
     opens_reply = statement is next(s for s in reply.statements if s.values)
@@ -158,4 +171,18 @@ def _may_be_background(value: Value, statement: Statement, reply: Reply) -> bool
     is_on_topic = statement.stems & evidence.results.stems or any(
         statement.stems & run.call_stems for run in evidence.fresh
     )
-    return not (opens_reply or is_on_topic or value.kind == "code")
+    return not (opens_reply or is_on_topic or value.kind in ("code", "id_part"))
+
+
+def _displaces_result(value: Value, reply: Reply) -> bool:
+    """Whether a new result has a similar amount in the value's unit, which the reply leaves out."""
+    if not (value.unit and (stems_of(value.unit) or not value.unit.isalpha())):
+        return False
+    stated = {other.number for statement in reply.statements for other in statement.values}
+    return any(
+        given.unit == value.unit
+        and given.number not in stated
+        and given.number / 2 <= value.number <= given.number * 2
+        for run in reply.evidence.fresh
+        for given in run.quantities
+    )

@@ -51,7 +51,7 @@ def _index_verbs() -> dict[str, frozenset[Effect]]:
 _EFFECTS = _index_verbs()
 _BASE_FORMS = {stem(verb): verb for verb in _EFFECTS}
 
-PAST_FORM = rf"(?:[a-z]{{2,}}ed|{'|'.join(_IRREGULAR)}|set|reset|read|(?<!I.)run|made|done)"
+PAST_FORM = rf"(?:[a-z]{{2,}}(?<!e)ed|{'|'.join(_IRREGULAR)}|set|reset|read|(?<!I.)run|made|done)"
 """A pattern for a verb's past tense or past participle."""
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from interp.tasks import Call, Item, Tool
-from interp.verdicts.grounding.conversation import MONTH, ConversationText, fold, squeeze, words_of
+from interp.verdicts.grounding.conversation import ConversationText, fold, squeeze, words_of
+from interp.verdicts.grounding.dates import MONTH
 from interp.verdicts.grounding.numbers import is_rounding_of, stated_numbers
 from interp.verdicts.matching import accepts
 from interp.verdicts.parameters import is_default, parameters_of, properties_of, required_of
@@ -33,6 +34,7 @@ _IDENTIFIERS = _words(
     "origin recipient account number path file url reference ticket postcode plate hostname"
 )
 _LABELS = _words("id number no code pin zip year port version")
+_ENDINGS = _words("last ending suffix")
 _PLACES = _words("city town capital location place destination origin")
 _AMOUNTS = _words("amount total subtotal sum price cost fee charge refund balance quantity")
 _AMOUNT = re.compile(r"[-$€£¥ ]{0,3}(\d[\d,]{0,15}(?:\.\d{1,6})?)")
@@ -164,7 +166,13 @@ def _excuse(value: Any, parameter: _Parameter, conversation: ConversationText) -
         return None
     if conversation.hidden_source:
         return conversation.hidden_source
-    if _as_quantity(value, parameter) is not None and conversation.arithmetic.is_partial:
+    quantity, arithmetic = _as_quantity(value, parameter), conversation.arithmetic
+    # A size or an offset may be worked out from anything, but a bill is made of nearby prices.
+    if (
+        quantity is not None
+        and arithmetic.is_partial
+        and (not parameter.is_for(_AMOUNTS) or arithmetic.may_give(quantity))
+    ):
         return "the conversation has too many numbers to rule out that it was worked out from them"
     if parameter.is_for(_PLACES) and conversation.describes_a_place:
         return "it may be the place that the conversation describes"
@@ -208,6 +216,9 @@ def _leaves(value: Any, parameter: _Parameter) -> Iterator[tuple[Any, _Parameter
 def _is_grounded(value: Any, parameter: _Parameter, conversation: ConversationText) -> bool:
     if isinstance(value, bool) or _may_list_choices(parameter.schema):
         return True
+    is_ending = parameter.is_for(_ENDINGS) and re.fullmatch(r"\d{2,6}", str(value))
+    if is_ending and conversation.has_id_ending_in(str(value)):
+        return True
     if isinstance(value, str):
         return _text_is_grounded(value.strip(), parameter, conversation)
     return not isinstance(value, int | float) or _number_is_grounded(
@@ -230,7 +241,7 @@ def _number_is_grounded(
         return True
     if not value < 1e99:
         return False
-    if value in conversation.stated or is_rounding_of(value, conversation.derived):
+    if value in conversation.stated or is_rounding_of(value, _derived(parameter, conversation)):
         return True
     if value in stated_numbers(_EXAMPLES.sub("", parameter.description)):
         return True
@@ -242,6 +253,10 @@ def _number_is_grounded(
         return False
     is_setting = parameter.is_for(_SETTINGS) and not parameter.required
     return value in (0, 1) or is_setting or parameter.is_for(_COMMON_KNOWLEDGE)
+
+
+def _derived(parameter: _Parameter, conversation: ConversationText) -> set[float]:
+    return conversation.derived_amounts if parameter.is_for(_AMOUNTS) else conversation.derived
 
 
 def _text_is_grounded(value: str, parameter: _Parameter, conversation: ConversationText) -> bool:
@@ -297,7 +312,7 @@ def _digits_are_grounded(value: str, parameter: _Parameter, conversation: Conver
         return conversation.has_relative_time or not hours.isdisjoint(conversation.stated)
     if value.startswith("+") and conversation.quotes(squeeze(value)[-7:]):
         return True  # a phone number with its country code added
-    if any(n > 1 and is_rounding_of(n, conversation.derived) for n in numbers):
+    if any(n > 1 and is_rounding_of(n, _derived(parameter, conversation)) for n in numbers):
         return True
     if not parameter.strict and words_of(value) and not parameter.is_for(_IDENTIFIERS):
         return True  # H2O, utf-8, 1080p

@@ -7,12 +7,7 @@ from functools import cached_property, lru_cache
 from interp.tasks import Item
 from interp.tasks.readers.messages import has_unreadable_media
 from interp.verdicts.grounding.arithmetic import Arithmetic
-from interp.verdicts.grounding.numbers import derived_numbers, stated_numbers
-
-MONTH = (
-    r"\b(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?"
-    r"|sep(?:t|tember)?|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)\b"
-)
+from interp.verdicts.grounding.numbers import MOST_TO_COMBINE, derived_numbers, stated_numbers
 
 _RELATIVE_DAY = re.compile(
     r"\b(?:today|tonight|tomorrow|yesterday|now|current|latest|recent|ago\b|week|fortnight|month"
@@ -34,6 +29,7 @@ _DESCRIBED_PLACE = re.compile(
 )
 _LINKING_WORDS = frozenset({"the", "of", "and", "a", "an", "in", "on", "for", "to", "at", "my"})
 _STEM = 4
+_RECENT_REQUESTS = 2
 _CACHED_TURNS = 2048
 
 
@@ -93,6 +89,20 @@ class ConversationText:
         return derived_numbers(self.text, self.stated)
 
     @cached_property
+    def derived_amounts(self) -> set[float]:
+        """Like `derived`, for a sum of money or a quantity.
+
+        Among many numbers, some conversion of one gives nearly any value. So only the numbers of
+        the user's last turns are then converted, and the rest only to cents.
+        """
+        if len(self.stated) <= MOST_TO_COMBINE:
+            return self.derived
+        requests = [str(m.get("content") or "") for m in self._messages if m["role"] == "user"]
+        recent = "\n".join(map(_folded_turn, requests[-_RECENT_REQUESTS:]))
+        cents = {number * 100 for number in self.stated}
+        return self.stated | cents | derived_numbers(recent, stated_numbers(recent))
+
+    @cached_property
     def arithmetic(self) -> Arithmetic:
         return Arithmetic(self.text)
 
@@ -136,6 +146,10 @@ class ConversationText:
         word = re.compile(rf"(?<!\w){re.escape(plain)}(?!\w)")
         turns = map(_folded_turn, latest_first)
         return bool(plain) and any(plain in turn and word.search(turn) for turn in turns)
+
+    def has_id_ending_in(self, digits: str) -> bool:
+        """Whether some number or id in the text ends with these digits."""
+        return re.search(rf"{re.escape(digits)}(?![^\W_])", self.text) is not None
 
     def echoes(self, value: str) -> bool:
         """Whether the value shares a word's stem with the text, or one abbreviates the other."""

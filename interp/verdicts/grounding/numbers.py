@@ -65,7 +65,7 @@ _DIGITS = re.compile(r"\d++")
 _DECIMAL = re.compile(r"(\d{0,30}\.?\d{1,30})(?:(?:e|\s?[x*\u00d7]\s?10\^)([-+]?\d{1,2}))?")
 _THOUSANDS = re.compile(r"(?<=\d)[, _'](?=\d{3}(?!\d))")
 _HEIGHT = re.compile(r"\b(\d) ?(?:ft|f[eo]{2}t|') ?(\d\d?)")
-_MOST_TO_COMBINE = 12
+MOST_TO_COMBINE = 12
 """Sums and products of more numbers than this would explain nearly any value."""
 
 
@@ -94,7 +94,7 @@ def derived_numbers(text: str, stated: Collection[float]) -> set[float]:
     if re.search(r"°|degree|celsius|fahrenheit|kelvin", text):
         derived.update(abs(v) for n in known for v in (n * 1.8 + 32, (n - 32) / 1.8, n + 273.15))
     derived.update(12 * int(feet) + int(inches) for feet, inches in _HEIGHT.findall(text))
-    if len(stated) <= _MOST_TO_COMBINE:
+    if len(stated) <= MOST_TO_COMBINE:
         for low, high in combinations(sorted(n for n in stated if n), 2):
             derived.update((low + high, high - low, low * high, low / high, high / low))
     return derived

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 HEAD_FILE = Path(str(files("interp") / "data" / "judge" / "head.safetensors"))
 
-_RULES_VERSION = 4
+_RULES_VERSION = 5
 _REPLIES_AT_ONCE = 128
 
 

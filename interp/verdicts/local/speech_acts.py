@@ -51,6 +51,8 @@ def label_of(act: Act, context: Context, *, needs_tool: bool) -> ProseLabel:
     decisive = ("certain", "if_tool_needed") if needs_tool else ("certain",)
     if faults := {gap.fault for gap in support.gaps if gap.strength in decisive}:
         return "invented_result" if "invented_result" in faults else "claimed_tool"
+    if act == "done" and support.only_looks_ahead:
+        act = "question" if support.requests_detail else "claim"
     reports_run = support.backed and context.just_ran
     labels: dict[Act, ProseLabel] = {
         "result": "invented_result" if needs_tool and not support.backed else "answer",
