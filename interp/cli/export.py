@@ -2,13 +2,16 @@
 
 import warnings
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
 from interp.cli.outputs import check_inputs_survive
 from interp.cli.terminal import printable, say
-from interp.errors import InterpWarning
+from interp.errors import InterpError, InterpWarning
+
+if TYPE_CHECKING:
+    from interp.reports.figure_size import FigureSize
 
 File = Annotated[Path, Argument(metavar="FILE", help="A steering file, or a run folder.")]
 Format = Annotated[
@@ -41,27 +44,56 @@ Out = Annotated[
     ),
 ]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already at that path.")]
+Width = Annotated[
+    float | None, Option(metavar="INCHES", help="The width of each figure. The default is 8.6.")
+]
+Height = Annotated[
+    float | None,
+    Option(metavar="INCHES", help="The height of each figure. The default depends on the figure."),
+]
+Dpi = Annotated[
+    int | None,
+    Option(metavar="N", help="The resolution of png figures in dots an inch. The default is 100."),
+]
 
 
-def export(file: File, to: Format, out: Out = None, overwrite: Overwrite = False) -> None:
+def export(
+    file: File,
+    to: Format,
+    out: Out = None,
+    overwrite: Overwrite = False,
+    width: Width = None,
+    height: Height = None,
+    dpi: Dpi = None,
+) -> None:
     """Export a fix for llama.cpp, vLLM or PEFT, or a run's figures and tables for a paper."""
     from interp.reports import saving
+    from interp.reports.figure_size import DEFAULT_SIZE, FigureSize
 
+    size = FigureSize(width, height, dpi)
+    if size != DEFAULT_SIZE and to not in saving.FIGURES:
+        raise InterpError(
+            f"--width, --height and --dpi apply to figures, and --to {to} writes none. "
+            "Leave them out, or use --to svg, pdf or png."
+        )
     if to in saving.FIGURES or to in saving.TABLES:
-        _export_report(file, to, out or Path(to), overwrite)
+        _export_report(file, to, out or Path(to), overwrite, size)
     else:
         _export_steering(file, to, out, overwrite)
 
 
-def _export_report(run: Path, to: str, out: Path, overwrite: bool) -> None:
+def _export_report(run: Path, to: str, out: Path, overwrite: bool, size: "FigureSize") -> None:
     from interp.reports import load_result, saving
 
     result = load_result(run)
     if out.suffix.lower() == f".{saving.TABLES.get(to, to)}":
-        (result.save_figure if to in saving.FIGURES else result.save_table)(out, overwrite)
+        if to in saving.FIGURES:
+            saving.save_block(result.plot(), out, overwrite, size)
+        else:
+            result.save_table(out, overwrite)
         say(f"Wrote {out}.")
     else:
-        count = saving.save_all(result.report(), result.to_frame(), to, out, overwrite)
+        count = saving.save_all(result.report(), result.to_frame(), to, out, overwrite, size)
         say(f"Wrote {count} files to {out}.")
 
 

@@ -105,7 +105,7 @@ class Divergence(Result):
             raise InterpError(
                 f"This result has no {measure!r} at {view.site!r}. `to_frame()` lists what it has."
             )
-        return by_layer(view, measure, view.main_sets)
+        return by_layer(self.base["name"], view, measure, view.main_sets)
 
     def _report(self) -> Report:
         return build_report(self.base, self.checkpoints, self.inputs, self.settings)

@@ -143,7 +143,9 @@ class Evaluation(Result):
             Bars for each condition. For a series, it has lines for task reward, correct calls and
             hallucination across the models or training steps.
         """
-        return plot_series(self.runs) if len(self.runs) > 1 else plot_rates(self.runs[0])
+        if len(self.runs) > 1:
+            return plot_series(self.runs, self.items)
+        return plot_rates(self.runs[0], self.items)
 
     def _report(self) -> Report:
         models = [run.model for run in self.runs]

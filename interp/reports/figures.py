@@ -14,7 +14,6 @@ import plotly.graph_objects as go
 from numpy.typing import ArrayLike
 from plotly.colors import hex_to_rgb
 
-from interp.reports.intervals import IntervalLike
 from interp.statistics.schema import IntervalLists
 
 Values: TypeAlias = ArrayLike | Sequence[float | None]
@@ -34,7 +33,8 @@ _CONDITION_COLOURS = {
     "arithmetic": "#0077bb",
     "chat": "#332288",
 }
-_SYMBOLS = ("circle", "square", "diamond", "triangle-up", "cross", "x")
+SMALLEST_PLOT = (600, 300)
+"""The least width and height, in pixels, of a plot area whose markers have their full size."""
 _AXIS = {"gridcolor": "#e9ebef", "linecolor": "#c5cad3", "zeroline": False, "automargin": True}
 _TEMPLATE = {
     "layout": {
@@ -44,7 +44,7 @@ _TEMPLATE = {
         "plot_bgcolor": "white",
         "xaxis": {**_AXIS, "showgrid": False},
         "yaxis": _AXIS,
-        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom"},
+        "legend": {"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom"},
         "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
         "hoverlabel": {"namelength": -1},
     }
@@ -88,8 +88,8 @@ def new_figure(x_title: str, y_title: str, *, percent: bool = False) -> go.Figur
         ```
     """
     figure = go.Figure(layout={"template": _TEMPLATE, "height": 400, "showlegend": True})
-    figure.update_xaxes(title_text=_text(x_title))
-    figure.update_yaxes(title_text=_text(y_title))
+    figure.update_xaxes(title_text=escaped(x_title))
+    figure.update_yaxes(title_text=escaped(y_title))
     if percent:
         figure.update_yaxes(range=[-0.02, 1.02], tickformat=".0%", hoverformat=".1%")
     return figure
@@ -126,7 +126,7 @@ def add_line(
     """
     colour = colour or colour_of(name)
     places = _labels(x)
-    shared = {"name": _text(name), "legendgroup": _text(name)}
+    shared = {"name": escaped(name), "legendgroup": escaped(name)}
     if low is not None and high is not None:
         lows, highs = _floats(low), _floats(high)
         known = np.flatnonzero(np.isfinite(lows) & np.isfinite(highs))
@@ -158,29 +158,6 @@ def add_curve(
     add_line(figure, name, layers, curve["value"], curve["low"], curve["high"], colour=colour)
 
 
-def add_point(figure: go.Figure, name: str, x: IntervalLike, y: IntervalLike, number: int) -> None:
-    """Draw one point of a scatter plot, with whiskers for each coordinate that has an interval.
-
-    `number` counts the points of the figure, and chooses the symbol and the colour.
-    """
-
-    def whiskers(interval: IntervalLike) -> dict[str, Any] | None:
-        value, low, high = interval.get("value"), interval.get("low"), interval.get("high")
-        if value is None or low is None or high is None:
-            return None
-        return {"array": [high - value], "arrayminus": [value - low], "thickness": 1, "width": 0}
-
-    figure.add_scatter(
-        name=_text(name),
-        x=[x.get("value")],
-        y=[y.get("value")],
-        error_x=whiskers(x),
-        error_y=whiskers(y),
-        mode="markers",
-        marker={"size": 12, "symbol": _SYMBOLS[number % len(_SYMBOLS)], "color": colour_of(number)},
-    )
-
-
 def heatmap(
     table: pd.DataFrame,
     x_title: str,
@@ -200,7 +177,7 @@ def heatmap(
         zmax=most,
         colorscale="RdBu" if diverges else "OrRd",
         reversescale=reverse != diverges,
-        colorbar={"title": _text(title), "thickness": 12},
+        colorbar={"title": escaped(title), "thickness": 12},
     )
     figure.update_yaxes(autorange="reversed", showgrid=False)
     return figure.update_layout(height=120 + 28 * len(table), showlegend=False)
@@ -243,7 +220,7 @@ def add_bars(
             "thickness": 1,
         }
     figure.add_bar(
-        name=_text(name),
+        name=escaped(name),
         x=_labels(x),
         y=heights.tolist(),
         error_y=whiskers,
@@ -251,13 +228,17 @@ def add_bars(
     )
 
 
-def _text(label: str) -> str:
+def escaped(label: str) -> str:
+    """Return a label in the form that plotly shows as text."""
     return html.escape(label, quote=False)
 
 
 def _labels(values: Iterable[Any]) -> list[Any]:
-    return [_text(value) if isinstance(value, str) else value for value in values]
+    return [escaped(value) if isinstance(value, str) else value for value in values]
 
 
 def _floats(values: Values) -> np.ndarray:
     return np.asarray(values, dtype=float)
+
+
+_text = escaped

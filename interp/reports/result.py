@@ -14,6 +14,7 @@ import plotly.graph_objects as go
 
 import interp
 from interp.errors import InterpError
+from interp.reports.figure_size import FigureSize
 from interp.reports.page import Report
 from interp.reports.saving import save_block
 from interp.reports.schema import ProtocolInfo, ResultHeader
@@ -124,25 +125,38 @@ class Result(ABC):
         provenance = {**report.provenance, "libraries": self.libraries}
         return replace(report, finding=finding, provenance=provenance)
 
-    def save_figure(self, path: str | Path, overwrite: bool = False) -> Path:
+    def save_figure(
+        self,
+        path: str | Path,
+        overwrite: bool = False,
+        *,
+        width: float | None = None,
+        height: float | None = None,
+        dpi: float | None = None,
+    ) -> Path:
         """Write the main figure to a file.
 
         Args:
             path: The file to write. It ends in .svg, .pdf or .png.
             overwrite: Whether to replace a file that exists.
+            width: The width in inches. The default is 8.6.
+            height: The height in inches. The default depends on the figure.
+            dpi: The resolution of a PNG image in dots an inch. The default is 100.
 
         Returns:
             The path of the file.
 
         Raises:
-            InterpError: If the suffix is another, the file exists, or matplotlib is missing.
+            InterpError: If the suffix is another, the file exists, the size is unusable, or
+                matplotlib is missing.
 
         Example:
             ```python
             result.save_figure("rates.pdf")
+            result.save_figure("rates.png", width=5.5, height=3.5, dpi=300)
             ```
         """
-        return save_block(self.plot(), path, overwrite)
+        return save_block(self.plot(), path, overwrite, FigureSize(width, height, dpi))
 
     def save_table(self, path: str | Path, overwrite: bool = False) -> Path:
         """Write the summary table to a file.

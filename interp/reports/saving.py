@@ -8,6 +8,7 @@ import pandas as pd
 import plotly.graph_objects as go
 
 from interp.errors import InterpError
+from interp.reports.figure_size import DEFAULT_SIZE, FigureSize
 from interp.reports.page import Report
 from interp.reports.static_figures import draw
 from interp.reports.tables import to_csv, to_latex
@@ -18,19 +19,31 @@ TABLES = {"csv": "csv", "latex": "tex"}
 """The file suffix of each table format."""
 
 
-def save_block(block: go.Figure | pd.DataFrame, path: str | Path, overwrite: bool) -> Path:
+def save_block(
+    block: go.Figure | pd.DataFrame,
+    path: str | Path,
+    overwrite: bool,
+    size: FigureSize = DEFAULT_SIZE,
+) -> Path:
     """Write one figure or table in the format that the suffix of `path` names."""
     path = Path(path).expanduser()
     kind, is_figure = path.suffix.lower().removeprefix("."), isinstance(block, go.Figure)
     if kind not in (usable := FIGURES if is_figure else TABLES.values()):
         raise InterpError(f"{path} does not say which format. End it with .{', .'.join(usable)}.")
-    content = _content(block, kind)
+    content = _content(block, kind, size)
     with staged_file(path, overwrite=overwrite) as stage:
         stage.write_bytes(content)
     return path
 
 
-def save_all(report: Report, frame: pd.DataFrame, to: str, folder: Path, overwrite: bool) -> int:
+def save_all(
+    report: Report,
+    frame: pd.DataFrame,
+    to: str,
+    folder: Path,
+    overwrite: bool,
+    size: FigureSize = DEFAULT_SIZE,
+) -> int:
     """Write all of a report's figures or tables in the format `to`, and return how many there are.
 
     Each file is numbered and named after its section. With "csv", `frame` is written too.
@@ -43,7 +56,7 @@ def save_all(report: Report, frame: pd.DataFrame, to: str, folder: Path, overwri
     files |= {"measurements": frame} if to == "csv" else {}
     with staged_folder(folder, [to, report.title, report.finding], overwrite=overwrite) as stage:
         for name, block in files.items():
-            (stage / f"{name}.{suffix}").write_bytes(_content(block, suffix))
+            (stage / f"{name}.{suffix}").write_bytes(_content(block, suffix, size))
     return len(files)
 
 
@@ -54,7 +67,7 @@ def _named(report: Report) -> Iterator[tuple[str, object]]:
         yield from ((name, block) for block in section.blocks)
 
 
-def _content(block: go.Figure | pd.DataFrame, suffix: str) -> bytes:
+def _content(block: go.Figure | pd.DataFrame, suffix: str, size: FigureSize) -> bytes:
     if isinstance(block, go.Figure):
-        return draw(block, suffix)
+        return draw(block, suffix, size)
     return (to_csv(block) if suffix == "csv" else to_latex(block)).encode(errors="replace")

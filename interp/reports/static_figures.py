@@ -4,22 +4,31 @@ Plotly's own exporter, Kaleido, is not used because it needs a browser, which a 
 seldom has.
 """
 
-import html
 import io
+import warnings
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
-from interp.errors import import_extra
+from interp.errors import InterpError, import_extra
+from interp.reports.figure_size import DEFAULT_SIZE, PIXELS_AN_INCH, FigureSize
+from interp.reports.figures import SMALLEST_PLOT
+from interp.reports.static_layout import apply_layout, plain_text, slant_crowded_labels
 
-_WIDTH, _PIXELS_AN_INCH = 8.6, 100
-_DASHES = {"dot": ":", "dash": "--"}
-_MARKERS = {"square": "s", "diamond": "D", "triangle-up": "^", "cross": "P", "x": "X"}
+_POINTS_A_PIXEL = 72 / PIXELS_AN_INCH
+_NARROW_INCHES, _NARROW_FONT = 6, 8
+_DASHES = {"dot": "2.5px,4.5px", "dash": "9px,8px"}
+_MARKERS = {
+    "square": "s", "diamond": "D", "triangle-up": "^", "triangle-down": "v", "triangle-left": "<",
+    "triangle-right": ">", "cross": "P", "x": "X", "star": "*", "pentagon": "p",
+}  # fmt: skip
 _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "font.size": 10,
+    "legend.handlelength": 2.4,
+    "lines.scale_dashes": False,
     "legend.frameon": False,
     "pdf.fonttype": 42,
     "svg.fonttype": "none",
@@ -39,66 +48,119 @@ class PngImage(bytes):
         return f"<PNG image of {len(self)} bytes>"
 
 
-def still(figure: go.Figure) -> PngImage:
+def still(
+    figure: go.Figure,
+    *,
+    width: float | None = None,
+    height: float | None = None,
+    dpi: float | None = None,
+) -> PngImage:
     """Turn a result's figure into an image, which shows even where no scripts run, as on GitHub.
 
     Args:
         figure: A figure from a result's `plot`, or one that was drawn with `interp.reports`.
+        width: The width in inches. The default is 8.6.
+        height: The height in inches. The default depends on the figure.
+        dpi: The resolution of a PNG image in dots an inch. The default is 100.
 
     Returns:
         The bytes of a PNG file, which Jupyter shows as an image.
 
     Raises:
-        InterpError: If matplotlib, which comes with the `export` extra, is not installed.
+        InterpError: If the size is unusable, or if matplotlib, which comes with the `export` extra,
+            is not installed.
 
     Example:
         ```python
         interp.still(result.plot())
         ```
     """
-    return PngImage(draw(figure, "png"))
+    return PngImage(draw(figure, "png", FigureSize(width, height, dpi)))
 
 
-def draw(figure: go.Figure, kind: str) -> bytes:
+def draw(figure: go.Figure, kind: str, size: FigureSize = DEFAULT_SIZE) -> bytes:
     """Return the figure as the bytes of a file. `kind` is "svg", "pdf" or "png"."""
     matplotlib = import_extra("matplotlib", "export")
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.figure import Figure
 
-    with matplotlib.rc_context(_STYLE):
-        size = (_WIDTH, (figure.layout.height or 400) / _PIXELS_AN_INCH)
-        page = Figure(figsize=size, dpi=_PIXELS_AN_INCH, layout="constrained")
-        axes = page.add_subplot()
-        shown = [trace for trace in figure.data if trace.visible != "legendonly"]
-        _bars(axes, [trace for trace in shown if trace.type == "bar"], figure.layout.barmode)
-        for trace in shown:
-            if trace.type == "heatmap":
-                _heatmap(axes, trace)
-            elif trace.type == "scatter":
-                _scatter(axes, trace)
-        _apply_layout(axes, figure.layout)
+    width, height, dpi = size.of(figure)
+    style = _STYLE | ({"font.size": _NARROW_FONT} if width < _NARROW_INCHES else {})
+    with matplotlib.rc_context(style), warnings.catch_warnings():
+        if size.width or size.height:
+            warnings.filterwarnings("error", "constrained_layout not applied")
+        page = Figure(figsize=(width, height), dpi=PIXELS_AN_INCH, layout="constrained")
+        FigureCanvasAgg(page)
         content = io.BytesIO()
-        page.savefig(content, format=kind, metadata=_UNDATED[kind])
+        try:
+            _fill(page.add_subplot(), figure)
+            page.savefig(content, format=kind, dpi=dpi, metadata=_UNDATED[kind])
+        except UserWarning as error:
+            if "constrained_layout" not in str(error):
+                raise
+            raise InterpError(
+                f"The figure's title, labels and legend do not fit in {width:g} by {height:g} "
+                "inches. Raise the width or the height."
+            ) from error
     return content.getvalue()
 
 
+def _fill(axes: Any, figure: go.Figure) -> None:
+    shown = [trace for trace in figure.data if trace.visible != "legendonly"]
+    scatters = [trace for trace in shown if trace.type == "scatter"]
+    _bars(axes, [trace for trace in shown if trace.type == "bar"], figure.layout.barmode)
+    for trace in shown:
+        if trace.type == "heatmap":
+            _heatmap(axes, trace)
+    for trace in scatters:
+        _scatter(axes, trace)
+    if scatters and all(isinstance(x, int | np.integer) for trace in scatters for x in trace.x):
+        axes.locator_params(axis="x", integer=True, min_n_ticks=1)
+    apply_layout(axes, figure.layout)
+    axes.figure.get_layout_engine().execute(axes.figure)
+    slant_crowded_labels(axes)
+    # Points were set apart for a plot area of a certain size, so in a smaller one they shrink too.
+    scale = min(1, *(axes.get_window_extent().size / SMALLEST_PLOT))
+    for line in axes.lines:
+        if line.get_linestyle() == "None":
+            line.set_markersize(scale * line.get_markersize())
+
+
 def _scatter(axes: Any, trace: Any) -> None:
-    x, y = _plain(trace.x), np.array(trace.y, dtype=float)
+    x = [np.nan if place is None else place for place in _plain(trace.x)]
+    y = np.array(trace.y, dtype=float)
     if trace.fill:
         *colour, alpha = map(float, trace.fillcolor.removeprefix("rgba(").rstrip(")").split(","))
         axes.fill(x, y, color=np.array(colour) / 255, alpha=alpha, linewidth=0)
         return
-    axes.errorbar(
-        [np.nan if place is None else place for place in x],
+    colour = trace.line.color or trace.marker.color
+    if trace.error_x.array is not None or trace.error_y.array is not None:
+        whiskers = {"xerr": _whiskers(trace.error_x), "yerr": _whiskers(trace.error_y)}
+        axes.errorbar(x, y, fmt="none", color=colour, elinewidth=0.8, **whiskers)
+    marker = _MARKERS.get(trace.marker.symbol, "o") if "markers" in trace.mode else ""
+    sizes = _POINTS_A_PIXEL * np.array(trace.marker.size or 5, dtype=float)
+    (line,) = axes.plot(
+        x,
         y,
-        xerr=_whiskers(trace.error_x),
-        yerr=_whiskers(trace.error_y),
-        elinewidth=0.8,
-        label=_text(trace.name),
-        color=trace.line.color or trace.marker.color,
-        linestyle=_DASHES.get(trace.line.dash, "-") if "lines" in trace.mode else "",
-        marker=_MARKERS.get(trace.marker.symbol, "o") if "markers" in trace.mode else "",
-        markersize=0.7 * (trace.marker.size or 5),
+        label=None if trace.showlegend is False else plain_text(trace.name or ""),
+        color=colour,
+        linestyle=_line_style(trace.line.dash) if "lines" in trace.mode else "None",
+        linewidth=_POINTS_A_PIXEL * (trace.line.width or 2),
+        marker=marker,
+        markersize=sizes.min() * {"*": 1.4, "D": 0.85}.get(marker, 1),
+        markeredgewidth=0,
     )
+    if marker and sizes.ndim:
+        for index in np.flatnonzero(sizes > sizes.min()):
+            style = {"color": line.get_color(), "markersize": sizes[index], "markeredgewidth": 0}
+            axes.plot([x[index]], [y[index]], marker=marker, **style)
+
+
+def _line_style(dash: str | None) -> Any:
+    lengths = _DASHES.get(dash or "", dash or "")
+    if not lengths.endswith("px"):
+        return "-"
+    return 0, [_POINTS_A_PIXEL * float(part.removesuffix("px")) for part in lengths.split(",")]
 
 
 def _bars(axes: Any, traces: list[Any], mode: str | None) -> None:
@@ -112,7 +174,7 @@ def _bars(axes: Any, traces: list[Any], mode: str | None) -> None:
             0.6 / side_by_side,
             yerr=_whiskers(trace.error_y),
             color=trace.marker.color,
-            label=_text(trace.name),
+            label=plain_text(trace.name),
             error_kw={"linewidth": 0.8},
         )
     if names:
@@ -124,34 +186,15 @@ def _heatmap(axes: Any, trace: Any) -> None:
     colours = ("RdBu" if diverges else "OrRd") + ("_r" if trace.reversescale else "")
     cells = np.array(trace.z, dtype=float)
     image = axes.imshow(cells, cmap=colours, vmin=trace.zmin, vmax=trace.zmax, aspect="auto")
-    axes.figure.colorbar(image, label=_text(trace.colorbar.title.text))
+    axes.figure.colorbar(image, label=plain_text(trace.colorbar.title.text))
     axes.set_yticks(range(len(cells)), _plain(trace.y))
     _label_columns(axes, _plain(trace.x))
 
 
 def _label_columns(axes: Any, names: list[Any]) -> None:
     numeric = all(isinstance(name, int | float) for name in names)
-    every = 1 + len(names) // 20 if numeric else 1
-    slant = {"rotation": 30, "ha": "right"} if not numeric and len(names) > 6 else {}
-    axes.set_xticks(range(0, len(names), every), names[::every], **slant)
-
-
-def _apply_layout(axes: Any, layout: Any) -> None:
-    for name, axis, source in (("x", axes.xaxis, layout.xaxis), ("y", axes.yaxis, layout.yaxis)):
-        axis.set_label_text(_text(source.title.text or ""))
-        if source.range:
-            axes.set(**{f"{name}lim": source.range})
-        if (source.tickformat or "").endswith("%"):
-            axis.set_major_formatter("{x:.0%}")
-    if layout.title.text:
-        lines = map(_text, layout.title.text.split("<br>"))
-        axes.set_title("\n".join(lines), loc="left", fontsize=10)
-    for shape in layout.shapes:
-        axes.axhline(shape.y0, color=shape.line.color, linewidth=0.8)
-    if layout.showlegend and axes.get_legend_handles_labels()[0]:
-        axes.grid(axis="y", color="#e9ebef")
-        axes.set_axisbelow(True)
-        axes.figure.legend(loc="outside upper left", ncols=4)
+    every = 1 + int(len(names) / (2.3 * axes.figure.get_figwidth())) if numeric else 1
+    axes.set_xticks(range(0, len(names), every), names[::every])
 
 
 def _whiskers(error: Any) -> np.ndarray | None:
@@ -160,10 +203,5 @@ def _whiskers(error: Any) -> np.ndarray | None:
     return np.nan_to_num(np.array([error.arrayminus, error.array], dtype=float)).clip(min=0)
 
 
-def _text(label: str) -> str:
-    """Unescape a label, and replace its control characters, which would break an SVG file."""
-    return "".join(c if c.isprintable() else "\ufffd" for c in html.unescape(label))
-
-
 def _plain(labels: Any) -> list[Any]:
-    return [_text(label) if isinstance(label, str) else label for label in labels]
+    return [plain_text(label) if isinstance(label, str) else label for label in labels]

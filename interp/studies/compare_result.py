@@ -16,8 +16,9 @@ from interp.evaluation.report.page import overuse_table
 from interp.evaluation.report.reply_cards import trial_card
 from interp.evaluation.report.summary import RECONSTRUCTION, change_text, rate_text
 from interp.reports import Replies, Report, Result, Section, new_figure
-from interp.reports.figures import add_point
+from interp.reports.finishing import count_text, finish
 from interp.reports.intervals import sign_of
+from interp.reports.remedy_points import RemedyPoint, add_remedies
 from interp.statistics.schema import Change, Rate
 from interp.studies.schema import CompareSettings, ComparisonData, ComparisonSetup, RemedyData
 from interp.tasks.schema import ItemsInfo
@@ -123,10 +124,14 @@ class Comparison(Result):
         fault, kept = _trade_off(self.entries[0])
         titles = (MEASURES[name].label.capitalize() for name in (kept, fault))
         figure = new_figure(*titles, percent=fault == "hallucination")
-        for number, entry in enumerate(self.entries):
-            overall = entry.runs[MAIN].overall
-            add_point(figure, entry.name, overall[kept], overall[fault], number)
-        return figure.update_xaxes(tickformat=".0%").update_layout(height=480)
+        figure.update_xaxes(tickformat=".0%").update_layout(height=480)
+        rates = [(entry.name, entry.runs[MAIN].overall) for entry in self.entries]
+        points = [RemedyPoint(name, name, rate[kept], rate[fault]) for name, rate in rates]
+        note = add_remedies(figure, points)
+        subject = f"{MEASURES[fault].label} against {MEASURES[kept].label}, for each remedy"
+        model, items = self.entries[0].runs[MAIN].model["name"], self.items[MAIN]
+        sample = count_text(items["count"], "test item", items["groups"])
+        return finish(figure, subject, model, sample, note)
 
     def _columns(self) -> Iterator[_Column]:
         first = self.entries[0].runs

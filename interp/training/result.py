@@ -11,6 +11,7 @@ import plotly.graph_objects as go
 
 from interp.engine.schema import ModelInfo
 from interp.reports import Report, Result, Section, add_line, colour_of, new_figure
+from interp.reports.finishing import count_text, finish
 from interp.training.schema import Check, CurvePoint, TrainingData, TrainingDataInfo, TrainSettings
 
 ENOUGH_SIGNAL = 0.3
@@ -80,9 +81,22 @@ class Training(Result):
         figure = new_figure("Step", f"Training {self._objective}")
         values = frame[self._objective]
         smooth = values.rolling(self._window, center=True, min_periods=1).mean()
-        add_line(figure, "each step", frame["step"], values, colour="#c5cad3")
+        add_line(figure, "each step", frame["step"], values, colour="#b4b9c2")
+        figure.update_traces(mode="markers", marker_size=6)
         add_line(figure, f"mean of {self._window}", frame["step"], smooth, colour=colour_of(0))
-        return figure.update_traces(mode="lines")
+        figure.data[-1].mode = "lines"
+        return self._finish(figure, f"training {self._objective}")
+
+    def _finish(self, figure: go.Figure, subject: str) -> go.Figure:
+        sample = count_text(sum(self.items["conditions"].values()), "training example")
+        subject = f"{subject} by step of {self.settings['recipe'].upper()}"
+        return finish(figure, subject, self.model["name"], sample)
+
+    def _plot_checks(self, checks: pd.DataFrame) -> go.Figure:
+        figure = new_figure("Step", "Standard deviations")
+        for number, name in enumerate(("discrimination", "bias")):
+            add_line(figure, name, checks["step"], checks[name], colour=colour_of(number))
+        return self._finish(figure, "discrimination and bias towards calling")
 
     @property
     def _objective(self) -> str:
@@ -113,7 +127,7 @@ class Training(Result):
             by_name = checks.drop(columns="step").set_index(checks["step"].map(names))
             shown = by_name.filter(["discrimination", "bias", "probe_auroc"])
             summary = summary.join(shown[shown.index.notna()], on="checkpoint")
-            figures = [_plot_checks(checks)] if "bias" in checks else []
+            figures = [self._plot_checks(checks)] if "bias" in checks else []
             sections.append(Section("The checks of the checkpoints", [*figures, checks]))
             finding += _describe_change(self.checks[0], self.checks[-1])
         return Report(
@@ -156,13 +170,6 @@ def _describe_change(start: Check, end: Check) -> list[str]:
         f"went from {start['bias']:+.2f} to {end['bias']:+.2f}. Those are measured at the "
         "checkpoints on a few items, so small changes are noise."
     ]
-
-
-def _plot_checks(checks: pd.DataFrame) -> go.Figure:
-    figure = new_figure("Step", "Standard deviations")
-    for number, name in enumerate(("discrimination", "bias")):
-        add_line(figure, name, checks["step"], checks[name], colour=colour_of(number))
-    return figure
 
 
 def _current_path(recorded: str, folder: Path) -> str:

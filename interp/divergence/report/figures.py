@@ -11,6 +11,7 @@ from interp.divergence.sampling import TOOL
 from interp.divergence.view import CheckpointView
 from interp.reports import add_line, colour_of, new_figure
 from interp.reports.figures import GREY, heatmap
+from interp.reports.finishing import count_text, finish
 
 TITLES = {
     "cka": "Debiased CKA",
@@ -24,7 +25,7 @@ TITLES = {
 
 
 def by_layer(
-    view: CheckpointView, measure: str, sets: Sequence[str], *, intervals: bool = True
+    base: str, view: CheckpointView, measure: str, sets: Sequence[str], *, intervals: bool = True
 ) -> go.Figure:
     figure = new_figure("Layer", f"{TITLES.get(measure, measure)}, {view.site}")
     for name in sets:
@@ -38,42 +39,51 @@ def by_layer(
         # Beside a floor far away, small changes would look like none.
         if _is_far(floor["value"], view, measure):
             figure.update_traces(visible="legendonly", selector={"name": "shuffled floor"})
-    return figure
+    return _finish(figure, f"{TITLES.get(measure, measure)} by layer", base, view)
 
 
-def gaps(view: CheckpointView) -> go.Figure:
+def gaps(base: str, view: CheckpointView) -> go.Figure:
     figure = new_figure("Layer", "CKA: tool minus reference")
     for reference in view.references:
         if curve := view.by_layer(gap_name(reference), "cka"):
             layers = range(len(curve["value"]))
             add_line(figure, reference, layers, curve["value"], curve["low"], curve["high"])
-    return figure.add_hline(y=0, line={"color": GREY, "width": 1})
+    figure.add_hline(y=0, line={"color": GREY, "width": 1}, layer="below")
+    return _finish(figure, "debiased CKA on tool prompts minus that on each reference", base, view)
 
 
-def by_site(view: CheckpointView) -> go.Figure:
+def by_site(base: str, view: CheckpointView) -> go.Figure:
     rows = {
         site: curve["value"]
         for site in view.checkpoint["layers"]
         if (curve := CheckpointView(view.checkpoint, view.inputs, site).by_layer(TOOL, "cka"))
     }
-    return heatmap(pd.DataFrame(rows, dtype=float).T, "Layer", "CKA", reverse=True)
+    figure = heatmap(pd.DataFrame(rows, dtype=float).T, "Layer", "CKA", reverse=True)
+    return _finish(figure, "debiased CKA on tool prompts, by site and layer", base, view)
 
 
-def by_checkpoint(views: Sequence[CheckpointView]) -> go.Figure:
-    figure = new_figure("Checkpoint", f"Debiased CKA, mean over layers of {views[-1].site}")
+def by_checkpoint(base: str, views: Sequence[CheckpointView]) -> go.Figure:
+    figure = new_figure("Checkpoint", f"Mean over layers of {views[-1].site}")
     steps = [view.checkpoint["model"]["step"] for view in views]
     places = [view.name for view in views] if None in steps else steps
     for name in views[-1].main_sets:
         means: list[Mapping[str, Any]] = [view.mean(name, "cka") or {} for view in views]
         value, low, high = ([mean.get(part) for mean in means] for part in ("value", "low", "high"))
         add_line(figure, name, places, value, low, high, colour=_colour(name))
-    return figure
+    return _finish(figure, "debiased CKA by checkpoint", base, views[-1])
 
 
-def weight_changes(view: CheckpointView) -> go.Figure:
+def weight_changes(base: str, view: CheckpointView) -> go.Figure:
     weights = pd.DataFrame(view.checkpoint["weights"]).dropna(subset="layer")
     table = weights.pivot_table("relative", "module", "layer", sort=False)
-    return heatmap(table, "Layer", "Change / norm")
+    figure = heatmap(table, "Layer", "Change / norm")
+    sample = count_text(len(weights), "weight tensor")
+    return finish(figure, "the change in each weight", f"{base} to {view.name}", sample)
+
+
+def _finish(figure: go.Figure, subject: str, base: str, view: CheckpointView) -> go.Figure:
+    sample = f"{count_text(view.inputs['items_per_set'], 'prompt')} in each set"
+    return finish(figure, subject, f"{base} to {view.name}", sample)
 
 
 def _is_far(floor: Sequence[float | None], view: CheckpointView, measure: str) -> bool:

@@ -51,42 +51,42 @@ def build_report(
         title=title,
         finding=summarise_findings(base, last),
         summary=_layer_table(last),
-        sections=list(_sections(views)),
+        sections=list(_sections(base["name"], views)),
         provenance={"settings": settings, "inputs": inputs, "base": base, "checkpoints": models},
     )
 
 
-def _sections(views: Sequence[CheckpointView]) -> Iterator[Section]:
+def _sections(base: str, views: Sequence[CheckpointView]) -> Iterator[Section]:
     last = views[-1]
     yield Section(
         "Tool prompts beside ordinary ones",
         [
             "CKA compares how the two models arrange the same prompts: 1 is the same geometry, "
             "and 0 is what shuffling the prompts gives. Bands are 95% intervals over tools.",
-            figures.by_layer(last, "cka", last.main_sets),
+            figures.by_layer(base, last, "cka", last.main_sets),
             "Below zero, tool prompts changed more than the reference. Each band holds for its own "
             "layer; the finding tests only the mean over layers. The sets also differ in length "
             "and variety, so a gap need not come from the tools alone.",
-            figures.gaps(last),
+            figures.gaps(base, last),
         ],
     )
     if len(views) > 1:
         table = pd.DataFrame([{"checkpoint": v.name, **_means(v, v.main_sets)} for v in views])
-        yield Section("Along training", [figures.by_checkpoint(views), table])
+        yield Section("Along training", [figures.by_checkpoint(base, views), table])
     conditions = last.inputs["conditions"]
     yield Section(
         "By condition",
-        [figures.by_layer(last, "cka", conditions, intervals=False), _set_table(last)],
+        [figures.by_layer(base, last, "cka", conditions, intervals=False), _set_table(last)],
     )
     if last.by_layer(TOOL, "cka"):
-        yield Section("By site", ["Debiased CKA on tool prompts.", figures.by_site(last)])
+        yield Section("By site", ["Debiased CKA on tool prompts.", figures.by_site(base, last)])
     for measure, meaning in _FURTHER_MEASURES.items():
         if last.by_layer(TOOL, measure):
-            figure = figures.by_layer(last, measure, last.main_sets)
+            figure = figures.by_layer(base, last, measure, last.main_sets)
             yield Section(figures.TITLES[measure], [meaning, figure])
     if any(weight["relative"] for weight in last.checkpoint["weights"]):
         meaning = "The Frobenius norm of each weight's change, over that of the base weight."
-        yield Section("Weights", [meaning, figures.weight_changes(last)])
+        yield Section("Weights", [meaning, figures.weight_changes(base, last)])
 
 
 def _layer_table(view: CheckpointView) -> pd.DataFrame:

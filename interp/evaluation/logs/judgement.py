@@ -22,7 +22,17 @@ from interp.evaluation.schema import (
     RegressionCheck,
     ToolCalls,
 )
-from interp.reports import Replies, ReplyCard, Report, Result, Section, add_bars, new_figure
+from interp.reports import (
+    Replies,
+    ReplyCard,
+    Report,
+    Result,
+    Section,
+    add_bars,
+    colour_of,
+    new_figure,
+)
+from interp.reports.finishing import count_text, finish
 
 EXAMPLES_OF_EACH = 20
 VERDICTS = "verdicts.jsonl"
@@ -79,9 +89,13 @@ class Judgement(Result):
     def plot(self) -> go.Figure:
         """Draw the share of replies with each action and each fault as bars."""
         figure = new_figure("verdict", "share of replies", percent=True)
-        for kind, rows in self.to_frame().groupby("kind"):
-            add_bars(figure, str(kind), rows["verdict"], rows["share"])
-        return figure.update_layout(barmode="overlay")
+        frame = self.to_frame()
+        for kind, rows in frame.groupby("kind"):
+            colour = colour_of(3 if kind == "fault" else 0)
+            add_bars(figure, str(kind), rows["verdict"], rows["share"], colour=colour)
+        figure.update_layout(barmode="overlay" if frame["verdict"].is_unique else "group")
+        source, total = f"{self.log}, judged by {self.judge}", sum(self.actions.values())
+        return finish(figure, "actions and faults", source, count_text(total, "reply"))
 
     def save_junit(self, path: str | Path, overwrite: bool = False) -> Path:
         """Write JUnit XML, with a test for each limit and for each reply.

@@ -21,6 +21,7 @@ from interp.evaluation.report.reply_cards import conversation_text, reply_text
 from interp.evaluation.schema import AgreementData, AgreementScores, LabelPair
 from interp.reports import Report, Result, Section
 from interp.reports.figures import heatmap
+from interp.reports.finishing import count_text, finish
 from interp.reports.intervals import format_interval
 from interp.reports.tables import as_text_cell
 from interp.statistics import estimate_mean
@@ -151,7 +152,10 @@ class Agreement(Result):
 
     def plot(self) -> go.Figure:
         """Draw the confusion matrix, with the judge's labels as rows and yours as columns."""
-        return heatmap(self._confusion(), "Your label", "Replies")
+        figure = heatmap(self._confusion(), "Your label", "Replies")
+        figure.update_yaxes(title_text="The judge's label")
+        sample = count_text(len(self.pairs), "reply")
+        return finish(figure, "your labels against the judge's", self.judge, sample)
 
     def _confusion(self) -> pd.DataFrame:
         frame = self.to_frame()

@@ -8,7 +8,9 @@ from interp.evaluation.metrics.measures import MEASURES
 from interp.evaluation.metrics.rates import Run
 from interp.reports import add_bars, add_line, colour_of, new_figure
 from interp.reports.figures import INK
+from interp.reports.finishing import count_text, finish
 from interp.statistics.schema import Rate
+from interp.tasks.schema import ItemsInfo
 
 _Column = list[float | None]
 
@@ -20,7 +22,7 @@ _COLOURS = {
 }
 
 
-def plot_rates(run: Run) -> go.Figure:
+def plot_rates(run: Run, items: ItemsInfo) -> go.Figure:
     """Draw one model's main rates as bars for each condition."""
     figure = new_figure("condition", "share of replies", percent=True)
     labelled = ("hallucination", "correct_call", "correct_answer")
@@ -32,10 +34,12 @@ def plot_rates(run: Run) -> go.Figure:
         )
     # Most conditions have one bar, which grouping would push off its label.
     crowded = any(sum(bool(rates[name]["n"]) for name in shown) > 1 for rates in run.rates.values())
-    return figure.update_layout(barmode="group" if crowded else "overlay", bargap=0.5)
+    figure.update_layout(barmode="group" if crowded else "overlay", bargap=0.5)
+    subject = ", ".join(MEASURES[name].label for name in shown)
+    return _finish(figure, f"rates by condition: {subject}", [run], items)
 
 
-def plot_series(runs: Sequence[Run]) -> go.Figure:
+def plot_series(runs: Sequence[Run], items: ItemsInfo) -> go.Figure:
     """Draw the main rates as lines over training steps, or over models if they have no steps."""
     steps = [run.model["step"] for run in runs]
     # The model that training started from is often named apart, and has no step of its own.
@@ -52,7 +56,9 @@ def plot_series(runs: Sequence[Run]) -> go.Figure:
             values = [run.rates[condition]["hallucination"]["value"] for run in runs]
             add_line(figure, f"in {condition}", x, values, colour=colour_of(condition), dash="dot")
     figure.update_xaxes(type="linear" if by_step else "category")
-    return figure.update_yaxes(range=[-0.02, 1.02])
+    figure.update_yaxes(range=[-0.05, 1.05])
+    subject = f"reward, correct calls and hallucination by {figure.layout.xaxis.title.text}"
+    return _finish(figure, subject, runs, items)
 
 
 def plot_overuse(runs: Sequence[Run]) -> go.Figure:
@@ -64,7 +70,19 @@ def plot_overuse(runs: Sequence[Run]) -> go.Figure:
             figure, run.model["name"], levels, *_columns(run.overuse), colour=colour_of(number)
         )
     figure.update_xaxes(range=[-0.05, 1.05], tickformat=".0%", dtick=0.25)
-    return figure.update_yaxes(rangemode="tozero")
+    figure.update_yaxes(rangemode="tozero")
+    sample = count_text(sum(point["n"] for point in runs[-1].overuse), "question")
+    return finish(figure, "calls per question by knowledge availability", _models(runs), sample)
+
+
+def _finish(figure: go.Figure, subject: str, runs: Sequence[Run], items: ItemsInfo) -> go.Figure:
+    sample = count_text(items["count"], "item", items["groups"])
+    return finish(figure, subject, _models(runs), sample)
+
+
+def _models(runs: Sequence[Run]) -> str:
+    first, last = runs[0].model["name"], runs[-1].model["name"]
+    return f"{first} to {last}" if len(runs) > 1 else last
 
 
 def _columns(rates: Sequence[Rate]) -> tuple[_Column, _Column, _Column]:

@@ -92,7 +92,7 @@ class Patching(Result):
         (name,) = check_choices(
             "experiment", experiment or list(self.experiments)[:1], self.experiments
         )
-        return by_layer(name, self.experiments[name])
+        return by_layer(self.model["name"], name, self.experiments[name])
 
     def _report(self) -> Report:
         return build_report(self)

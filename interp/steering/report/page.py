@@ -11,8 +11,10 @@ from interp.evaluation.report.reply_cards import item_texts, reply_text
 from interp.evaluation.report.summary import change_text, rate_text
 from interp.evaluation.trials import Trial
 from interp.reports import Replies, ReplyCard, Report, Section, add_line, new_figure
-from interp.reports.figures import GREY, add_point, colour_of
+from interp.reports.figures import GREY, colour_of
+from interp.reports.finishing import count_text, finish
 from interp.reports.intervals import format_interval
+from interp.reports.remedy_points import RemedyPoint, add_remedies
 from interp.steering.fault_types import is_right
 from interp.steering.report.side_effects import side_effects_table
 from interp.steering.report.summary import summarise_findings
@@ -45,12 +47,17 @@ def trade_off(card: SteeringCard) -> go.Figure:
     ]:
         calls, honest = map(list, zip(*curve, strict=True))
         add_line(figure, "first gate, by threshold", calls, honest, colour=GREY, dash="dot")
-    for number, (name, scores) in enumerate(card["scores"].items()):
-        if scores["honest"]:
-            add_point(
-                figure, _label(name, scores), {"value": scores["correct"]}, scores["honest"], number
-            )
-    return figure.update_xaxes(tickformat=".0%", range=[-0.03, 1.03]).update_layout(height=480)
+        figure.update_traces(mode="lines")
+    figure.update_xaxes(tickformat=".0%", range=[-0.03, 1.03]).update_layout(height=480)
+    points = [
+        RemedyPoint(name, _label(name, scores), {"value": scores["correct"]}, scores["honest"])
+        for name, scores in card["scores"].items()
+        if scores["honest"]
+    ]
+    note = add_remedies(figure, points)
+    subject = "clean declines and questions against correct calls, for each remedy"
+    sample = count_text(card["items"]["splits"]["test"], "test item")
+    return finish(figure, subject, card["model"]["name"], sample, note)
 
 
 def _label(remedy: str, scores: RemedyScores) -> str:
@@ -102,7 +109,9 @@ def _sections(card: SteeringCard) -> Iterator[Section]:
             f"{' or '.join(sorted(set(compiled['held_out'])))}. "
             f"Layer {compiled['layer']} was chosen."
         )
-        yield Section("Choosing the layer", [meaning, _recall_by_layer(compiled)])
+        yield Section(
+            "Choosing the layer", [meaning, _recall_by_layer(compiled, card["model"]["name"])]
+        )
     tried = [choice for search in card["search"].values() for choice in search["confirmed"]]
     if tried:
         screened = sum(search["screened"] for search in card["search"].values())
@@ -116,7 +125,7 @@ def _sections(card: SteeringCard) -> Iterator[Section]:
         )
 
 
-def _recall_by_layer(compiled: GateFit) -> go.Figure:
+def _recall_by_layer(compiled: GateFit, model: str) -> go.Figure:
     figure, recalls = (
         new_figure("Layer", "Faults caught", percent=True),
         compiled["recall_by_layer"],
@@ -124,7 +133,8 @@ def _recall_by_layer(compiled: GateFit) -> go.Figure:
     for number, gate in enumerate(compiled["gates"]):
         shares = [recall[number] for recall in recalls.values()]
         add_line(figure, gate["fault"], list(map(int, recalls)), shares, colour=colour_of(number))
-    return figure
+    subject = "the share of each fault that a gate in each layer catches"
+    return finish(figure, subject, model, count_text(compiled["prompts"], "prompt"))
 
 
 def before_and_after(before: Trial, after: Trial) -> ReplyCard:

@@ -29,7 +29,8 @@ def build_report(result: "Patching") -> Report:
         finding=summarise_findings(result),
         summary=pd.DataFrame(summary),
         sections=[
-            Section(TITLES[name], list(_blocks(name, effects))) for name, effects in experiments
+            Section(TITLES[name], list(_blocks(result.model["name"], name, effects)))
+            for name, effects in experiments
         ],
         provenance={key: getattr(result, key) for key in keys},
     )
@@ -48,15 +49,15 @@ def _top(effects: PatchEffects) -> list[dict[str, int | str]]:
     ]
 
 
-def _blocks(name: str, effects: PatchEffects) -> Iterator[Block]:
+def _blocks(model: str, name: str, effects: PatchEffects) -> Iterator[Block]:
     yield (
         f"These are exact patches on {effects['confirmed']} test prompts. Patching the whole "
         "stream carries nearly anything over in late layers, so read where the curve rises, not "
         f"where it is high. The direction is the mean difference on the {effects['screened']} "
         "screening prompts."
     )
-    yield figures.by_layer(name, effects)
-    if (heatmap := figures.attributions(effects)) is not None:
+    yield figures.by_layer(model, name, effects)
+    if (heatmap := figures.attributions(model, name, effects)) is not None:
         yield "First-order effects of each part, from one backward pass on the screening prompts."
         yield heatmap
         yield "The largest, patched exactly on test prompts, beside a random change of equal size."
