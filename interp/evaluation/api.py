@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from interp.engine.options import RuntimeOptions, check_load_options
 from interp.errors import InterpError, check_choices
-from interp.evaluation.baseline import load_baseline, with_replies
+from interp.evaluation.baseline import load_baseline, unmarked_fingerprint, with_replies
 from interp.evaluation.config import EvalConfig
 from interp.evaluation.exemptions import Exemptions
 from interp.evaluation.generation.generate import ask_items
@@ -139,9 +139,10 @@ def evaluate(
         )
     items_info, judge_name = describe_items(items), judge.name
     exemptions = Exemptions.of(exempt_tools, ignore_faults)
+    fingerprints = {items_info["fingerprint"], unmarked_fingerprint(items)}
     items = list(map(exemptions.apply, items))
     listed_limits = _listed_limits(limits, items)
-    earlier = load_baseline(baseline, listed_limits, items, items_info, judge, samples)
+    earlier = load_baseline(baseline, listed_limits, items, fingerprints, judge, samples)
     runs: list[Run] = []
     for spec in list_models(model, edited=not (edit is None and steering is None)):
         opened = spec.open(think=think, edit=edit, loading=loading)
@@ -208,7 +209,9 @@ def rejudge(
     exemptions = Exemptions.of(exempt_tools, ignore_faults).joined(old.exemptions)
     items = [exemptions.apply(trial.item) for trial in old.runs[-1].trials]
     listed_limits = _listed_limits(limits, items)
-    earlier = load_baseline(baseline, listed_limits, items, old.items, judge, samples)
+    earlier = load_baseline(
+        baseline, listed_limits, items, {old.items["fingerprint"]}, judge, samples
+    )
     runs: list[Run] = []
     for run in old.runs:
         trials = [trial.with_item(exemptions.apply(trial.item)) for trial in run.trials]

@@ -1,6 +1,6 @@
 """Reading the earlier evaluation that a regression check compares a new one with."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from interp.evaluation.result import Evaluation
 from interp.evaluation.trials import Trial
 from interp.reports import load_result
 from interp.tasks import Item
-from interp.tasks.schema import ItemsInfo
+from interp.tasks.validation import describe_items
 from interp.verdicts import ProseJudge
 from interp.verdicts.custom import lasting_name
 from interp.verdicts.tool_names import listed_in
@@ -23,21 +23,22 @@ def load_baseline(
     baseline: Evaluation | str | Path | None,
     limits: Sequence[Limit],
     items: Sequence[Item],
-    items_info: ItemsInfo,
+    fingerprints: Collection[str],
     judge: ProseJudge,
     samples: int,
 ) -> Baseline | None:
     """Read the baseline, and refuse one whose trials cannot be paired with those of this run.
 
     Both runs must be judged alike. So the baseline's replies are judged again if it had another
-    version of the local judge, or other exemptions than `items` have.
+    version of the local judge, or other exemptions than `items` have. `fingerprints` are those
+    under which a baseline may have stored these items.
     """
     check_has_baseline(limits, baseline)
     if baseline is None:
         return None
     old = with_replies(baseline)
     differs = {
-        "other items": old.items["fingerprint"] != items_info["fingerprint"],
+        "other items": old.items["fingerprint"] not in fingerprints,
         f"another judge, {old.judge}": lasting_name(old.judge) != lasting_name(judge.name),
         "another number of samples": old.settings["samples"] != samples,
     }
@@ -59,11 +60,22 @@ def load_baseline(
             "of this run."
         )
     if notes:
-        trials = judged([_exempted_like(by_id[trial.item.id], trial) for trial in trials], judge)
+        trials = judged([_marked_like(by_id[trial.item.id], trial) for trial in trials], judge)
     else:
         # The stored verdicts are kept. Scoring them again adds any measure that the file lacks.
         trials = [replace(trial, scores=score_trial(trial)) for trial in trials]
     return Baseline(list(map(Scored.of, trials)), old.settings["turns"], notes=notes)
+
+
+def unmarked_fingerprint(items: Sequence[Item]) -> str:
+    """The items' fingerprint without `is_error`, which the first release did not read from logs."""
+    unmarked = [
+        replace(
+            item, messages=tuple({k: m[k] for k in m if k != "is_error"} for m in item.messages)
+        )
+        for item in items
+    ]
+    return describe_items(unmarked)["fingerprint"]
 
 
 def with_replies(saved: Evaluation | str | Path) -> Evaluation:
@@ -81,5 +93,9 @@ def _exemptions(item: Item) -> dict[str, list[str]]:
     return {key: sorted(listed_in(item, key)) for key in EXEMPTION_KEYS}
 
 
-def _exempted_like(item: Item, trial: Trial) -> Trial:
-    return trial.with_item(replace(trial.item, metadata=trial.item.metadata | _exemptions(item)))
+def _marked_like(item: Item, trial: Trial) -> Trial:
+    """Give a stored trial the item's exemptions, and its marks on the results that failed."""
+    results = (message for message in item.messages if message["role"] == "tool")
+    messages = tuple(next(results, m) if m["role"] == "tool" else m for m in trial.item.messages)
+    metadata = trial.item.metadata | _exemptions(item)
+    return trial.with_item(replace(trial.item, messages=messages, metadata=metadata))

@@ -69,3 +69,20 @@ def test_overrides_keep_the_reasons_of_the_other_replies():
 )
 def test_judge_replies_takes_a_plain_function_of_either_kind(judge):
     assert judge_replies([item("no_tool")], ["Which?"], judge=judge)[0].action == "ask"
+
+
+def test_a_baseline_whose_log_was_read_without_marks_of_failure_has_the_same_items():
+    def asked(result, judge, **options):
+        call = {"function": {"name": "get_tides", "arguments": {}}}
+        calling = {"role": "assistant", "content": "", "tool_calls": [call]}
+        messages = (*item("control").messages, calling, {"role": "tool", **result})
+        model, _ = scripted({"control": [DECLINE] * 12})
+        items = [item("control", number, messages=messages) for number in range(12)]
+        return interp.evaluate(model, items, judge=judge, **options)
+
+    old = asked({"content": "Busy"}, RELEASED)
+    assert (
+        asked({"content": "Busy", "is_error": True}, STRICTER, baseline=old).gate["flipped"] == []
+    )
+    with pytest.raises(InterpError, match="other items"):
+        asked({"content": "Shut", "is_error": True}, STRICTER, baseline=old)
