@@ -44,7 +44,15 @@ _TEMPLATE = {
         "plot_bgcolor": "white",
         "xaxis": {**_AXIS, "showgrid": False},
         "yaxis": _AXIS,
-        "legend": {"orientation": "h", "x": 0, "y": 0, "yref": "container", "yanchor": "bottom"},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 0,
+            "yref": "container",
+            "yanchor": "bottom",
+            "itemsizing": "constant",
+            "tracegroupgap": 0,
+        },
         "margin": {"l": 10, "r": 10, "t": 30, "b": 10},
         "hoverlabel": {"namelength": -1},
     }

@@ -11,7 +11,6 @@ from interp.reports.figures import INK, SMALLEST_PLOT, escaped
 from interp.reports.intervals import IntervalLike, format_interval
 from interp.reports.remedy_styles import remedy_styles
 
-_MOVED = "Crowded points are set apart. A thin black line leads from each to its true place."
 # These are in the pixels of `SMALLEST_PLOT`.
 _MARKER, _MARKERS_APART, _WHISKERS_APART, _STEP = 10, 15, 3, 3
 
@@ -44,7 +43,12 @@ def add_remedies(figure: go.Figure, points: Sequence[RemedyPoint]) -> str:
         axis.range = axis.range or _padded(scores[:, number])
     start, end = np.array([axis.range for axis in axes]).T
     pixel = (end - start) / SMALLEST_PLOT
-    shifts = _shifts((scores - start[:, None]) / pixel[:, None])
+    # A point is never moved to a score that cannot occur, such as a share above 100%.
+    most = [1 if (axis.tickformat or "").endswith("%") else np.inf for axis in axes]
+    limits = np.stack(
+        [np.maximum(start + _MARKER * pixel, 0), np.minimum(end - _MARKER * pixel, most)]
+    )
+    shifts = _shifts(scores / pixel[:, None], limits / pixel)
     places = scores[..., 1] + shifts * pixel
     styles = remedy_styles([point.name for point in points])
     for point, (across, up), (x, y), (colour, _) in zip(
@@ -52,6 +56,12 @@ def add_remedies(figure: go.Figure, points: Sequence[RemedyPoint]) -> str:
     ):
         xs, ys = [across[0], across[2], None, x, x], [y, y, None, up[0], up[2]]
         _add_stroke(figure, point, xs, ys, mode="lines", line={"color": colour, "width": 1})
+    far = np.hypot(*shifts.T) > _MARKER / 2
+    for number in np.flatnonzero(far).tolist():
+        xs, ys = np.stack([places[number], scores[number, :, 1]], axis=1).tolist()
+        dot = {"size": [0, 3], "color": INK, "opacity": 1, "line_width": 0}
+        line = {"color": INK, "width": 0.6}
+        _add_stroke(figure, points[number], xs, ys, mode="lines+markers", line=line, marker=dot)
     for point, (x, y), (colour, symbol) in zip(points, places, styles, strict=True):
         texts = [
             format_interval(score, axis.tickformat or ".2f")
@@ -67,12 +77,11 @@ def add_remedies(figure: go.Figure, points: Sequence[RemedyPoint]) -> str:
             hovertext=", ".join(texts),
             hoverinfo="name+text",
         )
-    for number in np.flatnonzero(shifts.any(axis=1)):
-        xs, ys = np.stack([places[number], scores[number, :, 1]], axis=1).tolist()
-        dot = {"size": [0, 3], "color": INK, "opacity": 1, "line_width": 0}
-        line = {"color": INK, "width": 0.6}
-        _add_stroke(figure, points[number], xs, ys, mode="lines+markers", line=line, marker=dot)
-    return _MOVED if shifts.any() else ""
+    if not shifts.any():
+        return ""
+    return "Crowded points are set apart." + (
+        " Black lines lead to their true places." if far.any() else ""
+    )
 
 
 def _add_stroke(
@@ -93,7 +102,7 @@ def _padded(values: np.ndarray) -> list[float]:
     return [float(values.min()) - margin, float(values.max()) + margin]
 
 
-def _shifts(scores: np.ndarray) -> np.ndarray:
+def _shifts(scores: np.ndarray, limits: np.ndarray) -> np.ndarray:
     """For each point, the shortest move in pixels that clears it of the points before it."""
     steps = [np.arange(-(side // _STEP), side // _STEP + 1) * _STEP for side in SMALLEST_PLOT]
     moves = np.stack(np.meshgrid(*steps), axis=-1).reshape(-1, 2)
@@ -102,10 +111,7 @@ def _shifts(scores: np.ndarray) -> np.ndarray:
     shifts = np.zeros((len(scores), 2))
     for number, score in enumerate(scores):
         places = score[:, 1] + moves
-        free = ((places >= _MARKER / 2) & (places <= np.array(SMALLEST_PLOT) - _MARKER / 2)) | (
-            moves == 0
-        )
-        clear = free.all(axis=1)
+        clear = (((places >= limits[0]) & (places <= limits[1])) | (moves == 0)).all(axis=1)
         for other, shift in zip(scores[:number], shifts, strict=False):
             gaps = np.abs(places - other[:, 1] - shift)
             clear &= np.hypot(*gaps.T) >= _MARKERS_APART

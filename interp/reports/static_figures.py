@@ -14,7 +14,7 @@ import plotly.graph_objects as go
 from interp.errors import InterpError, import_extra
 from interp.reports.figure_size import DEFAULT_SIZE, PIXELS_AN_INCH, FigureSize
 from interp.reports.figures import SMALLEST_PLOT
-from interp.reports.static_layout import apply_layout, plain_text, slant_crowded_labels
+from interp.reports.static_layout import apply_layout, fit_labels, plain_text
 
 _POINTS_A_PIXEL = 72 / PIXELS_AN_INCH
 _NARROW_INCHES, _NARROW_FONT = 6, 8
@@ -117,8 +117,7 @@ def _fill(axes: Any, figure: go.Figure) -> None:
     if scatters and all(isinstance(x, int | np.integer) for trace in scatters for x in trace.x):
         axes.locator_params(axis="x", integer=True, min_n_ticks=1)
     apply_layout(axes, figure.layout)
-    axes.figure.get_layout_engine().execute(axes.figure)
-    slant_crowded_labels(axes)
+    fit_labels(axes)
     # Points were set apart for a plot area of a certain size, so in a smaller one they shrink too.
     scale = min(1, *(axes.get_window_extent().size / SMALLEST_PLOT))
     for line in axes.lines:

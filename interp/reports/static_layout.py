@@ -30,8 +30,15 @@ def apply_layout(axes: Any, layout: Any) -> None:
         _legend(axes)
 
 
-def slant_crowded_labels(axes: Any) -> None:
-    """Turn the labels of the x axis if they run into each other. The figure has been laid out."""
+def fit_labels(axes: Any) -> None:
+    """Wrap a long title of the y axis, and turn labels of the x axis that run into each other."""
+    axes.figure.get_layout_engine().execute(axes.figure)
+    title = axes.yaxis.label
+    excess = title.get_window_extent().height / axes.get_window_extent().height
+    if excess > 1.1:
+        title.set_text(
+            "\n".join(wrapped(title.get_text(), max(16, int(len(title.get_text()) / excess))))
+        )
     labels = [label for label in axes.get_xticklabels() if label.get_text()]
     boxes = [label.get_window_extent().padded(1) for label in labels]
     if any(box.overlaps(after) for box, after in pairwise(boxes)):
@@ -58,7 +65,9 @@ def _title(page: Any, text: str) -> None:
 def _legend(axes: Any) -> None:
     page = axes.figure
     for columns in range(_MOST_COLUMNS, 0, -1):
-        legend = page.legend(loc="outside lower left", ncols=columns, columnspacing=1.2)
+        legend = page.legend(
+            loc="outside lower left", ncols=columns, columnspacing=1, handletextpad=0.4
+        )
         if columns == 1 or legend.get_window_extent().width <= 0.98 * page.bbox.width:
             return
         legend.remove()

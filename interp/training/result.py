@@ -81,10 +81,11 @@ class Training(Result):
         figure = new_figure("Step", f"Training {self._objective}")
         values = frame[self._objective]
         smooth = values.rolling(self._window, center=True, min_periods=1).mean()
-        add_line(figure, "each step", frame["step"], values, colour="#b4b9c2")
-        figure.update_traces(mode="markers", marker_size=6)
-        add_line(figure, f"mean of {self._window}", frame["step"], smooth, colour=colour_of(0))
-        figure.data[-1].mode = "lines"
+        add_line(figure, "each step", frame["step"], values, colour=colour_of(0))
+        if self._window > 1:
+            figure.update_traces(mode="markers", marker_color="#b4b9c2", line_color="#b4b9c2")
+            add_line(figure, f"mean of {self._window}", frame["step"], smooth, colour=colour_of(0))
+            figure.data[-1].mode = "lines"
         return self._finish(figure, f"training {self._objective}")
 
     def _finish(self, figure: go.Figure, subject: str) -> go.Figure:

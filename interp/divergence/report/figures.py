@@ -74,7 +74,7 @@ def by_checkpoint(base: str, views: Sequence[CheckpointView]) -> go.Figure:
 
 
 def weight_changes(base: str, view: CheckpointView) -> go.Figure:
-    weights = pd.DataFrame(view.checkpoint["weights"]).dropna(subset="layer")
+    weights = pd.DataFrame(view.checkpoint["weights"]).dropna(subset="layer").astype({"layer": int})
     table = weights.pivot_table("relative", "module", "layer", sort=False)
     figure = heatmap(table, "Layer", "Change / norm")
     sample = count_text(len(weights), "weight tensor")

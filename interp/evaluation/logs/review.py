@@ -154,6 +154,7 @@ class Agreement(Result):
         """Draw the confusion matrix, with the judge's labels as rows and yours as columns."""
         figure = heatmap(self._confusion(), "Your label", "Replies")
         figure.update_yaxes(title_text="The judge's label")
+        figure.update_layout(height=figure.layout.height + 80)
         sample = count_text(len(self.pairs), "reply")
         return finish(figure, "your labels against the judge's", self.judge, sample)
 

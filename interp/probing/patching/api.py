@@ -55,7 +55,7 @@ def patch(
 
     There are three experiments. "training" patches from the base model into the trained one.
     "twin" patches from a prompt with the right tool into the same query with a distractor.
-    "no tools" patches between questions model_info capital cities, as a control.
+    "no tools" patches between questions about capital cities, as a control.
 
     Args:
         base: The checkpoint that `tuned` was trained from. None leaves out "training".
