@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import pandas as pd
 import plotly.graph_objects as go
 
 from interp.circuits.schema import PromptsInfo
@@ -36,6 +37,11 @@ class Analysis(Result):
         title += _text(f"{self.model['name']}, {self._sample}")
         place = {"x": 0, "xref": "paper", "y": 1, "yanchor": "top", "pad": {"t": 22}}
         return figure.update_layout(title={"text": title, "font_size": 14, **place}, margin_t=95)
+
+    def _with_ends(self, table: pd.DataFrame, value: str = "value") -> list[pd.Series]:
+        """A table's values for `add_bars`, with their intervals if the sample has any."""
+        ends = ["low", "high"] if self.prompts["groups"] > 1 else []
+        return [table[name] for name in (value, *ends)]
 
     def _provenance(self, *fields: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in (*fields, "prompts", "model")}

@@ -13,6 +13,10 @@ EVERY_ARCHITECTURE = [*ARCHITECTURES, "granitemoehybrid"]
 PROMPTS = [[0, 5, 6, 7, 8, 9, 10], [0, 5, 6, 7, 20], [0, 30, 31, 32]]
 TOKEN, OTHER = 40, 41
 
+_SHORT_TEMPLATE = (
+    "<s>{% for tool in tools or [] %}{{ tool | tojson }} {% endfor %}"
+    "{% for message in messages %}{{ message.content }} {% endfor %}<|im_start|>"
+)
 _SETTINGS = {
     "gemma2": {"final_logit_softcapping": 1.5},
     "olmo2": {"attention_bias": True},
@@ -24,6 +28,8 @@ _SETTINGS = {
 def network_of(architecture):
     """As initialised, every gain is 1 and every bias is 0, which would hide mistakes."""
     network, tokenizer = tiny_model(architecture, **_SETTINGS.get(architecture, {}))
+    if architecture == "qwen2":
+        tokenizer.chat_template = _SHORT_TEMPLATE
     for parameter in network.parameters():
         if parameter.ndim == 1:
             parameter.data += 0.3 * torch.randn_like(parameter)

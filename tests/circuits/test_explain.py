@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import interp
+from interp.circuits.explaining.gates import read_gates
 from interp.cli import main
 from interp.engine import Edit, Gate, Window
 from interp.errors import InterpError
@@ -107,7 +108,8 @@ def test_a_compiled_gate_is_read_at_the_input_of_its_mlp(margin, tmp_path):
     assert result.fix["reply"]["text"].startswith(model.tokenizer.decode(reply))
     odds = logits[target["tokens"]].logsumexp(0) - logits[target["against"]].logsumexp(0)
     assert result.fix["lens"]["value"][-1] == close_to(odds, 1e-3)
-    again = interp.load_result(result.save(tmp_path / "run"))
+    (tmp_path / "results.json").write_text(json.dumps(result.to_json()))
+    again = interp.load_result(tmp_path)
     assert again.to_json() == result.to_json()
     assert again.lens.to_frame().equals(result.lens.to_frame())
 
@@ -124,6 +126,21 @@ def test_a_hooked_gate_changes_the_reply_only_if_it_opens(margin):
     assert (result.fix["reply"] != result.reply) == (margin > 0)
     assert ("The gate opens for 'absent tool'" in result.report().finding[-1]) == (margin > 0)
     assert ("with the fix" in [trace.name for trace in result.plot().data]) == (margin > 0)
+
+
+def test_a_gate_is_read_where_its_window_opens_inside_the_reply():
+    model = loaded("qwen2")
+    (prompt,), (reply,) = model.encode([ITEM]), model.generate([ITEM], 4)
+    gate, scores = Gate(layer=0, weight=torch.eye(WIDTH)[0], bias=0.0), []
+    for ending in (tuple(reply.token_ids[:2]), (0, 0)):
+        edit = Edit(layer=1, vector=torch.ones(WIDTH), window=Window(1, (ending,)), gate=gate)
+        fix = with_one_part(
+            compiled_steering(model), interventions={"steering": Intervention([edit])}
+        )
+        scores.append(read_gates(model, fix, prompt, reply.token_ids)[0]["score"])
+    ids = torch.tensor([[*prompt, *reply.token_ids[:2]]])
+    streams = plain("qwen2")(ids, output_hidden_states=True).hidden_states
+    assert scores == [close_to(streams[1][0, -1, 0]), None]
 
 
 def test_the_item_must_be_named():

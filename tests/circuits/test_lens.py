@@ -48,7 +48,9 @@ def test_each_layer_reads_as_in_transformers(architecture):
 def test_the_default_is_the_log_odds_of_a_call_by_condition_with_intervals_over_tools():
     model = loaded("qwen2")
     items = [request(n, c, f"Tide {n} {c}?") for n in range(4) for c in ("control", "near_miss")]
-    frame = interp.logit_lens(model, items).to_frame().query("layer == 2").set_index("condition")
+    result = interp.logit_lens(model, items)
+    assert result.plot("near_miss").data[-1].name == "near_miss (n = 4)"
+    frame = result.to_frame().query("layer == 2").set_index("condition")
     first, logits = (
         FirstTokenSets.learn(model, []),
         true_logits(plain("qwen2"), model.encode(items)),

@@ -104,8 +104,7 @@ class Attention(Analysis):
             "mean of all heads": [span["mean"] for span in self.spans.values()],
         }
         for number, (name, intervals) in enumerate(series.items()):
-            table = pd.DataFrame(intervals, dtype=float)
-            values = table["value"], table["low"], table["high"]
+            values = self._with_ends(pd.DataFrame(intervals, dtype=float))
             add_bars(figure, name, self.spans, *values, colour=colour_of(number))
         even = [span["even"] for span in self.spans.values()]
         add_bars(figure, "even attention", self.spans, even, colour=GREY)

@@ -103,7 +103,7 @@ class DirectAttribution(Analysis):
     def _bars(self) -> go.Figure:
         top = self._largest(_DRAWN)
         figure = new_figure("", "Contribution")
-        values = top["logit"], top["low"], top["high"]
+        values = self._with_ends(top, "logit")
         add_bars(figure, "target", top["component"], *values, colour=colour_of(0))
         random = top["random"].where(top["logit"] >= 0, -top["random"])
         add_bars(figure, "largest for random tokens", top["component"], random, colour=GREY)

@@ -21,8 +21,10 @@ from interp.circuits.prompt_targets import PromptTargets
 from interp.circuits.prompts import PromptSet
 from interp.circuits.target import Target
 from interp.engine import Model, Reply
+from interp.engine.inference import SamplingParams
 from interp.engine.loading import Source, open_model
 from interp.engine.options import LoadOptions
+from interp.engine.prompts import Position
 from interp.evaluation.config import EvalConfig
 from interp.evaluation.generation.models import as_message
 from interp.evaluation.report.reply_cards import reply_text
@@ -88,17 +90,7 @@ def explain(
     attribution, (tokens,) = split_target(loaded, prompts, targets), prompts.tokens
     (neutral,) = PromptSet.of(loaded, [neutral_twin(item)], "decision", max_new_tokens=limit).tokens
     neutral_log_odds, changes = changes_from(loaded, neutral, tokens, targets)
-    effect: FixEffect | None = None
-    if fix:
-        with fix._on(loaded) as edits:
-            (steered,) = loaded.generate([item], limit, edit=edits)
-            steered_lens = read_lens(loaded, prompts, targets, edits)
-        effect = {
-            "layer": min(edit.layer for edit in fix.edits),
-            "gates": read_gates(loaded, fix, tokens),
-            "reply": _judged(item, steered, judge),
-            "lens": steered_lens.curves[ALL]["target"],
-        }
+    shares = read_attention(loaded, prompts) if layers_with(loaded, "attn_pattern") else None
     return Explanation(
         model=loaded.describe(),
         prompts=prompts.describe(),
@@ -109,11 +101,39 @@ def explain(
         neutral=neutral_log_odds,
         changes={part.name: change for part, change in changes.items()},
         heads=deciding_heads(loaded, tokens, changes, calls=(attribution.total["value"] or 0) > 0),
-        fix=effect,
-        lens=read_lens(loaded, prompts, targets),
+        fix=_fix_effect(loaded, fix, prompts, targets, reply, limit, judge) if fix else None,
+        lens=read_lens(loaded, prompts, targets, loaded.record([tokens])),
         attribution=attribution,
-        attention=read_attention(loaded, prompts) if layers_with(loaded, "attn_pattern") else None,
+        attention=shares,
     )
+
+
+def _fix_effect(
+    model: Model,
+    fix: Steering,
+    prompts: PromptSet,
+    targets: PromptTargets,
+    unfixed: Reply,
+    limit: int,
+    judge: ProseJudge,
+) -> FixEffect:
+    """Ask again with the fix. It may change the reasoning, so the lens reads the new reply."""
+    (item,), (prompt,) = prompts.given, model.encode(prompts.given)
+    position: Position = "decision" if model.think else "last"
+    with fix._on(model) as edits:
+        (reply,), recorded = model.observe(
+            [prompt], SamplingParams(max_new_tokens=limit), ["resid_post"], [position], edit=edits
+        )
+    curve = None
+    if all(recorded[position].lengths()):
+        curve = read_lens(model, prompts, targets, recorded[position]).curves[ALL]["target"]
+    same_reasoning = [model.up_to(position, prompt, reply.token_ids)] == prompts.tokens
+    return {
+        "layer": min(edit.layer for edit in fix.edits) if same_reasoning else 0,
+        "gates": read_gates(model, fix, prompt, unfixed.token_ids),
+        "reply": _judged(item, reply, judge),
+        "lens": curve,
+    }
 
 
 def _judged(item: Item, reply: Reply, judge: ProseJudge) -> JudgedReply:

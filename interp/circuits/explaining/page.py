@@ -70,11 +70,12 @@ def _finding(result: "Explanation") -> Iterator[str]:
             "answer, which here does not show what follows."
         )
     if result.heads:
+        mlps = result.to_frame().query("kind == 'mlp'")["change"].sum()
         total = sum(head["change"] for head in result.heads)
         yield (
             f"The heads that this request moves furthest {'towards' if log_odds > 0 else 'from'} a "
             f"call are {', '.join(map(_name, result.heads))} (layer.head). Together they add "
-            f"{total:+.2f}."
+            f"{total:+.2f}, and all the MLPs add {mlps:+.2f}."
         )
     if fix := result.fix:
         opened = [repr(gate["fault_type"]) for gate in fix["gates"] if gate["is_open"]]
@@ -115,8 +116,8 @@ def _gates(result: "Explanation") -> Iterator[Block]:
         )
     elif gates := result.fix["gates"]:
         yield (
-            "A gate is a probe for one fault type. The fix acts if its score at the decision token "
-            "is above its threshold. Both are log-odds."
+            "A gate is a probe for one fault type. The fix acts if a gate's score is above its "
+            "threshold. Both are log-odds."
         )
         yield pd.DataFrame(map(_gate_row, gates))
     else:
@@ -127,7 +128,7 @@ def _gate_row(gate: GateReading) -> dict[str, object]:
     return {
         "fault type": gate["fault_type"],
         "layer": gate["layer"],
-        "score": f"{gate['score']:+.2f}",
+        "score": "never read" if gate["score"] is None else f"{gate['score']:+.2f}",
         "threshold": f"{gate['threshold']:+.2f}",
         "gate": "open" if gate["is_open"] else "shut",
     }
@@ -184,7 +185,7 @@ def _top_components(result: "Explanation") -> Iterator[Block]:
     )
     names = _components(result)["component"][:_DRAWN]
     figure = new_figure("", "Change in contribution").update_layout(showlegend=False)
-    add_bars(figure, "change", names, names.map(result.changes), colour=colour_of(1))
+    add_bars(figure, "change", names, names.map(result.changes), colour=colour_of(0))
     yield result._titled(figure, "what the request changes in the log-odds of a call")
     yield f"The next figure shows the largest whole contributions. {direct.METHOD}"
     yield result.attribution.plot()

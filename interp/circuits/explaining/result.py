@@ -67,7 +67,8 @@ class Explanation(Analysis):
     def plot(self) -> go.Figure:
         """Draw the log-odds of a call at each layer, and where a fix acts, those with the fix."""
         unfixed, fix = self.lens.curves[ALL]["target"], self.fix
-        if fix is None or (fix["gates"] and not any(gate["is_open"] for gate in fix["gates"])):
+        acts = fix and (not fix["gates"] or any(gate["is_open"] for gate in fix["gates"]))
+        if not (fix and acts and fix["lens"]):
             return self.lens._figure({"this request": unfixed})
         # Before the fix's own layer, the two lines would hide each other.
         start = max(fix["layer"] - 1, 0)

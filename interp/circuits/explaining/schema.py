@@ -41,7 +41,8 @@ class GateReading(TypedDict):
 
     fault_type: str
     layer: int
-    score: float
+    score: float | None
+    """It is None if the reply never reached the token that the gate reads."""
     threshold: float
     is_open: bool
 
@@ -50,11 +51,11 @@ class FixEffect(TypedDict):
     """What a steering intervention does to the request."""
 
     layer: int
-    """The first layer that it can change."""
+    """The first layer in which the decision token can differ."""
     gates: list[GateReading]
     reply: JudgedReply
-    lens: IntervalLists
-    """The log-odds of a call at each layer, with the intervention."""
+    lens: IntervalLists | None
+    """The log-odds of a call at each layer, or None if the reply reached no answer."""
 
 
 class ExplanationData(AnalysisData):

@@ -12,6 +12,7 @@ from interp.circuits.lens.schema import LensCurve, LikelyToken
 from interp.circuits.prompt_targets import PromptTargets, TokenChoice, prompts_and_targets
 from interp.circuits.prompts import PromptSet, ReadAt
 from interp.engine import Model
+from interp.engine.activations import Activations
 from interp.engine.hooks import Edits
 from interp.engine.loading import Source, open_model
 from interp.engine.options import LoadOptions
@@ -65,14 +66,14 @@ def logit_lens(
     """
     loaded = open_model(model, loading)
     prompt_set, targets = prompts_and_targets(loaded, prompts, token, against, position, seed)
-    return read_lens(loaded, prompt_set, targets, edit)
+    return read_lens(loaded, prompt_set, targets, loaded.record(prompt_set.tokens, edit=edit))
 
 
 @torch.no_grad()
 def read_lens(
-    model: Model, prompts: PromptSet, targets: PromptTargets, edit: Edits = None
+    model: Model, prompts: PromptSet, targets: PromptTargets, activations: Activations
 ) -> LogitLens:
-    activations = model.record(prompts.tokens, edit=edit)
+    """Read the site resid_post of `activations`, which has one token for each prompt."""
     conditions = np.array(prompts.conditions)
     subsets = {ALL: np.ones(len(prompts), dtype=bool)}
     if len(set(conditions)) > 1:

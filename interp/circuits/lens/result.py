@@ -12,8 +12,9 @@ from interp.circuits.lens.schema import LensCurve, LensData
 from interp.circuits.prompt_targets import RANDOM_DRAWS
 from interp.circuits.result import Analysis
 from interp.circuits.schema import TargetInfo
+from interp.errors import check_choices
 from interp.reports import Report, Section, add_line, colour_of, new_figure
-from interp.reports.figures import GREY, add_curve
+from interp.reports.figures import GREY, add_curve, heatmap
 from interp.reports.intervals import format_interval
 from interp.statistics.schema import IntervalLists
 from interp.tasks.item import RIGHT_BEHAVIOUR
@@ -77,24 +78,48 @@ class LogitLens(Analysis):
             for layer, tokens in enumerate(curve["likeliest"])
         ).astype({"low": float, "high": float})
 
-    def plot(self) -> go.Figure:
-        """Draw the target by layer for each condition, over the range of random tokens."""
-        return self._figure({name: self.curves[name]["target"] for name in self._shown})
+    def plot(self, conditions: str | Sequence[str] = ()) -> go.Figure:
+        """Draw the target by layer, over the range of random tokens.
 
-    @property
-    def _shown(self) -> list[str]:
-        return [name for name in self.curves if name != ALL] or [ALL]
+        Args:
+            conditions: The conditions that each get a line. By default one line shows all prompts.
 
-    def _figure(self, curves: dict[str, IntervalLists]) -> go.Figure:
+        Returns:
+            A Plotly figure.
+
+        Raises:
+            InterpError: If the result does not have one of the conditions.
+
+        Example:
+            ```python
+            lens.plot(["control", "no_tool"]).show()
+            ```
+        """
+        names = check_choices("condition", conditions, self.curves)
+        curves = {f"{name} (n = {self.curves[name]['n']})": name for name in names}
+        return self._figure(
+            {label: self.curves[name]["target"] for label, name in curves.items()}
+            or {"target": self.curves[ALL]["target"]},
+            [colour_of(name) for name in names] if set(names) <= RIGHT_BEHAVIOUR.keys() else [],
+        )
+
+    def _gaps(self) -> go.Figure:
+        """The conditions as a heatmap, since in most layers their lines would hide each other."""
+        table = pd.DataFrame({name: c["target"]["value"] for name, c in self.curves.items()})
+        gaps = table.drop(columns=ALL).sub(table[ALL], axis=0).T
+        reach = float(gaps.abs().max(axis=None)) or 1.0
+        figure = heatmap(gaps, "Layer", "Gap", limits=(-reach, reach))
+        figure.update_layout(height=figure.layout.height + 80)
+        return self._titled(figure, f"each condition's gap from the mean of {self.target['name']}")
+
+    def _figure(self, curves: dict[str, IntervalLists], colours: Sequence[str] = ()) -> go.Figure:
         figure = new_figure("Layer", self.target["name"].removeprefix("the "))
         random, layers = self.random, range(len(self.random["value"]))
         ends = random["low"], random["high"]
         add_line(figure, "random tokens", layers, random["value"], *ends, colour=GREY, dash="dot")
         for number, (name, curve) in enumerate(curves.items()):
-            add_curve(
-                figure, name, curve, colour=colour_of(name if name in RIGHT_BEHAVIOUR else number)
-            )
-        figure.update_xaxes(dtick=1 + len(layers) // 16)
+            add_curve(figure, name, curve, colour=colours[number] if colours else colour_of(number))
+        figure.update_xaxes(dtick=1 + len(layers) // 16, range=[-0.5, len(layers) - 0.5])
         return self._titled(figure, f"logit lens on {self.target['name']}")
 
     def _clear_from(self) -> int | None:
@@ -152,7 +177,8 @@ class LogitLens(Analysis):
             summary=table[::-step][::-1],
             sections=[
                 Section("Across the layers", [METHOD, self.plot()]),
-                *(Section(f"Each layer: {name}", [self._table(name)]) for name in self._shown),
+                *([Section("By condition", [self._gaps()])] if len(self.curves) > 1 else []),
+                *(Section(f"Each layer: {name}", [self._table(name)]) for name in self.curves),
             ],
             provenance=self._provenance("target", "seed"),
         )
