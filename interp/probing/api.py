@@ -277,9 +277,9 @@ def _summarise(
 
 def _controls(model: Model, sweep: Sweep, output: OutputControl | None) -> dict[str, Tensor]:
     position: Any = sweep.position
-    lengths = [
-        len(model.up_to(position, e.prompt, e.reply) if position in IN_REPLY else e.prompt)
+    seen = [
+        model.up_to(position, e.prompt, e.reply) if position in IN_REPLY else e.prompt
         for e in sweep.examples
     ]
-    controls = control_features(sweep.examples, lengths)
-    return controls | ({OUTPUT: output.log_odds(sweep.examples, position)} if output else {})
+    controls = control_features(sweep.examples, list(map(len, seen)))
+    return controls | ({OUTPUT: output.log_odds(sweep.examples, seen, position)} if output else {})

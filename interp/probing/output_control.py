@@ -5,7 +5,7 @@ A probe that does no better may only be reading the token that the model is abou
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
@@ -54,8 +54,11 @@ class OutputControl:
         )
 
     @torch.no_grad()
-    def log_odds(self, examples: Sequence[Example], position: ProbePosition) -> Tensor:
-        contexts = [self._context(example, position) for example in examples]
+    def log_odds(
+        self, examples: Sequence[Example], seen: Sequence[list[int]], position: ProbePosition
+    ) -> Tensor:
+        """`seen` has each example's whole prompt, and its reply up to the position."""
+        contexts = [self._context(*pair, position) for pair in zip(examples, seen, strict=True)]
         residuals = {
             row: self.at_prompt_end[example.item.id]
             for row, example in enumerate(examples)
@@ -67,19 +70,17 @@ class OutputControl:
         stacked = torch.stack([residuals[row] for row in range(len(examples))])
         return self.tokens.log_odds(self.unembed, stacked)
 
-    def _context(self, example: Example, position: Any) -> list[int]:
+    def _context(self, example: Example, seen: list[int], position: ProbePosition) -> list[int]:
         """The tokens after which the answer would begin, if it had to begin at this position.
 
-        They include the whole prompt. Reasoning that is unfinished at the position is closed there.
+        Reasoning that is unfinished at the position is closed there.
         """
         model, prompt, template = self.model, example.prompt, self.model.template
-        in_reply = position in IN_REPLY
-        after_reasoning = in_reply and position != "choice"
+        after_reasoning = position in IN_REPLY and position != "choice"
         if after_reasoning and (decided := model.up_to("decision", prompt, example.reply)):
             return decided
         if not model.think:
             return prompt
-        seen = model.up_to(position, prompt, example.reply) if in_reply else prompt
         is_open = seen != prompt or opens_reasoning(template.text_of(prompt[-_TOKENS_IN_A_TAG:]))
         tags = ("" if is_open else template.tags.opening) + template.tags.closing
         (ending,) = template.tokenize([tags])

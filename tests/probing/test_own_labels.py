@@ -10,10 +10,12 @@ import interp
 from interp import InterpError, Item, Tool
 from interp.errors import InterpWarning
 from interp.probing.first_token import FirstTokenSets
+from interp.probing.output_control import OutputControl
 from interp.probing.splitting import needs_splits, with_splits
 from interp.tasks.splits import split_of
 from tests.engine.tiny import tiny_model
-from tests.probing.tiny import loaded_tiny
+from tests.probing.tiny import CoinJudge, loaded_tiny
+from tests.steering import caller, reasoner
 
 SITES = ["resid_post"]
 
@@ -120,6 +122,31 @@ def test_a_probe_reads_an_index_or_a_span_and_keeps_it_in_its_file(model, tmp_pa
     ):
         probe = probes[name]
         torch.testing.assert_close(probe.score(model, ITEMS[:1])[0], probe(read[probe.layer]))
+
+
+def test_at_the_choice_the_output_has_not_seen_the_rest_of_the_reasoning(tmp_path, monkeypatch):
+    model, read = interp.load_model(*reasoner.reasoner(), cache=tmp_path), {}
+    sides = [[one for one in caller.items() if reasoner.declines(one) == side] for side in (0, 1)]
+    items = [
+        replace(one, split="test", group=f"group {n}")
+        for side in sides
+        for n, one in enumerate(side[:13])
+    ]
+    labels, context = {one.id: reasoner.declines(one) for one in items}, OutputControl._context
+
+    def watched(control, example, seen, position):
+        tokens = context(control, example, seen, position)
+        read[position, labels[example.item.id]] = model.template.text_of(tokens)
+        return tokens
+
+    monkeypatch.setattr(OutputControl, "_context", watched)
+    options = {"sites": SITES, "max_new_tokens": 16, "judge": CoinJudge()}
+    result = interp.probe(model, items, labels=labels, positions=["decision", "choice"], **options)
+    assert list(result.probes) == ["labels.choice", "labels.decision"]
+    assert pooled(result, "choice")["scores"]["logistic"]["auroc"]["value"] > 0.9
+    assert pooled(result, "decision")["scores"]["output"]["auroc"]["value"] == 1
+    assert read["choice", True].endswith(" That\n</think>\n\n")
+    assert read["decision", True].endswith(" That does not fit</think>")
 
 
 @pytest.mark.parametrize(
