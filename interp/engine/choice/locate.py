@@ -1,7 +1,7 @@
 """The search for each reply's choice point, by cuts and then by forks."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Literal
 
@@ -36,7 +36,7 @@ class Located:
 
     reasoning: Reasoning
     curve: Curve
-    forks: Sequence[Fork] = field(default=())
+    forks: Sequence[Fork] = ()
     """Every fork that was tried, as it read after its first few tokens."""
     fork: Fork | None = None
     """The likeliest fork that leads to the other kind of answer, if any does."""
@@ -75,11 +75,11 @@ def locate_choices(
     tried = follow(reader, proposed, GLANCE)
     contrary = {reply: most_contrary(tried[reply], _calls(curves[reply])) for reply in proposed}
     followed = follow(reader, contrary, REACH)
-    return [
-        reply
-        and Located(reply, curves[reply], tried[reply], _deciding(followed[reply], curves[reply]))
-        for reply in split
-    ]
+    located = {
+        reply: Located(reply, curve, tried[reply], _deciding(followed[reply], curve))
+        for reply, curve in curves.items()
+    }
+    return [located[reply] if reply else None for reply in split]
 
 
 def _deciding(forks: Sequence[Fork], curve: Curve) -> Fork | None:
