@@ -33,6 +33,7 @@ from interp.probing.schema import (
 )
 from interp.probing.targets import class_target_name
 from interp.reports import Report, Result, new_figure
+from interp.reports.finishing import count_text, finish
 from interp.tasks.schema import ItemsInfo
 
 
@@ -136,11 +137,15 @@ class Probing(Result):
             if scores["positions"]
         }
         if not scored and target is None:
-            return new_figure("Layer", "AUROC")
+            subject, sample = (
+                "no target had enough examples",
+                count_text(self.items["count"], "item"),
+            )
+            return finish(new_figure("Layer", "AUROC"), subject, self.model["name"], sample)
         try:
             positions = scored[name := target or next(iter(scored))]
             at = next(iter(positions)) if position is None else str(position)
-            return by_layer(positions[at], site, f"{self.model['name']}: {name} at position {at}")
+            return by_layer(positions[at], site, self.model["name"], f"{name} at position {at}")
         except KeyError as error:
             raise InterpError(
                 f"This result has no scores for {error}. `to_frame()` lists what it has."

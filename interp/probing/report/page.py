@@ -16,7 +16,9 @@ from interp.probing.schema import (
     PositionScores,
     TransferMatrix,
 )
+from interp.probing.targets import ABSENT
 from interp.reports import Report, Section
+from interp.reports.finishing import count_text
 from interp.reports.intervals import format_interval
 from interp.reports.page import Block
 
@@ -80,19 +82,21 @@ def _against_output_and_shuffles(contrast: ContrastScores) -> tuple[str | None, 
 
 
 def _sections(result: "Probing") -> Iterator[Section]:
+    model = result.model["name"]
     if knowing := result.knowing:
         meaning = (
             f"How well each layer tells an absent tool from a present one ({knowing['contrast']}), "
             "also on just the items where the model called anyway, and how well it predicts that "
             "call. A high second curve means that the model calls despite what it represents."
         )
-        yield Section("Knowing against doing", [meaning, figures.knowing_against_doing(knowing)])
+        sample = figures.sample_of(result.targets[ABSENT]["positions"]["last"], knowing["contrast"])
+        figure = figures.knowing_against_doing(knowing, model, sample)
+        yield Section("Knowing against doing", [meaning, figure])
     if result.classes:
         meaning = "The examples of each class, by the class whose probe scored them highest."
         yield Section("Classes", [meaning, *(_confusion(*p) for p in result.classes.items())])
     for name, target in result.targets.items():
-        subject = f"{result.model['name']}: {name}"
-        blocks = [b for pair in target["positions"].items() for b in _position(subject, *pair)]
+        blocks = [b for pair in target["positions"].items() for b in _position(model, name, *pair)]
         if blocks:
             yield Section(f"{target['question']} ({name})", blocks)
     lacking = [
@@ -109,17 +113,21 @@ def _sections(result: "Probing") -> Iterator[Section]:
         tables = [_matrix(name, matrix) for name, matrix in result.transfer.items()]
         yield Section("Transfer", [meaning, *tables])
     if result.geometry:
-        yield Section("Directions", list(_directions(result.geometry)))
+        sample = count_text(result.items["count"], "item", result.items["groups"])
+        yield Section("Directions", list(_directions(result.geometry, model, sample)))
 
 
-def _position(subject: str, position: str, at_position: PositionScores) -> Iterator[Block]:
+def _position(
+    model: str, target: str, position: str, at_position: PositionScores
+) -> Iterator[Block]:
     contrast = main_contrast(at_position)
     site, layer = at_position["site"], at_position["layer"]
     place = _POSITIONS.get(position, f"At position {position} of the prompt")
     yield f"{place}. Validation chose {site} of layer {layer}."
-    yield figures.by_layer(at_position, None, f"{subject} at position {position}")
+    subject = f"{target} at position {position}"
+    yield figures.by_layer(at_position, None, model, subject)
     yield f"The discrimination score by site ({contrast}), on balanced classes."
-    yield figures.by_site(at_position, contrast)
+    yield figures.by_site(at_position, contrast, model, subject)
     scored = {
         name: within for name, within in at_position["contrasts"].items() if "scores" in within
     }
@@ -178,14 +186,14 @@ def _matrix(name: str, matrix: TransferMatrix) -> pd.DataFrame:
     )
 
 
-def _directions(geometry: DirectionGeometry) -> Iterator[Block]:
+def _directions(geometry: DirectionGeometry, model: str, sample: str) -> Iterator[Block]:
     yield (
         f"In {geometry['site']} of layer {geometry['layer']}. Mean differences are taken within "
         "conditions, and for an absent tool within phrasings. Two of them are distinct only if "
         "their cosine is well below the cosine that each has with itself across halves of the "
         "tools."
     )
-    yield figures.cosines(geometry)
+    yield figures.cosines(geometry, model, sample)
     table: dict[str, object] = {
         "direction": geometry["names"],
         "with itself": [geometry["reliability"].get(name) for name in geometry["names"]],
