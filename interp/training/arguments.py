@@ -13,7 +13,10 @@ def shared_arguments(
     """The keywords of `TrainingArguments`. `scratch` is a temporary folder for the trainer."""
     device = trainable.model.device.type
     parts = config.micro_batches * processes.count()
+    # A dense Granite has a router's settings, and a router's loss would turn prefix sharing off.
+    is_dense = getattr(trainable.model.runtime.config, "num_local_experts", None) == 0
     return {
+        **({"router_aux_loss_coef": 0.0} if is_dense else {}),
         "output_dir": scratch,
         "max_steps": config.steps,
         "per_device_train_batch_size": config.batch_size // parts,

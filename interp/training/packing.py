@@ -7,16 +7,22 @@ the tokens that have labels. The losses and their gradients are unchanged.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial, wraps
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
+from interp.engine.hardware.devices import total_memory
+from interp.engine.hooks import find_blocks
 from interp.engine.inference import Trie, additive_mask, shared_length
 
 _IGNORED = -100
+_BYTES_KEPT = 250
+"""About the memory that a backward pass needs for each value of the residual stream."""
+_MOST_MEMORY_KEPT = 1 / 4
 
 
 @contextmanager
@@ -62,13 +68,16 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
     positions = (real.cumsum(1) - 1)[:, :-1]
     device, outputs, order = network.device, [], []
     # Attention over a pack is dense, which on a CPU soon outweighs what sharing saves.
-    for pack in _packs(rows, 384 if device.type == "cpu" else 4096):
-        trie = Trie.of([rows[row] for row in pack])
+    packs = list(_packs(rows, 384 if device.type == "cpu" else 4096))
+    tries = [Trie.of([rows[row] for row in pack]) for pack in packs]
+    saving_memory = _recomputing if _too_large(network, sum(map(len, tries))) else nullcontext
+    for pack, trie in zip(packs, tries, strict=True):
         nodes = torch.arange(len(trie))
         paths = zip(trie.paths, pack, strict=True)
         predictors = torch.cat([path[positions[row][scored[row]]] for path, row in paths])
         mask = additive_mask(trie.sees(nodes, nodes, device), network.dtype)
-        with network.base_model.register_forward_hook(partial(_select, predictors)):
+        select = partial(_select, predictors)
+        with saving_memory(network), network.base_model.register_forward_hook(select):
             outputs.append(
                 forward(
                     input_ids=trie.tokens[None].to(device),
@@ -87,6 +96,33 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
 
     fields = {name: spread(name) for name in outputs[0].keys() - {"loss"}}
     return type(outputs[0])(loss=-fields["log_probs"].sum() / len(places), **fields)
+
+
+def _too_large(network: Any, tokens: int) -> bool:
+    """Whether a CPU lacks the memory to keep the activations. On a GPU the trainer keeps few."""
+    config = network.config.get_text_config()
+    kept = tokens * config.num_hidden_layers * config.hidden_size * _BYTES_KEPT
+    on_cpu = network.device.type == "cpu" and torch.is_grad_enabled()
+    return bool(on_cpu and kept > _MOST_MEMORY_KEPT * total_memory(network.device))
+
+
+@contextmanager
+def _recomputing(network: Any) -> Iterator[None]:
+    """Keep only the input of each block, and compute the block again for its gradients."""
+
+    def run(forward: Callable[..., Any], *inputs: Any, **keywords: Any) -> Any:
+        with _fastest_attention(network):
+            return forward(*inputs, **keywords)
+
+    blocks = [network.get_submodule(block.path) for block in find_blocks(network)]
+    patched = [block for block in blocks if "forward" not in vars(block)]
+    for block in patched:
+        vars(block)["forward"] = partial(checkpoint, run, block.forward, use_reentrant=False)
+    try:
+        yield
+    finally:
+        for block in patched:
+            del vars(block)["forward"]
 
 
 def _packs(rows: Sequence[list[int]], size: int) -> Iterator[list[int]]:

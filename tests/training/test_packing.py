@@ -3,12 +3,15 @@ import torch
 from trl.trainer.utils import add_fused_lm_head
 
 import interp
+from interp.training import packing
 from interp.training.packing import sharing_prefixes
-from tests.engine.tiny import tiny_model
+from tests.engine.tiny import save_tiny, tiny_model
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen3", "gemma2", "gpt2"])
-def test_shared_prefixes_give_the_padded_batchs_log_probabilities_and_gradients(architecture):
+def test_shared_prefixes_give_the_padded_batchs_log_probabilities_and_gradients(
+    architecture, monkeypatch
+):
     network, tokenizer = tiny_model(architecture, sliding_window=2048)
     model = interp.load_model(network, tokenizer, cache=False)
     add_fused_lm_head(network, outputs=("log_probs", "entropy"))
@@ -34,3 +37,21 @@ def test_shared_prefixes_give_the_padded_batchs_log_probabilities_and_gradients(
     torch.testing.assert_close(packed, padded, atol=1e-4, rtol=1e-3)
     assert len(fed) > 2
     assert sum(fed[1:]) < mask.sum() - 300
+
+    # Where memory is short, each block is computed again for its gradients.
+    packs, entered = len(fed) - 1, []
+    first = network.get_submodule(model.runtime.blocks[0].attention)
+    first.register_forward_pre_hook(lambda *_: entered.append(1))
+    monkeypatch.setattr("interp.training.packing.total_memory", lambda _: 0)
+    with sharing_prefixes(model.runtime.network, model.runtime.capabilities.shares_up_to):
+        torch.testing.assert_close(run(), packed)
+    assert len(entered) == 2 * packs
+
+
+def test_a_dense_granite_shares_prefixes_though_it_has_a_routers_settings(tmp_path, monkeypatch):
+    calls, packed = [], packing._packed
+    monkeypatch.setattr(packing, "_packed", lambda *given: calls.append(1) or packed(*given))
+    model = save_tiny(tmp_path / "model", "granitemoehybrid")
+    items = interp.load_items("arithmetic", split="train", tools=2)
+    interp.train("sft", model, items, out=tmp_path / "run", steps=1, batch_size=2)
+    assert calls
