@@ -164,7 +164,7 @@ OnCollapse = Annotated[
     ),
 ]
 
-_COLLAPSED = 1
+_COLLAPSED = 5
 
 
 @dataclass(frozen=True)
@@ -225,7 +225,7 @@ def train(
     """Train a model on the train split of the items.
 
     If a run is killed, the same command resumes it from its last checkpoint. The exit status is
-    1 if the run was stopped because the model collapsed.
+    5 if the run was stopped because the model collapsed.
     """
     from interp import training
 

@@ -58,7 +58,7 @@ def test_a_users_reward_that_collapses_the_model_stops_the_command(waverer, tmp_
     command += f" --reward {tmp_path}/mine.py:shy --steps 7 --save-every 3 --batch-size 16"
     command += " --learning-rate 1e-3 --max-new-tokens 32"
     for _ in range(2):
-        assert main(command.split()) == 1
+        assert main(command.split()) == 5
         assert "collapsed into never calling" in capsys.readouterr().err
         run = interp.load_result(tmp_path / "run")
         assert run.stopped and len(run.curve) < 7
