@@ -9,7 +9,7 @@ import plotly.graph_objects as go
 from interp.circuits.schema import PromptsInfo
 from interp.engine.schema import ModelInfo
 from interp.reports import Result
-from interp.reports.figures import _text
+from interp.reports.finishing import finish
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -33,10 +33,7 @@ class Analysis(Result):
 
     def _titled(self, figure: go.Figure, subject: str) -> go.Figure:
         """Name the figure's subject, model and sample above it."""
-        title = f"{_text(subject[:1].upper() + subject[1:])}<br>"
-        title += _text(f"{self.model['name']}, {self._sample}")
-        place = {"x": 0, "xref": "paper", "y": 1, "yanchor": "top", "pad": {"t": 22}}
-        return figure.update_layout(title={"text": title, "font_size": 14, **place}, margin_t=95)
+        return finish(figure, subject, self.model["name"], self._sample)
 
     def _with_ends(self, table: pd.DataFrame, value: str = "value") -> list[pd.Series]:
         """A table's values for `add_bars`, with their intervals if the sample has any."""
