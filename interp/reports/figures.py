@@ -247,6 +247,3 @@ def _labels(values: Iterable[Any]) -> list[Any]:
 
 def _floats(values: Values) -> np.ndarray:
     return np.asarray(values, dtype=float)
-
-
-_text = escaped
