@@ -66,6 +66,7 @@ nav:
       - methods/steering.md
       - methods/steering-hooks.md
       - methods/training.md
+      - methods/training-experiment.md
       - methods/reference-models.md
   - Results:
       - results/index.md

@@ -51,7 +51,7 @@ def test_shared_prefixes_give_the_padded_batchs_log_probabilities_and_gradients(
 def test_a_dense_granite_shares_prefixes_though_it_has_a_routers_settings(tmp_path, monkeypatch):
     calls, packed = [], packing._packed
     monkeypatch.setattr(packing, "_packed", lambda *given: calls.append(1) or packed(*given))
-    model = save_tiny(tmp_path / "model", "granitemoehybrid")
+    model = save_tiny(tmp_path / "model", "granitemoehybrid", num_hidden_layers=4)
     items = interp.load_items("arithmetic", split="train", tools=2)
     interp.train("sft", model, items, out=tmp_path / "run", steps=1, batch_size=2)
     assert calls

@@ -1,0 +1,112 @@
+"""The plan of a training experiment, as a YAML file gives it."""
+
+import os
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+import interp
+from interp import InterpError, Item
+from interp.tasks.item import Split
+from interp.training.schema import Recipe
+
+BASE = "base"
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Source(_Strict):
+    """The arguments of `load_items`, and the conditions to keep. A path may use variables."""
+
+    source: str
+    split: Split | None = None
+    tools: int | None = None
+    offer: int | None = None
+    conditions: list[str] | None = None
+
+    def load(self) -> list[Item]:
+        if "$" in (source := os.path.expandvars(self.source)):
+            raise InterpError(f"The plan reads {source}. Set that environment variable.")
+        items = interp.load_items(source, split=self.split, tools=self.tools, offer=self.offer)
+        return [item for item in items if not self.conditions or item.condition in self.conditions]
+
+
+class ItemSet(_Strict):
+    sources: list[Source]
+    asking: dict[str, Any] = {}
+    """Keywords of `evaluate` for this set alone."""
+
+
+class Arm(_Strict):
+    """A way to train, or with no recipe, a baseline that changes a model without training it."""
+
+    recipe: Recipe | None = None
+    items: list[str] = []
+    seeds: list[int] = [0]
+    start: str = BASE
+    """The arm whose last checkpoint, of its first seed, this one begins from."""
+    options: dict[str, Any] = {}
+    """Keywords of `train` for this arm alone."""
+    steering: str | None = None
+    logit_biases: list[float] = []
+    """Constants to add to the logit of a call's first token. Each gives a point of the figure."""
+    capability: str | None = None
+    """The set on which this arm must improve in order to count, if it is not the plan's."""
+    in_figure: bool = True
+    """If not, the arm is scored on its `capability` set alone, at its last checkpoint."""
+
+
+class Goal(_Strict):
+    """`arm` keeps a share of the gain of `against`, with a share of the base's hallucination."""
+
+    arm: str
+    against: str
+    least_gain: float
+    most_hallucination: float
+    sets: list[str]
+
+
+class Plan(_Strict):
+    model: str
+    out: Path
+    training: dict[str, Any]
+    """Keywords of `train` for every arm."""
+    asking: dict[str, Any] = {}
+    """Keywords of `evaluate` for every set."""
+    sets: dict[str, ItemSet]
+    capability: str
+    hallucination: str
+    """This set and `capability` are scored at every checkpoint, and are the figure's axes."""
+    at_end: list[str] = []
+    """More sets, which are scored at the last checkpoint."""
+    arms: dict[str, Arm]
+    goal: Goal | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            return cls.model_validate(yaml.safe_load(path.read_text()))
+        except (OSError, yaml.YAMLError, ValidationError) as error:
+            raise InterpError(f"{path} is not a plan: {error}") from error
+
+    def sets_of(self, arm: Arm, *, is_last: bool) -> list[str]:
+        axes = [self.capability, self.hallucination] if arm.in_figure else []
+        at_end = [arm.capability or self.capability, *(self.at_end if arm.in_figure else ())]
+        return list(dict.fromkeys([*axes, *(at_end if is_last else ())]))
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        trained = {BASE}
+        for name, arm in self.arms.items():
+            if unknown := {*arm.items, *self.sets_of(arm, is_last=True)} - self.sets.keys():
+                raise ValueError(f"The arm {name} uses {min(unknown)!r}, which is not in `sets`.")
+            if arm.start not in trained:
+                raise ValueError(f"The arm {name} starts from {arm.start!r}. Train that first.")
+            if sum(map(bool, (arm.recipe, arm.steering, arm.logit_biases))) != 1:
+                raise ValueError(f"Give the arm {name} one of recipe, steering and logit_biases.")
+            trained |= {name} if arm.recipe else set()
+        return self
