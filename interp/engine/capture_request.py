@@ -40,6 +40,8 @@ class CaptureRequest:
         position: Any,
     ) -> Self:
         """Check the position, and set `run` to record it in these layers."""
+        if isinstance(position, list | tuple | range):
+            raise InterpError('Capture one position at a time, or use position="all".')
         if not (is_index(position) or is_span(position)):
             check_choices("position", [position], (*POSITIONS, "choice", *SPANS))
         if _has_window(run) and (

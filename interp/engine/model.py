@@ -17,13 +17,13 @@ from interp.engine.hooks.edits import Edits, checked_edits, find_marks, has_func
 from interp.engine.inference.decoding import Reply, SamplingParams
 from interp.engine.prompts.chat_template import ChatTemplate
 from interp.engine.prompts.inputs import Prompts, encode_prompts, prompt_label
-from interp.engine.prompts.positions import Position
+from interp.engine.prompts.positions import POSITIONS, Position
 from interp.engine.prompts.reasoning import reply_opening
 from interp.engine.prompts.spans import find_spans
 from interp.engine.runtime import ModelRuntime
 from interp.engine.schema import ModelInfo
 from interp.engine.site_checks import Layers, checked_layers, checked_sites
-from interp.errors import InterpError
+from interp.errors import InterpError, check_choices
 from interp.storage.shards import Cache
 
 Replies = Sequence[Reply | Sequence[int]]
@@ -34,6 +34,7 @@ _END_OF_TURN = (
     *("<turn|>", "<|tool_response>", "<|return|>", "<|call|>"),
 )
 _TOKENS_IN_A_TAG = 16
+_WHILE_GENERATING = (*(position for position in POSITIONS if position != "all"), "choice")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -257,7 +258,7 @@ class Model:
             prompts: Items, texts, lists of messages, dicts or token ids.
             decoding: The token limit and the sampling settings.
             sites: The sites to record, as in `capture`.
-            positions: The positions to record, as in `capture`.
+            positions: The named positions of `capture` to record, other than "all".
             sample: The number of the draw, as in `generate`.
             edit: An `Edit`, an `Ablation` or a `Hook` to apply, or a list of them.
 
@@ -278,6 +279,7 @@ class Model:
         tokens = self._tokens(prompts, room=1)
         run = self._cached_run(edit, prompts, tokens)
         if positions:
+            check_choices("position", positions, _WHILE_GENERATING)
             run = replace(run, sites=self._checked_sites(sites, range(self.n_layers)))
         samples = [sample] * len(tokens) if isinstance(sample, int) else list(map(int, sample))
         if len(samples) != len(tokens):

@@ -223,7 +223,7 @@ class ModelRuntime:
         It runs no layer after the last of `layers`, unless it `decodes`.
         """
         forward = replace(self._forward, sites=sites, edits=edits, marks=marks, advance=advance)
-        forward = replace(forward, layers=layers, runs_whole=decodes)
+        forward = replace(forward, layers=layers, runs_whole=decodes, is_watched=self._is_watched())
         if shares_prefixes:
             edits_prompts = self._lora or not all(edit.window for edit in edits)
             prefix_cache = None if edits_prompts or layers else self._prefix_cache
@@ -253,6 +253,14 @@ class ModelRuntime:
     def key_value_bytes(self) -> int:
         """The size of one token's keys and values, over all layers."""
         return 2 * self._key_widths * int(self.dtype.itemsize)
+
+    def _is_watched(self) -> bool:
+        """Whether the network has a hook other than those of `LowRank`, which treat tokens alike."""
+        return any(
+            getattr(hook, "__module__", None) != LowRank.__module__
+            for module in self._network.modules()
+            for hook in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
+        )
 
     def _chunk_size(self, prefix_cache: PrefixKVCache | None) -> int:
         """The number of trie nodes to compute in one forward pass.

@@ -5,6 +5,7 @@ import torch
 from scipy.stats import chisquare
 
 from interp.engine import load_model
+from interp.engine.inference import SamplingParams
 from interp.errors import InterpError
 from tests.engine.plain import family, greedy, next_logits, passes, random_tokens, tiny
 from tests.engine.tiny import ARCHITECTURES, tiny_model
@@ -119,3 +120,9 @@ def test_progress_moves_during_prefill_and_adds_up(architecture, monkeypatch):
 def test_impossible_settings_are_refused(options):
     with pytest.raises(InterpError):
         tiny()[0].generate([[5]], **options)
+
+
+@pytest.mark.parametrize("position", ["query", -2, "all"])
+def test_a_position_that_generating_does_not_pass_is_refused(position):
+    with pytest.raises(InterpError, match="position"):
+        tiny()[0].observe(family(), SamplingParams(max_new_tokens=2), ["resid_post"], [position])

@@ -53,6 +53,13 @@ class HookedForward:
     """If given, only these layers are recorded, in rising order. The output may then be None."""
     runs_whole: bool = False
     """Whether the layers after the last recorded one must run too, as they must to decode."""
+    is_watched: bool = False
+    """Whether a caller's hooks are on the network. They may rely on seeing every token, in turn."""
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether nothing watches or edits the pass, so that it may skip work or guess ahead."""
+        return not (self.edits or self.is_watched)
 
     def __call__(
         self,
@@ -112,7 +119,7 @@ class HookedForward:
         last = len(self.blocks)
         if self.layers and not (self.runs_whole or "logits" in self.sites):
             last = self.layers[-1] + 1
-        if needed is not None and isinstance(self.backend, NativeBackend) and not self.edits:
+        if needed is not None and isinstance(self.backend, NativeBackend) and self.is_plain:
             # Not every kernel takes an empty input.
             tokens_on = (needed if len(needed) else needed.new_zeros(1)).to
             hooks = only_for_tokens(hooks, last - 1, self.blocks[last - 1], cache(tokens_on))

@@ -111,8 +111,8 @@ def decode(
     active, unfinished = list(rows), sum(row.limit for row in rows)
     editor = runner.forward.editor()
     editor.begin([row.prompt for row in rows])
-    # Recording and edits follow a reply one token at a time.
-    may_draft = not (records or runner.forward.edits or sampling.temperature)
+    # Recording follows a reply one token at a time.
+    may_draft = runner.forward.is_plain and not (records or sampling.temperature)
     may_draft &= isinstance(batch, TreeBatch) and not any(row.known for row in rows)
     while active:
         drafts = _drafts(active, runner.forward.device) if may_draft else []

@@ -68,3 +68,12 @@ def test_padding_stays_inside_a_learned_table_of_positions(monkeypatch):
     expected = [greedy(twin, prompt, 24 - len(prompt)) for prompt in PROMPTS]
     mostly_right_drafts(monkeypatch, expected)
     assert [reply.token_ids for reply in model.generate(PROMPTS, 40)] == expected
+
+
+def test_a_callers_hook_is_given_one_new_token_at_a_time(monkeypatch):
+    (model, twin), widths = tiny(), []
+    mostly_right_drafts(monkeypatch, [greedy(twin, prompt, 8) for prompt in PROMPTS])
+    block = model.network.model.layers[0]
+    block.register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[1]))
+    model.generate(PROMPTS, 8)
+    assert widths[-8:] == [1] * 8
