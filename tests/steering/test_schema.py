@@ -34,7 +34,7 @@ def test_every_shipped_steering_file_is_written_again_as_it_was(tmp_path):
     for path in paths:
         again = interp.load_steering(path).export(tmp_path / "again.safetensors", overwrite=True)
         assert json.dumps(header_of(again)) == json.dumps(header_of(path)), path
-    assert {header_of(path)["format_version"] for path in paths} == {1, 2}
+    assert {header_of(path)["format_version"] for path in paths} == {1, 2, 3}
 
 
 @pytest.mark.parametrize(
