@@ -255,7 +255,7 @@ class ModelRuntime:
         return 2 * self._key_widths * int(self.dtype.itemsize)
 
     def _is_watched(self) -> bool:
-        """Whether the network has a hook other than those of `LowRank`, which treat tokens alike."""
+        """Whether the network has a hook other than a `LowRank`, which treats all tokens alike."""
         return any(
             getattr(hook, "__module__", None) != LowRank.__module__
             for module in self._network.modules()
