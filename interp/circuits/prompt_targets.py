@@ -13,7 +13,7 @@ from interp.circuits.prompts import PromptSet, ReadAt, listed
 from interp.circuits.schema import TargetInfo
 from interp.circuits.target import Target, Token
 from interp.engine import Model
-from interp.engine.hooks import Unembed
+from interp.engine.hooks import Edits, Unembed
 from interp.errors import InterpError
 from interp.probing.first_token import unembed_of
 
@@ -73,14 +73,16 @@ def prompts_and_targets(
     against: TokenChoice,
     position: ReadAt | None,
     seed: int,
+    edit: Edits = None,
 ) -> tuple[PromptSet, PromptTargets]:
     """Interpret the arguments that the lens and direct attribution share."""
     given = listed(prompts)
     has_default = token is None and against is None
     if has_default and not all(isinstance(prompt, str) for prompt in given):
         targets = PromptTargets.of(model, [Target.of(model)] * len(given), seed)
-        return PromptSet.of(model, given, position), targets
-    prompt_set, unembed = PromptSet.of(model, given, position, is_call=False), unembed_of(model)
+        return PromptSet.of(model, given, position, edit=edit), targets
+    prompt_set = PromptSet.of(model, given, position, is_call=False, edit=edit)
+    unembed = unembed_of(model)
     if has_default:
         final = model.record(prompt_set.tokens).layer("resid_post", -1)
         token = [index for rows in final.split(256) for index in unembed(rows).argmax(-1).tolist()]

@@ -1,11 +1,15 @@
 """`PromptSet`: prompts as token ids that end at the token which an analysis reads."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Self
 
 from interp.circuits.schema import PromptsInfo
 from interp.engine import Model
+from interp.engine.activations import Activations
+from interp.engine.hooks.architecture import CaptureSite
+from interp.engine.hooks.edits import AnyEdit, Edits, checked_edits
 from interp.engine.prompts.inputs import read_prompts
 from interp.errors import InterpError, check_choices, warn
 from interp.storage import fingerprint
@@ -26,6 +30,9 @@ class PromptSet:
     tokens: list[list[int]]
     """Their token ids. For the position "decision", these include the model's reasoning."""
     position: ReadAt
+    edits: Sequence[AnyEdit] = ()
+    """The edits under which the reasoning was written, and which `record` applies."""
+    max_new_tokens: int = REASONING_TOKENS
 
     @classmethod
     def of(
@@ -36,6 +43,7 @@ class PromptSet:
         *,
         is_call: bool = True,
         max_new_tokens: int = REASONING_TOKENS,
+        edit: Edits = None,
     ) -> Self:
         """Encode the prompts, and generate any reasoning that comes before the position.
 
@@ -48,9 +56,37 @@ class PromptSet:
             thinks = is_call and model.think and all(isinstance(p, Item) for p in given)
             position = "decision" if thinks else "last"
         check_choices("position", [position], ("last", "decision"))
+        edits = checked_edits(edit, model.n_layers, model.d_model, model.runtime.hooked_blocks)
         if position == "decision" and model.think:
-            tokens = _with_reasoning(model, tokens, max_new_tokens)
-        return cls(given, tokens, position)
+            tokens = _with_reasoning(model, given, max_new_tokens, edits)
+        return cls(given, tokens, position, edits, max_new_tokens)
+
+    def record(
+        self, model: Model, site: CaptureSite, layers: Sequence[int] | None = None
+    ) -> Activations:
+        """Record a site at the last of each prompt's `tokens`, under the edits.
+
+        The reasoning is passed as a reply, so that an edit's position refers to the prompt alone.
+        """
+        record = partial(model.record, sites=[site], layers=layers, edit=self.edits)
+        pairs = list(zip(self.tokens, map(len, model.encode(self.given)), strict=True))
+        reasoning = [tokens[length:] for tokens, length in pairs]
+        if not any(reasoning):
+            return record(self.given)
+        if not (window := next((edit.window for edit in self.edits if edit.window), None)):
+            return record(self.given, replies=reasoning, position=-1)
+        # A window takes no given reply. If it opens at the last token, one pass still serves.
+        opens_last = all(window.decision(tokens, n) == len(tokens) - 1 for tokens, n in pairs)
+        if opens_last and all(edit.position is None for edit in self.edits):
+            return record(self.tokens)
+        activations = record(self.given, position="decision", max_new_tokens=self.max_new_tokens)
+        if not all(activations.lengths()):
+            raise InterpError(
+                f"Some replies reach no answer within {self.max_new_tokens} tokens, and these "
+                "edits cannot be applied to reasoning that is cut short. Weaken the edits, leave "
+                'those prompts out, or pass position="last".'
+            )
+        return activations
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -87,9 +123,9 @@ def listed(prompts: Any) -> list[Item | str | list[int]]:
     return given
 
 
-def _with_reasoning(model: Model, prompts: list[list[int]], limit: int) -> list[list[int]]:
+def _with_reasoning(model: Model, given: list[Any], limit: int, edit: Edits) -> list[list[int]]:
     """Extend each prompt with the model's greedy reasoning, up to its decision token."""
-    replies = model.generate(prompts, limit)
+    prompts, replies = model.encode(given), model.generate(given, limit, edit=edit)
     (closing,) = model.template.tokenize([model.template.tags.closing])
     extended, unfinished = [], 0
     for prompt, reply in zip(prompts, replies, strict=True):

@@ -97,7 +97,7 @@ def test_a_model_that_thinks_is_read_after_its_reasoning(monkeypatch):
     model = loaded("qwen3").with_think(True)
     (thought,), (prompt,) = model.template.tokenize(["<think>a</think>"]), model.encode([request()])
     replies = [interp.engine.Reply("", [*thought, TOKEN], truncated=False)]
-    monkeypatch.setattr(type(model), "generate", lambda *_: replies)
+    monkeypatch.setattr(type(model), "generate", lambda *_, **__: replies)
 
     def final(**options):
         result = interp.logit_lens(model, [request()], **options)

@@ -43,7 +43,8 @@ def attention(
             "reasoning", "last token" and "other". For one short text, each token is a span.
         position: "last" reads from the last token of the prompt. "decision" lets a model that
             thinks finish its reasoning first, and is the default for conversations.
-        edit: One or more edits to apply to the activations.
+        edit: One or more edits to apply, as in `Model.generate`. A model that thinks writes its
+            reasoning under them.
         **loading: Options of `load_model`, for a model given by name.
 
     Returns:
@@ -60,11 +61,11 @@ def attention(
         ```
     """
     loaded = open_model(model, loading)
-    return read_attention(loaded, PromptSet.of(loaded, prompts, position), spans, edit)
+    return read_attention(loaded, PromptSet.of(loaded, prompts, position, edit=edit), spans)
 
 
 def read_attention(
-    model: Model, prompts: PromptSet, names: Sequence[str] | None = None, edit: Edits = None
+    model: Model, prompts: PromptSet, names: Sequence[str] | None = None
 ) -> Attention:
     if not (layers := layers_with(model, "attn_pattern")):
         raise InterpError(
@@ -72,7 +73,7 @@ def read_attention(
             f"{model.runtime.backend_name} backend can read. Try the native backend."
         )
     spans = choose_spans(model, prompts, names)
-    activations = model.record(prompts.tokens, ["attn_pattern"], layers=layers, edit=edit)
+    activations = prompts.record(model, "attn_pattern", layers)
     shares: dict[str, dict[int, Tensor]] = {name: {} for name in spans[0]}
     for row, prompt_spans in enumerate(spans):
         (patterns,) = activations.select([row]).stack("attn_pattern")

@@ -43,12 +43,13 @@ def logit_lens(
         model: A loaded model, a Hub id or a folder.
         prompts: A list of prompts as in `Model.encode`, or a single item or text.
         token: The id or text of the token whose logit is followed, or a list with one for each
-            prompt. The default is the log-odds that the answer opens a call. If every prompt is
+            prompt. The default is the log-odds of a call against a decline. If every prompt is
             plain text, it is the logit of the token that the model predicts.
         against: A token whose logit is subtracted, or a list with one for each prompt.
         position: "last" reads the last token of the prompt. "decision" lets a model that thinks
-            finish its reasoning first, and is the default for the log-odds of a call.
-        edit: One or more edits to apply to the activations.
+            finish its reasoning first, and is the default for those log-odds.
+        edit: One or more edits to apply, as in `Model.generate`. A model that thinks writes its
+            reasoning under them.
         seed: Chooses the random tokens that are the control.
         **loading: Options of `load_model`, for a model given by name.
 
@@ -65,8 +66,8 @@ def logit_lens(
         ```
     """
     loaded = open_model(model, loading)
-    prompt_set, targets = prompts_and_targets(loaded, prompts, token, against, position, seed)
-    return read_lens(loaded, prompt_set, targets, loaded.record(prompt_set.tokens, edit=edit))
+    prompt_set, targets = prompts_and_targets(loaded, prompts, token, against, position, seed, edit)
+    return read_lens(loaded, prompt_set, targets, prompt_set.record(loaded, "resid_post"))
 
 
 @torch.no_grad()
