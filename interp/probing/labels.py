@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from interp.errors import InterpError, warn
+from interp.probing.cross_validation import FEWEST_SCORED
 from interp.tasks.readers.coerce import as_key, as_text
 from interp.tasks.readers.files import located, read_records
 
@@ -32,6 +33,7 @@ def read_labels(source: Mapping[str, Any] | str | Path, ids: Collection[str]) ->
     counts = Counter(_name(fields["label"]) for _, fields in rows if "label" in fields)
     # A word that stands alone among true and false is a slip, and not a class.
     are_classes = any(name not in _SPELLINGS and count > 1 for name, count in counts.items())
+    merged = _merged_spellings(counts)
     labels: dict[str, bool | str] = {}
     for place, fields in rows:
         with located(place):
@@ -40,6 +42,7 @@ def read_labels(source: Mapping[str, Any] | str | Path, ids: Collection[str]) ->
             if "label" in fields:
                 key = as_text(fields["id"], "the id")
                 label = _as_label(fields["label"], are_classes=are_classes)
+                label = merged.get(label, label) if isinstance(label, str) else label
                 if labels.setdefault(key, label) != label:
                     other = "another" if are_classes else "the opposite"
                     raise InterpError(f"{key!r} already has {other} label. Keep one.")
@@ -52,12 +55,32 @@ def read_labels(source: Mapping[str, Any] | str | Path, ids: Collection[str]) ->
             f"{len(strays)} of {len(labels)} labels, such as that of {min(strays)!r:.60}, match no "
             f"item and are not used. The items have ids such as {min(ids)!r}."
         )
-    if are_classes and not 2 <= len(counts) <= _MOST_CLASSES:
+    different = len({merged.get(name, name) for name in counts})
+    if are_classes and not 2 <= different <= _MOST_CLASSES:
         raise InterpError(
-            f"The number of different labels is {len(counts)}, and a probe needs 2 to "
+            f"The number of different labels is {different}, and a probe needs 2 to "
             f"{_MOST_CLASSES}. {_ADVICE}"
         )
-    return {key: label for key, label in labels.items() if key not in strays}
+    used = {key: label for key, label in labels.items() if key not in strays}
+    if are_classes:
+        _warn_of_small_classes(Counter(used.values()))
+    return used
+
+
+def _merged_spellings(counts: Counter[str]) -> dict[str, str]:
+    """Map each spelling of true or false to the commonest, so that classes 0, 1 and 2 stay so."""
+    spellings = [name for name, _ in counts.most_common() if name in _SPELLINGS]
+    commonest = {_SPELLINGS[name]: name for name in reversed(spellings)}
+    return {name: commonest[_SPELLINGS[name]] for name in spellings}
+
+
+def _warn_of_small_classes(sizes: Counter[bool | str]) -> None:
+    if small := [f"{name!r} has {size}" for name, size in sizes.items() if size < FEWEST_SCORED]:
+        warn(
+            f"The labels name {len(sizes)} classes, and a class needs at least {FEWEST_SCORED} "
+            f"examples to be scored, but {', '.join(small)}. Those items still count against the "
+            "other classes. Label more items, or remove these labels."
+        )
 
 
 def _name(value: Any) -> str:

@@ -48,7 +48,22 @@ def with_splits(items: Sequence[Item], labels: Labels) -> list[Item]:
         )
         grouped = by_query
     strata = [f"{labels.get(item.id)}/{item.condition}" for item in items]
-    return deal_splits(grouped, strata, benchmark_pairs() if is_reconstruction(items) else {})
+    dealt = deal_splits(grouped, strata, benchmark_pairs() if is_reconstruction(items) else {})
+    _warn_of_test_items(items, dealt)
+    return dealt
+
+
+def _warn_of_test_items(given: Sequence[Item], dealt: Sequence[Item]) -> None:
+    """An item does not record whether its split was stated or is the default, so both count."""
+    tests = [new.split for old, new in zip(given, dealt, strict=True) if old.split == "test"]
+    if moved := len(tests) - tests.count("test"):
+        warn(
+            f"The probes will be fitted and chosen on {moved} of the {len(tests)} items in the "
+            "test split, because the train and validation splits have too few. Those items are "
+            "then not held out from the probes or their directions. To keep them for testing, add "
+            "train and validation items, or leave out split= in load_items. "
+            "If you never set a split, you can ignore this."
+        )
 
 
 def _tools(item: Item) -> list[str]:

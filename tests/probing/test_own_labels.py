@@ -10,6 +10,7 @@ import interp
 from interp import InterpError, Item, Tool
 from interp.errors import InterpWarning
 from interp.probing.first_token import FirstTokenSets
+from interp.probing.labels import read_labels
 from interp.probing.output_control import OutputControl
 from interp.probing.splitting import needs_splits, with_splits
 from interp.tasks.splits import split_of
@@ -70,6 +71,29 @@ def test_splits_are_replaced_only_if_they_are_defaults_that_cannot_work():
     assert needs_splits(hashed, lopsided)
     assert not needs_splits(hashed, dict.fromkeys(LABELS, True))
     assert not needs_splits([replace(one, split="train") for one in ITEMS], lopsided)
+
+
+def test_fitting_on_test_items_is_warned_of():
+    items = interp.load_items("simpletoolhallu", split="test", tools=20)
+    assert needs_splits(items, {})
+    with pytest.warns(InterpWarning, match="will be fitted and chosen on") as caught:
+        dealt = with_splits(items, {})
+    moved = sum(one.split != "test" for one in dealt)
+    assert f"{moved} of the {len(items)} items in the test split" in str(caught[0].message)
+
+
+def test_spellings_of_one_answer_are_one_class_and_a_small_class_is_warned_of():
+    values = ["true", 1, *["yes"] * 10, *["No"] * 10, False, "unsure", "unsure"]
+    given = {f"i{n}": value for n, value in enumerate(values)}
+    with pytest.warns(InterpWarning, match="3 classes.* but 'unsure' has 2\\."):
+        labels = read_labels(given, given)
+    assert Counter(labels.values()) == {"yes": 12, "no": 11, "unsure": 2}
+
+
+@pytest.mark.filterwarnings("error")
+def test_numbered_classes_keep_their_names():
+    given = {f"i{n}": n % 3 for n in range(30)}
+    assert Counter(read_labels(given, given).values()) == {"0": 10, "1": 10, "2": 10}
 
 
 @pytest.mark.filterwarnings("ignore:This chat template has no thinking")

@@ -26,7 +26,7 @@ _READABLE_AUROC = 0.7
 _SIGNIFICANT = 0.05
 _SPLIT_BY_GROUP = (
     "The items had no usable split, so their groups were dealt into 60% train, 20% validation and "
-    "20% test."
+    "20% test. Any items that were given as test data are therefore not held out."
 )
 
 
@@ -102,8 +102,8 @@ def _against_output(contrast: ContrastScores) -> str:
     }[sign_of(lead)]
     auroc = format_interval(contrast["scores"][OUTPUT]["auroc"])
     return (
-        f" {standing}: the log-odds of a call score {auroc}, and the probe's lead is "
-        f"{format_interval(lead, '+.2f')}."
+        f" {standing}: the log-odds of a call against a decline score {auroc}, and the "
+        f"probe's lead is {format_interval(lead, '+.2f')}."
     )
 
 
