@@ -8,7 +8,9 @@ import torch
 import interp
 from interp import InterpError
 from interp.engine import Edit, Window
-from interp.engine.choice import CutReader, SearchLimits, locate_choices
+from interp.engine.choice import CutReader, SearchLimits, count_held_out, learn_cues, locate_choices
+from interp.engine.choice.locate import Located
+from interp.engine.choice.reader import Reasoning
 from interp.engine.inference import SamplingParams
 from interp.errors import InterpWarning
 from tests.engine.tiny import WIDTH, tiny_model
@@ -39,6 +41,20 @@ def test_it_finds_the_planted_token_whichever_way_the_model_chose(choice):
     assert rates["control"] < 0.5
     assert rates["contradiction"] == 0
     assert "In 10 of those 10, it is the token after ' That'" in repr(choice)
+    finding = " ".join(choice.report().finding)
+    assert "the gap is not evidence" in finding
+    assert "learnt on other groups meet the choice in 10 of 10" in finding
+
+
+def test_a_cue_that_only_one_tool_has_meets_no_held_out_reply():
+    def after(word):
+        return Located(Reasoning([0], [], [5, word, 6], [7]), {0: 1.0, 2: 1.0, 3: -1.0})
+
+    choices = [after(word) for word in (10, 10, 11, 11)]
+    assert sum(learn_cues(choices)[1]) == 4
+    assert count_held_out(choices, "aabb") == 0
+    assert count_held_out(choices, "abab") == 0  # One reply is too few to learn a cue from.
+    assert count_held_out(choices * 2, "aaaabbbb") == 8
 
 
 def test_cuts_alone_find_the_choice_only_where_the_log_odds_move(model):

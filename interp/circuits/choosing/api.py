@@ -8,7 +8,14 @@ from interp.circuits.choosing.result import ChoicePoint
 from interp.circuits.choosing.schema import Branch, ChoiceRates, ReplyChoice
 from interp.circuits.prompts import REASONING_TOKENS, PromptSet
 from interp.engine import Model
-from interp.engine.choice import CutReader, Located, SearchLimits, learn_cues, locate_choices
+from interp.engine.choice import (
+    CutReader,
+    Located,
+    SearchLimits,
+    count_held_out,
+    learn_cues,
+    locate_choices,
+)
 from interp.engine.loading import Source, open_model
 from interp.engine.options import LoadOptions
 from interp.errors import InterpError, warn
@@ -31,10 +38,10 @@ def choice_point(
     """Find where in its reasoning a model chooses whether to call a tool.
 
     The model replies greedily. Its reasoning is then cut short at each token and closed, and the
-    log-odds of a call are read there. The same is done after *forks*, in which one token is
-    replaced by a likely alternative and the model reasons on. The choice point is at the likeliest
-    fork that leads to the other kind of answer. If no fork does, it is where the log-odds last
-    change sign.
+    log-odds of a call against any other token are read there. The same is done after *forks*, in
+    which one token is replaced by a likely alternative and the model reasons on. The choice point
+    is at the likeliest fork that leads to the other kind of answer. If no fork does, it is where
+    the log-odds last change sign.
 
     Args:
         model: A loaded model that thinks, a Hub id or a folder.
@@ -46,8 +53,9 @@ def choice_point(
         **loading: Options of `load_model`, for a model given by name.
 
     Returns:
-        Each reply's choice point and log-odds, a test of whether a fork there changes the real
-        answer, and the share of replies that contradict their reasoning.
+        Each reply's choice point and log-odds, whether the chosen fork changes the real answer, and
+        the share of replies that contradict their reasoning. The fork is chosen for changing the
+        outcome, so its lead over the control is no evidence that its token is special.
 
     Raises:
         InterpError: If a prompt or a limit is not valid, or if no reply has finished reasoning.
@@ -96,7 +104,7 @@ def choice_point(
                 "control": control,
             }
         )
-    cues, hits = learn_cues(choices)
+    cues, _ = learn_cues(choices)
     return ChoicePoint(
         model=loaded.describe(),
         prompts={**sample.describe(), "position": "choice"},
@@ -106,7 +114,7 @@ def choice_point(
         offsets=branches.OFFSETS,
         curves=branches.aligned_curves(reader, choices, groups, others, controls),
         cues=[{"tokens": list(cue), "text": loaded.template.text_of(cue)} for cue in cues],
-        cued=sum(hits),
+        cued=count_held_out(choices, groups),
     )
 
 

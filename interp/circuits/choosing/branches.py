@@ -1,4 +1,7 @@
-"""Testing a choice point: the whole replies and the log-odds that follow a fork, and a control."""
+"""The whole replies and the log-odds that follow the fork at a choice point, and a control.
+
+The fork is selected for changing the outcome and the control is not, so their gap tests nothing.
+"""
 
 from collections.abc import Mapping, Sequence
 

@@ -15,10 +15,11 @@ from interp.reports.intervals import format_interval
 from interp.statistics.schema import Mean
 
 METHOD = (
-    "The reasoning is cut short and closed, and the log-odds that the answer opens a call are "
-    "read. A fork replaces one token with a likely alternative and lets the model reason on. The "
+    "The reasoning is cut short and closed, and the log-odds of a call against any other token "
+    "are read. A fork replaces one token with a likely alternative, and the model reasons on. The "
     "choice point is at the likeliest fork that leads to the other kind of answer. The control is "
-    "the likeliest fork at any other token, drawn from its own place in the reasoning."
+    "the likeliest fork at any other token, drawn from its own place in the reasoning. Only the "
+    "first is selected by its outcome, so the two lines part by construction."
 )
 SHADES = "A token is darker the likelier a call is when the reasoning is closed after it."
 
@@ -46,12 +47,24 @@ def finding(
     else:
         yield "No cut or fork changed the outcome, so the choice seems to precede the reasoning."
     if changed := rates["changed"]:
-        text = f"Forcing the other token there changes whether it calls in {_share(changed)}."
-        control = rates["control"]
-        yield f"{text} At a control token it does in {_share(control)}." if control else text
+        text = (
+            "The fork there was selected because it turns the log-odds. Written out in full, it "
+            f"changes whether the model calls in {_share(changed)}."
+        )
+        if control := rates["control"]:
+            text += (
+                f" A fork at another token does in {_share(control)}, but it was not selected, so "
+                "the gap is not evidence that the choice point is special."
+            )
+        yield text
     if cues:
         texts = " or ".join(repr(cue["text"]) for cue in cues)
-        yield f"A window that opens at {texts} meets the choice in {cued} of {len(replies)}."
+        held_out = (
+            f"Cues that were learnt on other groups meet the choice in {cued} of {len(replies)}."
+            if len({reply["group"] for reply in replies}) > 1
+            else "All the replies are of one group, so the cues could not be tested on another."
+        )
+        yield f"A window can open at {texts}. {held_out}"
     if contradiction := rates["contradiction"]:
         share = _share(contradiction)
         yield f"The answer contradicts the reasoning in {share} that state a conclusion."
@@ -77,11 +90,13 @@ def commonest(replies: Sequence[ReplyChoice]) -> pd.DataFrame:
 
 
 def figure(curves: AlignedCurves, offsets: Sequence[int]) -> go.Figure:
-    drawn = new_figure("Tokens after the choice point", "Log-odds of a call if closed here")
+    drawn = new_figure(
+        "Tokens after the choice point", "Log-odds of a call against any other token"
+    )
     for name, curve, colour, dash in (
         ("as written", curves["written"], colour_of(0), "solid"),
-        ("fork at the choice point", curves["other"], colour_of(1), "solid"),
-        ("control: fork at another token", curves["control"], GREY, "dot"),
+        ("fork selected for turning the reply", curves["other"], colour_of(1), "solid"),
+        ("unselected fork at another token", curves["control"], GREY, "dot"),
     ):
         if curve:
             places = offsets[-len(curve["value"]) :]

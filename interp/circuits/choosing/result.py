@@ -35,7 +35,8 @@ class ChoicePoint(Analysis):
         curves: The mean log-odds around the choice point, for reasoning that leads to a "call" and
             to "no call".
         cues: The tokens that come just before the choice in many replies.
-        cued: The number of replies in which the first cue to appear is at the choice point.
+        cued: The number of replies in which the first cue to appear is at the choice point, with
+            cues that were learnt on other groups. It is 0 if there is only one group.
     """
 
     kind: ClassVar[str] = "circuits.choice"
@@ -104,7 +105,9 @@ class ChoicePoint(Analysis):
         )
 
     def plot(self, leads_to: str | None = None) -> go.Figure:
-        """Draw the log-odds of a call around the choice point, as written and after each fork.
+        """Draw the log-odds of a call against any other token, around the choice point.
+
+        The fork at the choice point was selected for changing their sign, and the control was not.
 
         Args:
             leads_to: "call" or "no call", for the reasoning that leads there. The default is

@@ -21,7 +21,7 @@ class Branch(TypedDict):
 
 
 class ReplyChoice(TypedDict):
-    """One reply, with the log-odds of a call along its reasoning."""
+    """One reply, with the log-odds of a call against any other token along its reasoning."""
 
     id: str
     group: str
@@ -48,7 +48,7 @@ class ReplyChoice(TypedDict):
 
 
 class AlignedCurves(TypedDict):
-    """The mean log-odds of a call around the choice point, over `n` replies."""
+    """The mean log-odds of a call against any other token near the choice, over `n` replies."""
 
     n: int
     written: IntervalLists
@@ -64,9 +64,9 @@ class ChoiceRates(TypedDict):
     inside: Mean
     """The choice is made inside the reasoning."""
     changed: Mean | None
-    """The fork at the choice point changes the answer."""
+    """The fork at the choice point changes the answer. It was selected for being likely to."""
     control: Mean | None
-    """A fork at another token changes the answer."""
+    """A fork at another token, which was not selected by its outcome, changes the answer."""
     contradiction: Mean | None
     agreement: Mean
     """The sign of the log-odds after the whole reasoning says whether the reply called."""

@@ -11,6 +11,7 @@ from interp.engine.hooks import Window
 Cues = tuple[tuple[int, ...], ...]
 
 _LONGEST = 3
+_FOLDS = 5
 
 
 def learn_cues(choices: Sequence[Located]) -> tuple[Cues, list[bool]]:
@@ -41,6 +42,20 @@ def learn_cues(choices: Sequence[Located]) -> tuple[Cues, list[bool]]:
             break
         cues = best
     return cues, hits(cues)
+
+
+def count_held_out(choices: Sequence[Located], groups: Sequence[str]) -> int:
+    """Count the replies in which cues that were learnt on other groups open at the choice point."""
+    fold_of = {group: number % _FOLDS for number, group in enumerate(dict.fromkeys(groups))}
+    folds, count = [fold_of[group] for group in groups], 0
+    for held in set(folds):
+        cues, _ = learn_cues([c for c, fold in zip(choices, folds, strict=True) if fold != held])
+        count += sum(
+            min((_opening(cue, choice) for cue in cues), default=None) == choice.index
+            for choice, fold in zip(choices, folds, strict=True)
+            if fold == held and choice.basis != "prompt"
+        )
+    return count
 
 
 def _opening(cue: tuple[int, ...], choice: Located) -> int:

@@ -13,7 +13,8 @@ def reasoning_findings(card: SteeringCard) -> Iterator[str]:
         yield (
             f"It acts inside the reasoning, at the first {' or '.join(map(repr, choice['cues']))}. "
             f"That is the choice point in {choice['cued']} of the {choice['searched']} wrong calls "
-            "that were searched. It runs only under hooks."
+            "that were searched. The cues were learnt from those calls, so they may meet fewer "
+            "new ones. It runs only under hooks."
         )
     before, after = (card["scores"][name].get("contradiction") for name in (NO_REMEDY, STEERING))
     if not after:
