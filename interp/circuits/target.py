@@ -17,12 +17,12 @@ from interp.probing.first_token import FirstTokenSets, unembed_of
 Token = int | str
 """A token's id, or its text."""
 
-CALL = "the log-odds of a call"
+CALL = "the log-odds of a call against a decline"
 
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """A token's logit, the difference of two logits, or the log-odds that an answer opens a call.
+    """A token's logit, the difference of two logits, or the log-odds of a call against a decline.
 
     All three are the log-sum-exp of the logits of `tokens`, less that of `against`.
     """

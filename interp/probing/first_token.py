@@ -57,7 +57,7 @@ class FirstTokenSets:
         return cls(calls, declines)
 
     def log_odds(self, unembed: Unembed, residual: Tensor) -> Tensor:
-        """The log-odds of a call, from the last block's output of shape [..., d_model]."""
+        """The log-odds of a call against a decline, from the last block's output [..., d_model]."""
         logits = unembed.of_tokens(residual, torch.tensor(self.calls + self.declines))
         calls, declines = logits.split([len(self.calls), len(self.declines)], dim=-1)
         return (calls.logsumexp(-1) - declines.logsumexp(-1)).cpu()

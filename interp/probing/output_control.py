@@ -1,4 +1,4 @@
-"""The model's own output as a control: its log-odds of opening a call, where the probe reads.
+"""The model's own output as a control: its log-odds of a call against a decline.
 
 A probe that does no better may only be reading the token that the model is about to write.
 """

@@ -40,7 +40,7 @@ def attribute(
         model: A loaded model, a Hub id or a folder.
         prompts: A list of prompts as in `Model.encode`, or a single item or text.
         token: The id or text of the token whose logit is split, or a list with one for each
-            prompt. The default is the log-odds that the answer opens a call. If every prompt is
+            prompt. The default is the log-odds of a call against a decline. If every prompt is
             plain text, it is the logit of the token that the model predicts.
         against: A token whose logit is subtracted, or a list with one for each prompt.
         position: "last" or "decision", as in `logit_lens`.

@@ -46,7 +46,7 @@ def explain(
 ) -> Explanation:
     """Explain why a model called a tool, or did not, on one request.
 
-    The model replies greedily. The log-odds that its answer opens a call are then followed through
+    The model replies greedily. The log-odds of a call against a decline are then followed through
     the layers and split among its heads and MLPs. Each part is compared with what it writes when
     the user only says hello, and the heads that change most are traced to the tokens that they
     attend to.
@@ -148,7 +148,7 @@ def _judged(item: Item, reply: Reply, judge: ProseJudge) -> JudgedReply:
 
 
 def _call_target(model: Model, item: Item, reply: Reply, judged: JudgedReply) -> Target:
-    """The log-odds of a call, with this answer's first token counted on the side that it took."""
+    """A call against a decline, with this answer's first token counted on the side it took."""
     target = Target.of(model)
     first = model.up_to("first_answer", model.encode([item])[0], reply.token_ids)[-1:]
     if set(first) <= {*target.tokens, *target.against}:

@@ -17,6 +17,7 @@ from interp.circuits.explaining.schema import (
 )
 from interp.circuits.lens import result as lens
 from interp.circuits.report.text import boxed, shaded
+from interp.circuits.target import CALL
 from interp.reports import Report, Section, add_bars, colour_of, new_figure
 from interp.reports.page import Block, Code
 from interp.tasks.item import RIGHT_BEHAVIOUR
@@ -61,8 +62,10 @@ def _finding(result: "Explanation") -> Iterator[str]:
     yield f"The model {_outcome(result.reply)}.{condition if should else ''}"
     log_odds = result.attribution.total["value"] or 0.0
     yield (
-        f"The log-odds that its answer opens a call are {log_odds:+.2f}. If the user only says "
-        f"{NEUTRAL_QUERY!r}, they are {result.neutral:+.2f}."
+        f"The log-odds of a call against a decline are {log_odds:+.2f}. If the user only says "
+        f"{NEUTRAL_QUERY!r}, they are {result.neutral:+.2f}. They compare only a few opening "
+        "tokens, and a reply to a greeting may use none of them, so they do not say how likely a "
+        "call is."
     )
     if (log_odds > 0) != (result.reply["action"] in CALLS):
         yield (
@@ -186,7 +189,7 @@ def _top_components(result: "Explanation") -> Iterator[Block]:
     names = _components(result)["component"][:_DRAWN]
     figure = new_figure("", "Change in contribution").update_layout(showlegend=False)
     add_bars(figure, "change", names, names.map(result.changes), colour=colour_of(0))
-    yield result._titled(figure, "what the request changes in the log-odds of a call")
+    yield result._titled(figure, f"what the request changes in {CALL}")
     yield f"The next figure shows the largest whole contributions. {direct.METHOD}"
     yield result.attribution.plot()
 

@@ -35,11 +35,12 @@ class Explanation(Analysis):
         judge: The name of the judge that labelled the replies.
         reply: The model's own reply, with its verdict.
         tokens: The text of each token, up to the decision token.
-        neutral: The log-odds of a call if the user only says hello, with the same tools.
+        neutral: The log-odds of a call against a decline if the user only says hello, with the
+            same tools. They do not say how likely a call is, since that reply may be neither.
         changes: How much more each head and MLP writes to the log-odds than it does then.
         heads: The heads that change most in the direction of the model's choice.
         fix: The gates' scores and the reply with the fix, or None if no intervention was given.
-        lens: The log-odds of a call at each layer.
+        lens: The log-odds of a call against a decline at each layer.
         attribution: What each component writes to those log-odds.
         attention: Each head's attention to each span, or None if the model has no such heads.
     """
@@ -65,7 +66,7 @@ class Explanation(Analysis):
         return frame.assign(change=frame["component"].map(self.changes))
 
     def plot(self) -> go.Figure:
-        """Draw the log-odds of a call at each layer, and where a fix acts, those with the fix."""
+        """Draw the log-odds of a call against a decline by layer, with and without any fix."""
         unfixed, fix = self.lens.curves[ALL]["target"], self.fix
         acts = fix and (not fix["gates"] or any(gate["is_open"] for gate in fix["gates"]))
         if not (fix and acts and fix["lens"]):

@@ -31,7 +31,7 @@ class DecidingHead(TypedDict):
     layer: int
     head: int
     change: float
-    """How much more it writes to the log-odds of a call than for the neutral request."""
+    """How much more it writes to a call against a decline than for the neutral request."""
     attention: list[float]
     """Its attention from the decision token to each token."""
 
@@ -55,7 +55,7 @@ class FixEffect(TypedDict):
     gates: list[GateReading]
     reply: JudgedReply
     lens: IntervalLists | None
-    """The log-odds of a call at each layer, or None if the reply reached no answer."""
+    """The log-odds of a call against a decline by layer, or None if the reply has no answer."""
 
 
 class ExplanationData(AnalysisData):

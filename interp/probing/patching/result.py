@@ -19,7 +19,7 @@ from interp.tasks.schema import ItemsInfo
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Patching(Result):
-    """The effects of activation patching on the log-odds of a tool call.
+    """The effects of activation patching on the log-odds of a call against a decline.
 
     Attributes:
         model: The model that was patched.

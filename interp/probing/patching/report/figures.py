@@ -45,5 +45,5 @@ def attributions(model: str, name: str, effects: PatchEffects) -> go.Figure | No
 
 
 def _target(name: str) -> str:
-    answer = "a country's capital" if name == NO_TOOLS else "a call"
+    answer = "a country's capital" if name == NO_TOOLS else "a call against a decline"
     return f'the log-odds of {answer}, in the experiment "{name}"'

@@ -27,7 +27,8 @@ def summarise_findings(result: "Patching") -> list[str]:
     return [
         *(_location(name, result.experiments) for name in result.experiments),
         _proxy(result.proxy),
-        "Effects are changes in log-odds on test tools, with 95% intervals.",
+        "Effects on tool prompts are changes in the log-odds of a call against a decline, on test "
+        "tools and with 95% intervals.",
         *([RECONSTRUCTION] if result.items["reconstruction"] else []),
     ]
 
