@@ -71,6 +71,7 @@ nav:
   - Results:
       - results/index.md
       - results/reasoning.md
+      - results/heads.md
       - results/speed.md
       - results/threats-to-validity.md
   - Reference:
