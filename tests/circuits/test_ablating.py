@@ -37,6 +37,7 @@ def test_ablating_the_planted_head_raises_wrong_calls_and_random_heads_do_not(pl
     assert values(planted, "due_call") == values(planted, "correct_call") == level
     assert planted.measures[0]["beyond_random"]["low"] > 0
     assert "as far: 0 of 4" in planted.report().finding[0]
+    assert "judged for only one random set" in planted.report().finding[-1]
     separation = values(planted, "separation")
     assert separation["intact"] > 5
     assert separation["random"] == pytest.approx(separation["intact"], rel=0.02)
@@ -113,6 +114,7 @@ def test_a_result_is_saved_and_read_back_whole(planted, tmp_path):
 def test_without_replies_no_judge_is_asked_and_one_tool_is_enough(model):
     result = interp.ablate_heads(model, [CHECKER], checker_items(1), to="zero", reply_sets=0)
     assert result.judge is None
+    assert result.report().finding[-1].endswith("leave out the variation between random sets.")
     assert values(result, "wrong_call")["ablated"] == 1
     with pytest.raises(InterpError, match="no reading 'reply'"):
         result.plot("reply")

@@ -56,7 +56,8 @@ def ablate_heads(
             ablates at the last token alone. The tokens of the reply are never ablated.
         random_sets: How many random sets of heads to read at the first token.
         reply_sets: For how many of those sets whole replies are judged, beside the intact model and
-            the given heads. With 0, no reply is generated.
+            the given heads. With 0, no reply is generated. The interval of "beyond random" leaves
+            out the variation between sets, so with 1 it is a comparison with that set alone.
         max_new_tokens: The most tokens in a reply, as in `evaluate`.
         seed: Chooses the random sets.
         judge: The judge that labels the prose of the replies, as in `evaluate`.

@@ -25,8 +25,9 @@ _LABELS = {
 _METHODS = {
     FIRST_TOKEN: (
         "A reply counts as a call if its likeliest first token opens one. The separation is the "
-        "mean log-odds of a call where one is due, less that in the condition. An ablation that "
-        "only makes the model keener or slower to call leaves it unchanged."
+        "mean log-odds of a call against a decline where a call is due, less that in the "
+        "condition. An ablation that only makes the model keener or slower to call leaves it "
+        "unchanged."
     ),
     REPLY: "The model wrote whole replies under the same ablations, and each reply was judged.",
 }
@@ -66,7 +67,8 @@ class HeadAblation(Analysis):
             `high`. The reading "first token" has the measures "wrong_call", "due_call" and
             "separation", and "reply" has "hallucination" and "correct_call". The arms are "intact",
             "ablated" and "random", which is the mean over the random sets. "change" is ablated
-            less intact, and "beyond_random" is ablated less random.
+            less intact, and "beyond_random" is ablated less random. Intervals are over tools, and
+            leave out the variation between random sets.
 
         Example:
             ```python
@@ -123,6 +125,19 @@ class HeadAblation(Analysis):
     def _subject(self) -> str:
         return "1 head" if len(self.heads) == 1 else f"{len(self.heads)} heads"
 
+    @property
+    def _caveat(self) -> str:
+        text = (
+            'The intervals of "beyond random" are over tools, and leave out the variation between '
+            "random sets."
+        )
+        if any(r["reading"] == REPLY and len(r["random_sets"]) == 1 for r in self.measures):
+            text += (
+                " Whole replies were judged for only one random set, so their interval is a "
+                "comparison with that set alone. Raise reply_sets to compare with more."
+            )
+        return text
+
     def _report(self) -> Report:
         names = ", ".join(f"{layer}.{number}" for layer, number in self.heads)
         tokens = (
@@ -136,7 +151,11 @@ class HeadAblation(Analysis):
         first = [row for row in self.measures if row["reading"] == FIRST_TOKEN]
         return Report(
             title=f"Ablating {self._subject} of {self.model['name']}",
-            finding=[*(_sentence(row) for row in first if row["measure"] != SEPARATION), scope],
+            finding=[
+                *(_sentence(row) for row in first if row["measure"] != SEPARATION),
+                scope,
+                self._caveat,
+            ],
             summary=pd.DataFrame(map(_summary_row, self.measures)),
             sections=[
                 Section(f"Read from the {reading}", [_METHODS[reading], self.plot(reading)])  # type: ignore[arg-type]

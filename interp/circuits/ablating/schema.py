@@ -30,7 +30,10 @@ class AblatedMeasure(TypedDict):
     random: Interval
     """The mean over the random sets."""
     beyond_random: Interval
-    """The value with the given heads ablated, less the mean over the random sets."""
+    """The value with the given heads ablated, less the mean over the random sets.
+
+    Its interval is over tools, and leaves out the variation between those sets.
+    """
     random_sets: list[float]
 
 

@@ -49,7 +49,8 @@ def attribution_patching(
         position: The tokens to patch. "query" runs from the first token of the query to the end,
             "shared" is every token with which both prompts end, and "last" is the last token
             alone. The default is "query" for conversations, and otherwise "shared".
-        token: The token whose logit is measured. The default is the log-odds of a call.
+        token: The token whose logit is measured. The default is the log-odds of a call against a
+            decline.
         against: A token whose logit is subtracted from that of `token`.
         confirm: How many heads, neurons and whole MLPs to patch for real. Components are chosen on
             the train split and confirmed on the rest. With 0, all pairs go into the estimates.
@@ -106,7 +107,8 @@ def compare_components(
         items: A list of prompts as in `Model.encode`, or a name or path for `load_items`.
         position: The tokens to patch, as in `attribution_patching`. Here "shared" is every token
             but the first.
-        token: The token whose logit is measured. The default is the log-odds of a call.
+        token: The token whose logit is measured. The default is the log-odds of a call against a
+            decline.
         against: A token whose logit is subtracted from that of `token`.
         confirm: How many heads, neurons and whole MLPs to patch for real, as in
             `attribution_patching`.
