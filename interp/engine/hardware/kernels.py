@@ -2,7 +2,8 @@
 
 Torch sends fp32 products to MKL, which leaves the wide vector units of AMD processors idle. The
 oneDNN library that ships with torch uses them on any x86 processor, and is faster still when the
-weights are repacked into its layout. Without AVX-512, it beats MKL only on products of a few rows.
+weights are repacked into its layout. On Intel's processors, and on AMD's without AVX-512, it beats
+MKL only on products of a few rows.
 """
 
 import platform
@@ -22,7 +23,9 @@ _HAS_ONEDNN = (
     and torch.backends.mkldnn.is_available()
     and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
-_MOST_ROWS_IN_FP32 = inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 128
+# Only AMD's processors have SSE4a.
+_IS_AMD_WITH_AVX512 = all(map(torch.cpu.get_capabilities().get, ("sse4a", "avx512_f")))
+_MOST_ROWS_IN_FP32 = inf if _IS_AMD_WITH_AVX512 else 128
 _MOST_MEMORY_FOR_COPIES = 1 / 6
 _TYPICAL_ROWS = 64
 

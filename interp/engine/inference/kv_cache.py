@@ -1,7 +1,7 @@
 """The keys and values of rows that decode together, and attention over them on a CPU."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import torch
@@ -147,7 +147,13 @@ def _weighted_rows(weights: Tensor, matrices: Tensor) -> Tensor:
     width = matrices.stride(2)
     height = matrices.stride(1) // width
     table = matrices.as_strided((rows * heads * height, width), (width, 1))
-    starts = torch.arange(rows * heads, dtype=torch.int32).repeat_interleave(queries) * height
-    picked = starts[:, None] + torch.arange(terms, dtype=torch.int32)
+    picked = _rows_to_sum(rows * heads, height, queries, terms)
     sums = embedding_bag(picked, table, mode="sum", per_sample_weights=weights.reshape(-1, terms))
     return sums.view(rows, heads, queries, width)
+
+
+# Every layer of a step asks for the same two: one for its keys, and one for its values.
+@lru_cache(maxsize=2)
+def _rows_to_sum(matrices: int, height: int, queries: int, terms: int) -> Tensor:
+    starts = torch.arange(matrices, dtype=torch.int32).repeat_interleave(queries) * height
+    return starts[:, None] + torch.arange(terms, dtype=torch.int32)

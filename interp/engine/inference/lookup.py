@@ -18,6 +18,10 @@ LONGEST_DRAFT = 8
 _MATCH_LENGTHS = (16, 8, 4, 3, 2, 1)
 _DOUBT = 1.5
 """After `n` matching tokens, the next one is taken to match with probability n / (n + this)."""
+_STEP_ON_A_CPU = 32
+"""What reading all the weights for one step costs, counted in tokens."""
+_FREE_ON_A_GPU = 256
+"""About how many tokens a GPU computes in the time that it takes to read the weights."""
 
 
 @dataclass(frozen=True)
@@ -46,17 +50,19 @@ def look_up(history: Tokens, most: int) -> Draft:
 
 
 def worth_checking(drafts: Sequence[Draft], device: torch.device) -> list[Sequence[int]]:
-    """Cut a batch's drafts to the length that should give the most tokens for the time spent.
+    """Cut a batch's drafts to the length that should save the most time.
 
-    Every row is padded to the longest draft, so a large batch on a CPU seldom gains from any.
+    Every row is padded to the longest draft, and a batch takes as many steps as its slowest row.
+    So on a CPU, where each token has a cost, only a small batch gains.
     """
     rows, chances = len(drafts), [draft.chances() for draft in drafts]
-    # What a step costs however few tokens it has, counted in tokens. It reads all the weights.
-    fixed = 32 + rows / 2 if device.type == "cpu" else 256
 
-    def tokens_for_the_time(length: int) -> float:
-        expected = rows + sum(sum(row[:length]) for row in chances)
-        return expected / (fixed + rows * (1 + length))
+    def tokens_saved(length: int) -> float:
+        right = [sum(row[:length]) for row in chances]
+        return _STEP_ON_A_CPU * min(right) + sum(right) - rows * length
 
-    best = max(range(LONGEST_DRAFT + 1), key=tokens_for_the_time)
-    return [draft.tokens[:best] for draft in drafts]
+    if device.type == "cpu":
+        length = max(range(LONGEST_DRAFT + 1), key=tokens_saved)
+    else:
+        length = max(_FREE_ON_A_GPU // rows - 1, 0)
+    return [draft.tokens[:length] for draft in drafts]

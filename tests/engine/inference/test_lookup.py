@@ -27,6 +27,7 @@ def test_a_large_batch_on_a_cpu_does_not_pad_every_row_for_one_draft():
     sure, cpu = Draft([5] * LONGEST_DRAFT, 16), torch.device("cpu")
     assert len(worth_checking([sure], cpu)[0]) == LONGEST_DRAFT
     assert not any(worth_checking([sure, *[Draft()] * 63], cpu))
+    assert len(worth_checking([sure, *[Draft()] * 63], torch.device("cuda"))[0]) == 3
 
 
 def mostly_right_drafts(monkeypatch, replies):
@@ -39,6 +40,7 @@ def mostly_right_drafts(monkeypatch, replies):
         return Draft([token if draw.random() < 0.85 else 7 for token in right], 16)
 
     monkeypatch.setattr(decoding, "look_up", guess)
+    monkeypatch.setattr(decoding, "worth_checking", lambda drafts, _: [d.tokens for d in drafts])
 
 
 @pytest.mark.parametrize(
