@@ -22,6 +22,7 @@ from interp.steering.schema import Certificate
 _CONFIDENCE = 0.95
 _ROUNDING_ROOM = 0.1
 """The gap in log-odds between a threshold and the highest legitimate score that passes it."""
+_MOST_FURTHER_RISES = 20
 _ASKED_AT_A_TIME = 8
 
 
@@ -67,10 +68,15 @@ class Certifier:
         )
         scores = neurons.probes.scores(seen.mlp_in[seen.last])
         margins = (scores - torch.tensor(neurons.thresholds)).amax(1) + _ROUNDING_ROOM
-        rise = self._rise(margins.tolist(), allowed_stops(tools, budget) or 0)
-        neurons = neurons.at([threshold + rise for threshold in neurons.thresholds])
-        opens = neurons.opens(seen.mlp_in).any(1)
-        lost = self._correct([row for row, path in enumerate(seen.paths) if opens[path[-1]]])
+        allowed = allowed_stops(tools, budget) or 0
+        rise = self._rise(margins.tolist(), allowed)
+        # Rounding the rows to bf16 can move a score by more than the room that was left for it.
+        for step in (rise, *[_ROUNDING_ROOM] * _MOST_FURTHER_RISES):
+            neurons = neurons.at([threshold + step for threshold in neurons.thresholds])
+            opens = neurons.opens(seen.mlp_in).any(1)
+            lost = self._correct([row for row, path in enumerate(seen.paths) if opens[path[-1]]])
+            if len({groups[row] for row in lost}) <= allowed:
+                break
         # A gate may have opened at an earlier turn, and rightly. Only the reply shows the effect.
         earlier = [row for row, path in enumerate(seen.paths) if opens[path[:-1]].any()]
         at_risk = self._correct(earlier)

@@ -8,7 +8,7 @@ import interp
 from interp import InterpError
 from interp.cli import main
 from interp.errors import InterpWarning
-from interp.steering.compiled.certificate import allowed_stops, tools_needed, upper_bound
+from interp.steering.compiled.certificate import Certifier, allowed_stops, tools_needed, upper_bound
 from interp.steering.compiled.prompts import fitting_items
 from interp.steering.report.recommendation import shortfalls, verdict
 from tests.steering.caller import ROOMY, TURN_START, ExactJudge, items, save_caller
@@ -68,6 +68,14 @@ def test_too_few_tools_are_not_certified_and_the_first_line_says_how_many_more(f
     assert fix.card["certificate"]["tools_needed"] == 129
     assert fix.report().finding[0].startswith("Do not ship this fix yet: it cuts hallucination")
     assert "129 more tools" in fix.report().finding[0]
+
+
+def test_thresholds_rise_further_if_the_rounded_gate_still_stops_a_call(fix, model, monkeypatch):
+    exact = Certifier._rise
+    monkeypatch.setattr(Certifier, "_rise", lambda *arguments: exact(*arguments) - 0.5)
+    mine = calls(20, tools=20)
+    new = interp.calibrate(with_thresholds(fix, -9.0), mine, model=model, budget=15, **OPTIONS)
+    assert new.card["certificate"]["certified"]
 
 
 def test_forward_passes_count_the_calls_that_whole_replies_lose(fix, model):
