@@ -166,7 +166,7 @@ def test_both_prompts_get_the_reasoning_of_the_destination(model, monkeypatch):
     monkeypatch.setattr(type(model), "think", True)
     monkeypatch.setattr(
         "interp.circuits.prompts._with_reasoning",
-        lambda _, prompts, *__: [p + ENDING for p in prompts],
+        lambda _, prompts, *__: [p + ENDING for p in model.encode(prompts)],
     )
     pair = checker_items(1)
     thinking = interp.attribution_patching(model, pair, position="shared", confirm=0)

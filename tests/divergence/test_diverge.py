@@ -132,9 +132,7 @@ def test_thinking_on_and_off_are_compared_just_before_the_answer(monkeypatch):
     off, on = model.with_think(False), model.with_think(True)
     # Reasoning that repeats what the template writes when thinking is off must change nothing.
     (reply,) = model.template.tokenize(["<think>\n\n</think>\n\nYes"])
-    monkeypatch.setattr(
-        CachedRun, "generate", lambda _, prompts, *__: ([reply] * len(prompts), None)
-    )
+    monkeypatch.setattr(CachedRun, "generate", lambda _, prompts, *__: ([reply] * len(prompts), {}))
     result = interp.diverge(off, on, ITEMS, **ONE_SITE)
     assert max(values(result, "relative_shift")) < 1e-4
     assert result.report().title.startswith("What thinking changes")

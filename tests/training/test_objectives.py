@@ -70,7 +70,7 @@ def test_a_users_reward_that_collapses_the_model_stops_the_command(waverer, tmp_
 @pytest.mark.parametrize(("lora_rank", "rate"), [(None, 3e-4), (4, 3e-3)])
 def test_a_kl_weight_keeps_the_model_near_its_start(waverer, tmp_path, lora_rank, rate):
     options = RL | {"learning_rate": rate, "lora_rank": lora_rank, "check_size": 0, "reward": calls}
-    options |= {"steps": 6, "max_new_tokens": 2}
+    options |= {"steps": 6, "max_new_tokens": 8}
     loose, tight = (
         interp.train("grpo", waverer, TWINS, out=tmp_path / str(w), kl_weight=w, **options)
         for w in (1e-6, 10)

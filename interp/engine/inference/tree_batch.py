@@ -43,7 +43,7 @@ class TreeBatch:
     def accept(self, counts: Sequence[int]) -> None:
         """Keep this many of the tokens that each row was last fed."""
         self.lengths = self.lengths + torch.tensor(counts)
-        self._cache.filled = int((self._starts + self.lengths).max())
+        self._cache.filled = self._end
 
     def states(self, layer: int) -> tuple[Tensor, Tensor]:
         """One layer's keys and values so far, with the prompts aligned on the right."""
@@ -52,7 +52,12 @@ class TreeBatch:
     def keep(self, rows: Tensor) -> None:
         """Keep only these rows, in this order."""
         self.lengths, self._starts = self.lengths[rows], self._starts[rows]
+        self._cache.filled = self._end
         self._cache.keep(rows)
+
+    @property
+    def _end(self) -> int:
+        return int((self._starts + self.lengths).max())
 
     def _inputs(self, tokens: Tensor, positions: Tensor) -> dict[str, Any]:
         filled, width, device = self._cache.filled, tokens.shape[1], self._forward.device

@@ -1,4 +1,4 @@
-"""Edits on heads, neurons and positions, held to hand-written hooks on plain `transformers`."""
+"""Edits on heads, neurons and positions, held to torch hooks on plain `transformers`."""
 
 from contextlib import ExitStack
 from dataclasses import replace
