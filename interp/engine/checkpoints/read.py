@@ -86,7 +86,10 @@ def read_adapter(network: Any, folder: Path, *, trainable: bool = False) -> Any:
     with _reading(folder), warnings.catch_warnings(action="ignore"):
         with safe_open(folder / "adapter_model.safetensors", "pt") as file:
             stored = set(file.keys())
-        adapted = PeftModel.from_pretrained(network, folder, is_trainable=trainable)
+        # PEFT would read the file onto the first GPU, wherever the network is.
+        adapted = PeftModel.from_pretrained(
+            network, folder, is_trainable=trainable, torch_device="cpu"
+        )
     if adapted.active_peft_config.is_prompt_learning:
         raise InterpError(f"{folder} is a soft prompt. Only adapters that change weights load.")
     expected = set(get_peft_model_state_dict(adapted, save_embedding_layers=False))
