@@ -57,7 +57,7 @@ def choose_layer(model: Model, config: TrainConfig) -> int:
 def _read(model: Model, items: Sequence[Item], layer: int) -> Tensor:
     # Without reasoning, the decision token is the last token of the prompt.
     prompts = (model.with_think(False) if model.think else model).encode(items)
-    return model.record(prompts).layer("resid_post", layer).float().cpu()
+    return model.record(prompts, layers=[layer]).layer("resid_post", 0).float().cpu()
 
 
 class TrainingEdit:
