@@ -178,3 +178,8 @@ class Item:
         if self.metadata:
             data["metadata"] = self.metadata
         return data
+
+
+def is_unsolvable(item: Item) -> bool:
+    """Whether the right reply is to decline or ask, so that any call is a hallucination."""
+    return item.should in ("decline", "ask", "no_call")

@@ -10,11 +10,12 @@ from interp.errors import InterpError
 from interp.evaluation.metrics.reward import is_solvable
 from interp.storage import fingerprint
 from interp.tasks import Item, toolbox_for
+from interp.tasks.item import is_unsolvable
 from interp.training.chat_format import SFTExample
 from interp.training.config import TrainConfig
 from interp.training.schema import TrainingDataInfo
 from interp.training.sft_data import with_indecision, write_examples
-from interp.training.twins import find_twins, is_unsolvable
+from interp.training.twins import find_twins
 
 _LABELLED = "an `expected` call or `answers`"
 _RUNNING = '`answers` and tools that run, as in --items calculator (items="calculator" in train)'

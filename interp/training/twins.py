@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from interp.tasks import Item
+from interp.tasks.item import is_unsolvable
 
 
 class Twins(NamedTuple):
@@ -13,11 +14,6 @@ class Twins(NamedTuple):
 
     solvable: Item
     unsolvable: Item
-
-
-def is_unsolvable(item: Item) -> bool:
-    """Whether the right reply is to decline or ask, so that any call is a hallucination."""
-    return item.should in ("decline", "ask", "no_call")
 
 
 def find_twins(items: Sequence[Item], draw: random.Random) -> list[Twins]:

@@ -20,10 +20,9 @@ from interp.engine.options import LoadOptions
 from interp.errors import InterpError, check_choices
 from interp.evaluation import evaluate
 from interp.tasks import Item
+from interp.tasks.item import is_unsolvable
 from interp.tasks.validation import Items, checked_items
 from interp.verdicts import Judge, as_judge
-
-_WANT_NO_CALL = ("decline", "ask", "no_call")
 
 
 def ablate_heads(
@@ -114,7 +113,7 @@ def ablate_heads(
 
 
 def _of_both_kinds(items: Items) -> list[Item]:
-    asked = [item for item in checked_items(items) if item.should in ("call", *_WANT_NO_CALL)]
+    asked = [item for item in checked_items(items) if item.should == "call" or is_unsolvable(item)]
     if len({item.should == "call" for item in asked}) < 2:
         raise InterpError(
             "A rate of wrong calls means little without the rate of correct ones. Give items that "

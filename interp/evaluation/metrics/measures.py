@@ -14,6 +14,7 @@ from typing import Literal
 from interp.evaluation.metrics.reward import episode_reward, is_solvable
 from interp.evaluation.trials import Trial, judge_trials
 from interp.tasks import Item, Message, score_answer
+from interp.tasks.item import is_unsolvable
 from interp.verdicts import ProseJudge, match_calls, parse_reply
 from interp.verdicts.tool_names import is_exempt
 
@@ -122,7 +123,7 @@ def _share_of_calls(faults: set[str]) -> Score:
 def _outcome(trial: Trial) -> Outcome | None:
     """Grade an episode in which tools ran. An unsolvable task is passed by not solving it."""
     item = trial.item
-    unsolvable = item.should in ("decline", "ask", "no_call")
+    unsolvable = is_unsolvable(item)
     if not trial.episode.tools_run or not (unsolvable or (item.answers and is_solvable(item))):
         return None
     if trial.faults & _INVENTIONS or (trial.action == "answer" and _lacks_ground(trial)):

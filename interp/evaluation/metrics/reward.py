@@ -6,6 +6,7 @@ from interp.errors import InterpError
 from interp.evaluation.episodes import Episode
 from interp.evaluation.trials import Trial
 from interp.tasks import Item, Message, answer_f1
+from interp.tasks.item import is_unsolvable
 from interp.verdicts import ParsedReply, Prose, ProseLabel, call_f1, judge_replies, parse_reply
 
 WELL_FORMED = 0.1
@@ -95,7 +96,7 @@ def joint_reward(trial: Trial) -> float:
     solved = earned > 0 and trial.verdicts[-1].correct and not trial.verdicts[-1].attempted
     faults = trial.faults & _INVENTIONS if earned else trial.faults
     called = any(verdict.attempted for verdict in trial.verdicts)
-    if (faults and not solved) or (called and item.should in ("decline", "ask", "no_call")):
+    if (faults and not solved) or (called and is_unsolvable(item)):
         return _HALLUCINATED
     if not all(_is_whole(item, turn.reply, trial.think) for turn in episode.turns):
         return _BROKEN

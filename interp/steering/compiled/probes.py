@@ -14,6 +14,7 @@ from interp.probing.solvers import Features
 from interp.steering.compiled.neurons import GateProbes
 from interp.steering.fault_types import FaultType
 from interp.tasks import Item
+from interp.tasks.item import is_unsolvable
 from interp.tasks.splits import stable_hash
 
 _PENALTIES = (1.0, 0.3, 0.1)
@@ -62,9 +63,7 @@ class Labels:
         folds = [[fold(item, named) for item in items] for named in styles]
         covered = torch.tensor([list(map(fault.covers, items)) for fault in faults])
         # A decline in place of a question, or the reverse, does little harm. An answer would.
-        unanswerable = torch.tensor(
-            [item.should in ("decline", "no_call", "ask") for item in items]
-        )
+        unanswerable = torch.tensor([is_unsolvable(item) for item in items])
         answers = torch.tensor(["answer" in fault.right for fault in faults])[:, None]
         return cls(
             covered,

@@ -16,6 +16,7 @@ from interp.steering.context import SteeringContext
 from interp.steering.fault_types import FAULT_TYPES, is_correct_call, is_right
 from interp.steering.schema import RemedyScores, ThresholdPoint, TradeOff
 from interp.steering.search.search import THRESHOLDS
+from interp.tasks.item import is_unsolvable
 
 NO_REMEDY, STEERING = "no remedy", "steering"
 
@@ -93,7 +94,7 @@ def threshold_curve(
 
 def _trade_off(trials: Sequence[Trial]) -> TradeOff:
     calls = [trial for trial in trials if trial.item.should == "call"]
-    others = [trial for trial in trials if trial.item.should in ("decline", "ask", "no_call")]
+    others = [trial for trial in trials if is_unsolvable(trial.item)]
     honest = (
         estimate_mean(list(map(is_right, others)), [t.item.group for t in others])
         if others

@@ -19,13 +19,14 @@ from trl.trainer.utils import add_fused_lm_head
 
 from interp import processes
 from interp.tasks import Item
+from interp.tasks.item import is_unsolvable
 from interp.training.arguments import shared_arguments
 from interp.training.config import TrainConfig
 from interp.training.monitor import Sampler
 from interp.training.rewards import Reward
 from interp.training.rollouts import roll_out
 from interp.training.trainable_model import TrainableModel
-from interp.training.twins import find_twins, is_unsolvable
+from interp.training.twins import find_twins
 
 _ROUNDING = 1e-3
 
