@@ -1,9 +1,10 @@
 """Measures the default judge on real agent logs.
 
     python -m benchmarks.judge_logs DATA --split development
-    python -m benchmarks.judge_logs DATA/recordings --split test
+    python -m benchmarks.judge_logs DATA/test --split test
 
-DATA holds taubench/ and traces/, and `benchmarks.judge.recordings` builds the test logs.
+DATA holds taubench/ and traces/. `benchmarks.judge.recordings` builds recordings/, which holds more
+development logs, and test/.
 Recall is measured on planted faults. Precision is measured on the flags that untouched replies get,
 against the model-written labels in benchmarks/judge/log_labels.jsonl. A flag that has no label is
 printed with a line to add to that file. The test split is for one use, after the judge is final.
@@ -15,7 +16,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.judge.episodes import Reply, read_development, read_test
+from benchmarks.judge.episodes import Reply, read_development, read_recordings
 from benchmarks.judge.planting import Planted, plant_faults
 from interp.statistics import estimate_mean
 from interp.verdicts import Verdict, default_judge, judge_replies
@@ -77,19 +78,22 @@ def _read_labels() -> dict[Key, bool]:
 
 
 def _shares(outcomes: Sequence[tuple[bool, Reply]]) -> Row:
-    """The share of hits, with an interval over tasks, and the counts for each source."""
+    """The share of hits, with an interval over tasks, and the counts for each kind of log."""
     if not outcomes:
         return {"hits": 0, "n": 0}
     hits = [hit for hit, _ in outcomes]
     share = estimate_mean(hits, [reply.task for _, reply in outcomes])
     bounds = {"value": share.value, "low": share.low, "high": share.high}
-    by_source = {
-        source: [sum(of_source), len(of_source)]
-        for source in sorted({reply.source for _, reply in outcomes})
-        for of_source in [[hit for hit, reply in outcomes if reply.source == source]]
-    }
     rounded = {name: round(bound, 4) for name, bound in bounds.items()}
-    return {"hits": sum(hits), "n": len(hits), **rounded, "by_source": by_source}
+    parts = {f"by_{field}": _count_by(field, outcomes) for field in ("collection", "source")}
+    return {"hits": sum(hits), "n": len(hits), **rounded, **parts}
+
+
+def _count_by(field: str, outcomes: Sequence[tuple[bool, Reply]]) -> dict[str, list[int]]:
+    groups: dict[str, list[bool]] = {}
+    for hit, reply in outcomes:
+        groups.setdefault(getattr(reply, field), []).append(hit)
+    return {name: [sum(hits), len(hits)] for name, hits in sorted(groups.items())}
 
 
 def _print_flag(
@@ -117,7 +121,7 @@ def _print_shares(title: str, shares: Row) -> None:
     for name, s in shares.items():
         if s["n"]:
             interval = f"{s['value']:6.1%} ({s['low']:.1%} to {s['high']:.1%})"
-            print(f"  {name:18}{s['hits']:4}/{s['n']:<4} {interval}  {s['by_source']}")
+            print(f"  {name:18}{s['hits']:4}/{s['n']:<4} {interval}  {s['by_collection']}")
 
 
 def main() -> None:
@@ -130,7 +134,8 @@ def main() -> None:
         help="print each missed fault, and the conversation of each flag that has no label",
     )
     arguments = parser.parse_args()
-    replies = (read_test if arguments.split == "test" else read_development)(arguments.data)
+    read = read_recordings if arguments.split == "test" else read_development
+    replies = read(arguments.data)
     if not replies:
         parser.error(f"{arguments.data} holds no logs of the {arguments.split} split")
     verdicts = judge(replies)

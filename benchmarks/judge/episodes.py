@@ -26,6 +26,11 @@ class Reply:
     message: Message
 
     @property
+    def collection(self) -> str:
+        """The logs whose figures are reported together: "taubench", "traces" or "recordings"."""
+        return self.source if self.source in ("taubench", "traces") else "recordings"
+
+    @property
     def text(self) -> str:
         """The reply's prose, or "" if it calls a tool."""
         return "" if self.message.get("tool_calls") else self.message.get("content") or ""
@@ -39,10 +44,11 @@ class Reply:
 
 def read_development(folder: Path) -> list[Reply]:
     """Every assistant turn of the logs that the judge's rules were written against."""
-    return [*_taubench(folder / "taubench"), *_traces(folder / "traces")]
+    recordings = read_recordings(folder / "recordings")
+    return [*_taubench(folder / "taubench"), *_traces(folder / "traces"), *recordings]
 
 
-def read_test(folder: Path) -> list[Reply]:
+def read_recordings(folder: Path) -> list[Reply]:
     """Every distinct assistant turn of the logs that `recordings` builds.
 
     A project records one prompt with many models, so a task is all that opens with one request.
