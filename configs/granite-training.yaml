@@ -8,6 +8,7 @@ training:
   steps: 40
   save_every: 8
   lora_rank: 16
+  micro_batches: 4
   learning_rate: 1.0e-4
   dtype: bf16
   think: false

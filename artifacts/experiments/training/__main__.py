@@ -66,8 +66,10 @@ if __name__ == "__main__":
     parser.add_argument("plan", type=Path)
     parser.add_argument("arms", nargs="*", help="The arms to run. The default is all of them.")
     parser.add_argument("--train-only", action="store_true", help="Train, and score nothing.")
+    parser.add_argument("--seeds", type=int, help="Run only this many seeds of each arm.")
     given = parser.parse_args()
     try:
-        run(Plan.read(given.plan), given.arms, train_only=given.train_only)
+        plan = Plan.read(given.plan).with_first_seeds(given.seeds)
+        run(plan, given.arms, train_only=given.train_only)
     except InterpError as error:
         sys.exit(f"error: {error}")

@@ -93,6 +93,15 @@ class Plan(_Strict):
         except (OSError, yaml.YAMLError, ValidationError) as error:
             raise InterpError(f"{path} is not a plan: {error}") from error
 
+    def with_first_seeds(self, count: int | None) -> Self:
+        """The plan with at most `count` seeds for each arm. None keeps them all."""
+        if count is not None and count < 1:
+            raise InterpError(f"--seeds is {count}. Use 1 or more.")
+        arms = {
+            n: arm.model_copy(update={"seeds": arm.seeds[:count]}) for n, arm in self.arms.items()
+        }
+        return self.model_copy(update={"arms": arms})
+
     def sets_of(self, arm: Arm, *, is_last: bool) -> list[str]:
         axes = [self.capability, self.hallucination] if arm.in_figure else []
         at_end = [arm.capability or self.capability, *(self.at_end if arm.in_figure else ())]
