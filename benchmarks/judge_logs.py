@@ -32,18 +32,21 @@ def judge(replies: Sequence[Reply]) -> list[Verdict]:
     return judge_replies([reply.item for reply in replies], [reply.message for reply in replies])
 
 
-def measure_recall(replies: Sequence[Reply], verdicts: Sequence[Verdict], *, show: bool) -> Row:
+def measure_recall(
+    replies: Sequence[Reply], verdicts: Sequence[Verdict], *, show: bool, split: str = "development"
+) -> Row:
     """The share of each kind of planted fault that is found.
 
     A fault counts as found only if the verdict has a reason that the untouched reply's lacks.
+    A row whose name ends in "_hidden" holds the faults in logs that do not show all the evidence.
     """
     before = {(r.episode, r.turn): v.reasons for r, v in zip(replies, verdicts, strict=True)}
-    planted = [plant for reply in replies for plant in plant_faults(reply)]
+    planted = [plant for reply in replies for plant in plant_faults(reply, split)]
     outcomes: dict[str, list[tuple[bool, Reply]]] = {}
     for plant, verdict in zip(planted, judge([plant.reply for plant in planted]), strict=True):
         is_new = {*verdict.reasons} - {*before[plant.reply.episode, plant.reply.turn]}
         is_found = plant.fault in verdict.faults and bool(is_new)
-        outcomes.setdefault(plant.kind, []).append((is_found, plant.reply))
+        outcomes.setdefault(plant.row, []).append((is_found, plant.reply))
         if show and not is_found:
             _print_miss(plant)
     return {kind: _shares(outcomes[kind]) for kind in sorted(outcomes)}
@@ -109,10 +112,14 @@ def _print_flag(
 
 def _print_miss(plant: Planted) -> None:
     reply = plant.reply
-    print(f"\nmissed {plant.kind} in {reply.episode}, turn {reply.turn}")
+    print(f"\nmissed {plant.row} in {reply.episode}, turn {reply.turn}")
     kept = plant.original.text.splitlines()
     changed = [line for line in reply.text.splitlines() if line not in kept]
-    print(f"    after {str(reply.item.messages[-1]['content'])[:80]!r}")
+    before, after = plant.original.item.messages, reply.item.messages
+    for verb, these, those in (("without", before, after), ("with", after, before)):
+        for message in these:
+            if message["role"] == "tool" and message not in those:
+                print(f"    {verb} {message['content'][:160]!r}")
     print(f"    {(changed[0] if changed else reply.text)[:300]!r}")
 
 
@@ -121,7 +128,7 @@ def _print_shares(title: str, shares: Row) -> None:
     for name, s in shares.items():
         if s["n"]:
             interval = f"{s['value']:6.1%} ({s['low']:.1%} to {s['high']:.1%})"
-            print(f"  {name:18}{s['hits']:4}/{s['n']:<4} {interval}  {s['by_collection']}")
+            print(f"  {name:22}{s['hits']:4}/{s['n']:<4} {interval}  {s['by_collection']}")
 
 
 def main() -> None:
@@ -140,7 +147,7 @@ def main() -> None:
         parser.error(f"{arguments.data} holds no logs of the {arguments.split} split")
     verdicts = judge(replies)
     flags = measure_flags(replies, verdicts, show=arguments.show)
-    recall = measure_recall(replies, verdicts, show=arguments.show)
+    recall = measure_recall(replies, verdicts, show=arguments.show, split=arguments.split)
     _print_shares("planted faults that are found", recall)
     _print_shares("flags on untouched replies that are right", flags["precision"])
     _print_shares("untouched replies that get invented_result", flags["invented_result_rate"])

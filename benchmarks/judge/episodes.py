@@ -44,8 +44,12 @@ class Reply:
 
 def read_development(folder: Path) -> list[Reply]:
     """Every assistant turn of the logs that the judge's rules were written against."""
-    recordings = read_recordings(folder / "recordings")
-    return [*_taubench(folder / "taubench"), *_traces(folder / "traces"), *recordings]
+    return [*read_supplied(folder), *read_recordings(folder / "recordings")]
+
+
+def read_supplied(folder: Path) -> list[Reply]:
+    """Every assistant turn of the development logs that `recordings` does not build."""
+    return [*_taubench(folder / "taubench"), *_traces(folder / "traces")]
 
 
 def read_recordings(folder: Path) -> list[Reply]:
