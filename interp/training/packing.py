@@ -20,8 +20,8 @@ from interp.engine.hooks import find_blocks
 from interp.engine.inference import Trie, additive_mask, shared_length
 
 _IGNORED = -100
-_BYTES_KEPT = 250
-"""About the memory that a backward pass needs for each value of the residual stream."""
+_VALUES_KEPT = 62
+"""About how many values a backward pass needs for each value of the residual stream."""
 _MOST_MEMORY_KEPT = 1 / 4
 
 
@@ -101,7 +101,8 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
 def _too_large(network: Any, tokens: int) -> bool:
     """Whether a CPU lacks the memory to keep the activations. On a GPU the trainer keeps few."""
     config = network.config.get_text_config()
-    kept = tokens * config.num_hidden_layers * config.hidden_size * _BYTES_KEPT
+    kept = tokens * config.num_hidden_layers * config.hidden_size * _VALUES_KEPT
+    kept *= network.dtype.itemsize
     on_cpu = network.device.type == "cpu" and torch.is_grad_enabled()
     return bool(on_cpu and kept > _MOST_MEMORY_KEPT * total_memory(network.device))
 
