@@ -23,12 +23,13 @@ Capture = Callable[[Prompts], Tensor]
 ReadBatch = Callable[[Tensor, tuple[Tensor, Tensor]], list[Tensor]]
 """From token ids, and the index of each row's last token, to those tokens' values by layer."""
 
-CAPTURE_BATCH = 8
-GENERATION_BATCH = 32
+# A GPU is idle in batches that suit a CPU.
+CAPTURE_BATCH = 64 if torch.cuda.is_available() else 8
+GENERATION_BATCH = 512 if torch.cuda.is_available() else 32
 
 
-def load(name: str, device: torch.device) -> Any:
-    network = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32, use_kernels=False)
+def load(name: str, device: torch.device, dtype: torch.dtype = torch.float32) -> Any:
+    network = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, use_kernels=False)
     return network.to(device)
 
 
