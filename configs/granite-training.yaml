@@ -7,9 +7,9 @@ out: runs/granite-training
 training:
   steps: 40
   save_every: 8
-  lora_rank: 16
+  lora_rank: 4
   micro_batches: 4
-  learning_rate: 1.0e-4
+  learning_rate: 3.0e-4
   dtype: bf16
   think: false
   max_new_tokens: 96
