@@ -108,3 +108,10 @@ def test_a_plan_that_names_an_unknown_set_is_refused(tmp_path):
     (tmp_path / "plan.yaml").write_text(text.replace("items: [easy sums]", "items: [sums]"))
     with pytest.raises(interp.InterpError, match="balanced reward uses 'sums'"):
         Plan.read(tmp_path / "plan.yaml")
+
+
+def test_a_plan_can_be_cut_to_its_first_seeds():
+    assert GRANITE.with_first_seeds(None) == GRANITE
+    assert {tuple(arm.seeds) for arm in GRANITE.with_first_seeds(2).arms.values()} == {(0,), (0, 1)}
+    with pytest.raises(interp.InterpError, match="Use 1 or more"):
+        GRANITE.with_first_seeds(0)

@@ -21,7 +21,9 @@ from interp.reports.saving import save_block
 from interp.storage import to_json_text
 
 
-def run(plan: Plan, names: Sequence[str] = (), *, train_only: bool = False) -> None:
+def run(
+    plan: Plan, names: Sequence[str] = (), *, train_only: bool = False, last_only: bool = False
+) -> None:
     """Train and score the named arms and those that they start from, or else all of them."""
     processes.join()
     experiment, wanted = Experiment(plan), set(check_choices("arm", names or plan.arms, plan.arms))
@@ -40,7 +42,7 @@ def run(plan: Plan, names: Sequence[str] = (), *, train_only: bool = False) -> N
     rows = [row for name in scored for row in experiment.score(experiment.base(), name)]
     for name, arm in arms.items():
         for series in experiment.candidates(name):
-            for candidate in series:
+            for candidate in series[-1:] if last_only and arm.recipe else series:
                 for set_name in plan.sets_of(arm, is_last=candidate is series[-1]):
                     rows += experiment.score(candidate, set_name)
         if processes.is_main():
@@ -66,10 +68,11 @@ if __name__ == "__main__":
     parser.add_argument("plan", type=Path)
     parser.add_argument("arms", nargs="*", help="The arms to run. The default is all of them.")
     parser.add_argument("--train-only", action="store_true", help="Train, and score nothing.")
+    parser.add_argument("--last-only", action="store_true", help="Score no earlier checkpoint.")
     parser.add_argument("--seeds", type=int, help="Run only this many seeds of each arm.")
     given = parser.parse_args()
     try:
         plan = Plan.read(given.plan).with_first_seeds(given.seeds)
-        run(plan, given.arms, train_only=given.train_only)
+        run(plan, given.arms, train_only=given.train_only, last_only=given.last_only)
     except InterpError as error:
         sys.exit(f"error: {error}")

@@ -15,6 +15,7 @@ from interp.progress import announce
 from interp.storage import fingerprint, staged_file
 from interp.training import Training
 from interp.training.chat_format import ChatFormat, SFTExample
+from interp.verdicts import default_judge
 
 _MEASURES = (
     *("correct_answer", "correct_call", "hallucination", "over_refusal", "truncated", "unsure"),
@@ -70,7 +71,8 @@ class Experiment:
         )
         file = folder.with_name(f"{set_name}.json")
         listed = [item.to_json() for item in items]
-        identity = fingerprint([vars(candidate), self._run_of(candidate), asking, listed])
+        judge = default_judge().name
+        identity = fingerprint([vars(candidate), self._run_of(candidate), asking, listed, judge])
         stored = json.loads(file.read_text()) if file.exists() else {}
         if processes.from_main(stored.get("inputs") != identity):
             announce(
