@@ -194,9 +194,6 @@ def evaluate(
         **keywords,
         **load_flags.inputs(),
     }
-    out = output.out
-    if baseline and out and baseline.expanduser().resolve() == out.expanduser().resolve():
-        raise InterpError(f"{out} is the baseline itself. Choose another folder for this run.")
     read = [item_flags.source, steering, baseline, *judge_flags.files()]
     check_junit(junit, read, overwrite=output.overwrite)
     if steering is not None:

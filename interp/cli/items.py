@@ -12,7 +12,6 @@ from interp.cli.flags import ExemptionFlags, JudgeFlags, RedactionFlags
 from interp.cli.outputs import check_output_file
 from interp.cli.runs import reporting_broken_lines
 from interp.cli.terminal import say
-from interp.errors import InterpError
 from interp.storage import staged_file, to_json_text
 
 Logs = Annotated[Path, Argument(metavar="LOGS", help="A chat log, or a folder of them.")]
@@ -61,8 +60,6 @@ def items(
     from interp.evaluation.logs.redaction import Redactor
     from interp.verdicts.custom import warn_of_unused_overrides
 
-    if out.expanduser().resolve() == logs.expanduser().resolve():
-        raise InterpError(f"{out} is the log itself. Choose another file with --out.")
     check_output_file(out, [logs, catalog, system, *judge_flags.files()])
     judge, exemptions = judge_flags.load(), exemption_flags.load()
     redactor = Redactor.of(redaction_flags.parse())

@@ -21,7 +21,7 @@ from interp.cli.runs import (
 )
 from interp.cli.terminal import say
 from interp.errors import InterpError
-from interp.storage import to_json_text
+from interp.storage import to_json_text, to_plain
 
 if TYPE_CHECKING:
     from interp.evaluation import Evaluation, Judgement
@@ -102,11 +102,9 @@ def judge(
     result: Evaluation | Judgement
     with reporting_broken_lines() as on_broken:
         if (source / "results.json").is_file():
-            result = run_and_publish("judge", inputs, judge_again, output, updates=source)
-        elif out and source.resolve().is_relative_to(out.expanduser().resolve()):
-            raise InterpError(
-                f"{out} holds the log itself. Choose another folder for the verdicts."
-            )
+            # The result keeps every reply, so it may replace its source. Only a Path is guarded.
+            inputs["files"] = [to_plain(identify(source)), catalog and identify(catalog)]
+            result = run_and_publish("judge", inputs, judge_again, output)
         elif not output.as_json:
             result = run_and_publish("judge", inputs, judge_log, output)
         else:

@@ -32,19 +32,17 @@ def run_and_publish(
     protocol: str | None = None,
     *,
     items: str | None = None,
-    updates: Path | None = None,
 ) -> R:
     """Check that the run folder can be written, run `work`, and save and print its result.
 
     `inputs` is plain data that covers everything which decides the result. Its hash names the
     default folder, and tells this run from another that a folder already holds. `items` is the
-    value of --items, whose content is among the inputs but whose path is not. `updates` is an input
-    that the result holds in full, and so may replace.
+    value of --items, whose content is among the inputs but whose path is not.
     """
     inputs = {"command": command, **inputs, **({"protocol": protocol} if protocol else {})}
     folder = output.out or default_folder(command, inputs)
     if processes.is_main():
-        check_run_folder(folder, inputs, overwrite=output.overwrite, items=items, updates=updates)
+        check_run_folder(folder, inputs, overwrite=output.overwrite, items=items)
     with redirect_stdout(sys.stderr):
         result = work()
     if not processes.is_main():
@@ -63,18 +61,12 @@ def run_and_publish(
 
 
 def check_run_folder(
-    folder: Path,
-    inputs: Mapping[str, Any],
-    *,
-    overwrite: bool,
-    items: str | None = None,
-    updates: Path | None = None,
+    folder: Path, inputs: Mapping[str, Any], *, overwrite: bool, items: str | None = None
 ) -> None:
     """Check that a run may be saved in a folder, and that this would replace none of its inputs."""
     # The name of a built-in set may also be the name of the folder.
     item_files = [items] if items and Path(items).suffix else []
-    paths = [path for path in paths_in(inputs) if not (updates and path.samefile(updates))]
-    check_inputs_survive(folder, [*paths, *item_files])
+    check_inputs_survive(folder, [*paths_in(inputs), *item_files])
     check_folder(folder, inputs, overwrite=overwrite)
 
 

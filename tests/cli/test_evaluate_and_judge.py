@@ -104,7 +104,7 @@ def test_judging_holds_only_a_chunk_of_the_log():
     [
         (["judge", "missing.jsonl"], "missing.jsonl"),
         (["judge", "log.jsonl", "--judge-model", "a"], "--judge-endpoint"),
-        (["judge", "run/replies.jsonl", "--out", "run", "--overwrite"], "the log itself"),
+        (["judge", "run/replies.jsonl", "--out", "run", "--overwrite"], "run/replies.jsonl"),
         (["evaluate", "a", "--extra-body", "{}"], "--endpoint"),
         (["evaluate", "a", "--endpoint", "nowhere", "--extra-body", "[1"], "JSON object"),
         (["evaluate", "a", "--endpoint", "nowhere", "--tools", "1"], "URL"),

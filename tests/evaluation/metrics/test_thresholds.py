@@ -113,5 +113,5 @@ def test_the_baseline_is_never_replaced_by_the_run_that_it_gates(tmp_path, capsy
     evaluated().save(tmp_path)
     command = ["evaluate", "unused", "--tools", "1", "--baseline", str(tmp_path)]
     assert main([*command, "--out", str(tmp_path), "--overwrite"]) == 2
-    assert "the baseline itself" in capsys.readouterr().err
+    assert "is an input of this command" in capsys.readouterr().err
     assert json.loads((tmp_path / "results.json").read_text())["items"]["count"] == 2 * N
