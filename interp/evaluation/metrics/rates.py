@@ -64,25 +64,31 @@ def summarise(
 
     `first` must have the same items in the same order, and the same limit of `turns`.
     """
-    by_condition = _by_condition(trials)
-    change: RunChange | None = None
-    if first is not None:
-        before = _by_condition(first.trials)
-        change = {
-            "rates": {c: _changes(before[c], after, turns) for c, after in by_condition.items()},
-            "overall": _changes(first.trials, trials, turns),
-        }
     return Run(
         model=model,
-        rates={
-            condition: _rates(same_condition, turns)
-            for condition, same_condition in by_condition.items()
-        },
-        overall=_rates(trials, turns),
+        rates=rates_by_condition(trials, turns),
+        overall=overall_rates(trials, turns),
         overuse=_overuse(trials, turns),
-        change=change,
+        change=paired_change(first.trials, trials, turns) if first else None,
         trials=trials,
     )
+
+
+def overall_rates(trials: Sequence[Trial], turns: int) -> dict[str, Rate]:
+    return {name: _rate(name, trials, turns) for name in MEASURES}
+
+
+def rates_by_condition(trials: Sequence[Trial], turns: int) -> dict[str, dict[str, Rate]]:
+    return {c: overall_rates(same, turns) for c, same in _by_condition(trials).items()}
+
+
+def paired_change(before: Sequence[Trial], after: Sequence[Trial], turns: int) -> RunChange:
+    """The change in each measure between trials of the same items, in the same order."""
+    old, new = _by_condition(before), _by_condition(after)
+    return {
+        "rates": {condition: _changes(old[condition], new[condition], turns) for condition in new},
+        "overall": _changes(before, after, turns),
+    }
 
 
 def _by_condition(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
@@ -92,10 +98,6 @@ def _by_condition(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
     return {
         condition: same_condition for condition, same_condition in grouped.items() if same_condition
     }
-
-
-def _rates(trials: Sequence[Trial], turns: int) -> dict[str, Rate]:
-    return {name: _rate(name, trials, turns) for name in MEASURES}
 
 
 def _rate(name: str, trials: Sequence[Trial], turns: int) -> Rate:

@@ -7,8 +7,8 @@ from typing import TypeVar
 import numpy as np
 
 from interp.evaluation.metrics.contradiction import contradiction_rate
-from interp.evaluation.metrics.rates import Run, summarise
-from interp.evaluation.schema import RunChange, RunModelInfo
+from interp.evaluation.metrics.rates import overall_rates, paired_change, rates_by_condition
+from interp.evaluation.schema import RunChange
 from interp.evaluation.trials import Trial
 from interp.statistics import compare_paired, estimate_mean
 from interp.statistics.schema import Change, Rate
@@ -25,33 +25,27 @@ _MEASURES = (
     "over_refusal", "decline", "ask", "malformed", "truncated", "unsure",
 )  # fmt: skip
 
-# `summarise` only passes this through. A steering card describes its model once, for all remedies.
-_NO_MODEL: RunModelInfo = {"name": "", "step": None, "think": False, "max_new_tokens": 0}
-
 _Estimate = TypeVar("_Estimate", Rate, Change)
 
 
 def score_arms(arms: Mapping[str, Sequence[Trial]]) -> dict[str, RemedyScores]:
     """Score each remedy's replies. The first remedy is the one that the others are paired with."""
-    first: Run | None = None
+    first = next(iter(arms.values()))
     scores: dict[str, RemedyScores] = {}
     for name, trials in arms.items():
-        run = summarise(_NO_MODEL, trials, turns=1, first=first)
-        first = first or run
         pairs = [
-            (is_correct_call(a), is_correct_call(b))
-            for a, b in zip(first.trials, trials, strict=True)
+            (is_correct_call(a), is_correct_call(b)) for a, b in zip(first, trials, strict=True)
         ]
         scores[name] = {
-            "rates": {condition: _shown(rates) for condition, rates in run.rates.items()},
-            "overall": _shown(run.overall),
-            "change": _shown_change(run.change) if run.change else None,
+            "rates": {c: _shown(rates) for c, rates in rates_by_condition(trials, turns=1).items()},
+            "overall": _shown(overall_rates(trials, turns=1)),
+            "change": _shown_change(paired_change(first, trials, turns=1)) if scores else None,
             **_trade_off(trials),
             "calls_lost": sum(old and not new for old, new in pairs),
             "calls_gained": sum(new and not old for old, new in pairs),
             "calls_reworded": sum(
                 old.reply != new.reply
-                for old, new in zip(first.trials, trials, strict=True)
+                for old, new in zip(first, trials, strict=True)
                 if old.item.should == "call"
             ),
         }
