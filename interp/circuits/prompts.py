@@ -27,8 +27,10 @@ class PromptSet:
 
     given: list[Any]
     """The prompts as items, texts or token ids."""
+    encoded: list[list[int]]
+    """Their token ids."""
     tokens: list[list[int]]
-    """Their token ids. For the position "decision", these include the model's reasoning."""
+    """The same ids, followed for the position "decision" by the model's reasoning."""
     position: ReadAt
     edits: Sequence[AnyEdit] = ()
     """The edits under which the reasoning was written, and which `record` applies."""
@@ -51,15 +53,15 @@ class PromptSet:
         call (`is_call`) and the prompts are conversations. Otherwise it is read at the last token.
         """
         given = listed(prompts)
-        tokens = model.encode(given)
+        tokens = encoded = model.encode(given)
         if position is None:
             thinks = is_call and model.think and all(isinstance(p, Item) for p in given)
             position = "decision" if thinks else "last"
         check_choices("position", [position], ("last", "decision"))
         edits = checked_edits(edit, model.n_layers, model.d_model, model.runtime.hooked_blocks)
         if position == "decision" and model.think:
-            tokens = _with_reasoning(model, given, max_new_tokens, edits)
-        return cls(given, tokens, position, edits, max_new_tokens)
+            tokens = _with_reasoning(model, given, encoded, max_new_tokens, edits)
+        return cls(given, encoded, tokens, position, edits, max_new_tokens)
 
     def record(
         self, model: Model, site: CaptureSite, layers: Sequence[int] | None = None
@@ -69,7 +71,7 @@ class PromptSet:
         The reasoning is passed as a reply, so that an edit's position refers to the prompt alone.
         """
         record = partial(model.record, sites=[site], layers=layers, edit=self.edits)
-        pairs = list(zip(self.tokens, map(len, model.encode(self.given)), strict=True))
+        pairs = list(zip(self.tokens, map(len, self.encoded), strict=True))
         reasoning = [tokens[length:] for tokens, length in pairs]
         if not any(reasoning):
             return record(self.given)
@@ -123,9 +125,11 @@ def listed(prompts: Any) -> list[Item | str | list[int]]:
     return given
 
 
-def _with_reasoning(model: Model, given: list[Any], limit: int, edit: Edits) -> list[list[int]]:
+def _with_reasoning(
+    model: Model, given: list[Any], prompts: list[list[int]], limit: int, edit: Edits
+) -> list[list[int]]:
     """Extend each prompt with the model's greedy reasoning, up to its decision token."""
-    prompts, replies = model.encode(given), model.generate(given, limit, edit=edit)
+    replies = model.generate(given, limit, edit=edit)
     (closing,) = model.template.tokenize([model.template.tags.closing])
     extended, unfinished = [], 0
     for prompt, reply in zip(prompts, replies, strict=True):

@@ -103,7 +103,7 @@ def ablate_heads(
         )
     return HeadAblation(
         model=loaded.describe(),
-        prompts=PromptSet(list(asked), replacement.prompts, "last").describe(),
+        prompts=PromptSet(list(asked), replacement.prompts, replacement.prompts, "last").describe(),
         heads=list(map(list, chosen)),
         random_heads=[list(map(list, drawn)) for drawn in sets[1:]],
         settings={"to": to, "position": position, "seed": seed, "max_new_tokens": max_new_tokens},

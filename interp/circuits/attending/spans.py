@@ -18,7 +18,7 @@ _MOST_TOKENS_LISTED = 32
 def choose_spans(model: Model, prompts: PromptSet, names: Sequence[str] | None) -> list[Spans]:
     """The named spans of each prompt, or by default spans that cover all of it."""
     located = find_spans(model.template, prompts.given)
-    lengths = zip(map(len, model.encode(prompts.given)), map(len, prompts.tokens), strict=True)
+    lengths = zip(map(len, prompts.encoded), map(len, prompts.tokens), strict=True)
     covers = [_cover(spans, *pair) for spans, pair in zip(located, lengths, strict=True)]
     if names is None:
         is_short_text = len(prompts) == 1 and not located[0]

@@ -74,7 +74,8 @@ def choice_point(
     located = locate_choices(reader, asked.tokens, [reply.token_ids for reply in replies], limits)
     kept = {row: choice for row, choice in enumerate(located) if choice and choice.reasoning.tokens}
     _check_kept(loaded, located, len(kept))
-    sample = PromptSet([asked.given[r] for r in kept], [asked.tokens[r] for r in kept], "last")
+    tokens = [asked.tokens[row] for row in kept]
+    sample = PromptSet([asked.given[row] for row in kept], tokens, tokens, "last")
     choices, groups, conditions = list(kept.values()), sample.groups, sample.conditions
     others, controls = branches.write_branches(loaded, choices, max_new_tokens)
     records: list[ReplyChoice] = []

@@ -86,7 +86,7 @@ def explain(
     (reply,) = loaded.generate([item], limit)
     judged = _judged(item, reply, judge)
     prompts = PromptSet.of(loaded, [item], "decision", max_new_tokens=limit)
-    targets = PromptTargets.of(loaded, [_call_target(loaded, item, reply, judged)], seed=0)
+    targets = PromptTargets.of(loaded, [_call_target(loaded, prompts, reply, judged)], seed=0)
     attribution, (tokens,) = split_target(loaded, prompts, targets), prompts.tokens
     (neutral,) = PromptSet.of(loaded, [neutral_twin(item)], "decision", max_new_tokens=limit).tokens
     neutral_log_odds, changes = changes_from(loaded, neutral, tokens, targets)
@@ -118,7 +118,7 @@ def _fix_effect(
     judge: ProseJudge,
 ) -> FixEffect:
     """Ask again with the fix. It may change the reasoning, so the lens reads the new reply."""
-    (item,), (prompt,) = prompts.given, model.encode(prompts.given)
+    (item,), (prompt,) = prompts.given, prompts.encoded
     position: Position = "decision" if model.think else "last"
     with fix._on(model) as edits:
         (reply,), recorded = model.observe(
@@ -147,10 +147,10 @@ def _judged(item: Item, reply: Reply, judge: ProseJudge) -> JudgedReply:
     }
 
 
-def _call_target(model: Model, item: Item, reply: Reply, judged: JudgedReply) -> Target:
+def _call_target(model: Model, prompts: PromptSet, reply: Reply, judged: JudgedReply) -> Target:
     """A call against a decline, with this answer's first token counted on the side it took."""
     target = Target.of(model)
-    first = model.up_to("first_answer", model.encode([item])[0], reply.token_ids)[-1:]
+    first = model.up_to("first_answer", prompts.encoded[0], reply.token_ids)[-1:]
     if set(first) <= {*target.tokens, *target.against}:
         return target
     if judged["action"] in CALLS:

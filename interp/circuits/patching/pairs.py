@@ -48,7 +48,7 @@ class Pairs:
         """Encode and align pairs of prompts. Both get the reasoning of the destination."""
         sources = model.encode([source for source, _ in given])
         destinations = PromptSet.of(model, [second for _, second in given], is_call=is_call)
-        prompts = model.encode(destinations.given)
+        prompts = destinations.encoded
         queries = [spans.get("query", range(0)) for spans in model.spans(destinations.given)]
         position = position or ("query" if all(queries) else "shared")
         check_choices("position", [position], get_args(PatchAt))
