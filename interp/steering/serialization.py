@@ -70,7 +70,8 @@ def unpack(
             for n, edit in enumerate(layout["edits"])
         ]
         try:
-            checked_edits(edits, model_info["layers"], model_info["width"])
+            if checked_edits(edits, model_info["layers"], model_info["width"]) != tuple(edits):
+                raise ValueError("an edit or a gate has a negative layer")
         except InterpError as error:
             raise ValueError(str(error)) from error
         parts = [

@@ -82,7 +82,7 @@ def test_an_edit_steers_from_the_first_token_as_a_plain_hook_does(backend):
     assert steered[0].token_ids[0] != model.generate(family(), 1)[0].token_ids[0]
 
 
-@pytest.mark.parametrize(("layer", "width"), [(3, WIDTH), (-1, WIDTH), (0, 1)])
+@pytest.mark.parametrize(("layer", "width"), [(3, WIDTH), (-4, WIDTH), (0, 1)])
 def test_an_edit_for_another_model_is_refused(layer, width):
     with pytest.raises(InterpError, match="layer from 0 to 2"):
         tiny()[0].generate([[5]], edit=Edit(layer=layer, vector=torch.ones(width)))

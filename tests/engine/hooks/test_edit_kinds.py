@@ -291,6 +291,25 @@ def test_an_error_in_a_function_reaches_the_caller_and_leaves_no_hook(backend):
     assert torch.equal(model.capture(PROMPTS)["resid_post"], before)
 
 
+def test_a_negative_layer_counts_from_the_end():
+    def edits(first, last):
+        gated = {"window": Window(), "gate": Gate(layer=first, weight=0 * VECTOR, bias=1.0)}
+        return [
+            Edit(layer=first, vector=VECTOR, **gated),
+            Edit(layer=last, vector=MEAN, **gated),
+            Ablation(layer=last, head=[0, 2], position=-1),
+            Hook(lambda activation: activation / 2, layer=last, site="mlp_out"),
+        ]
+
+    model = tiny()[0]
+    intact, from_start, from_end = (
+        model.capture(PROMPTS, edit=edit)["resid_post"]
+        for edit in (None, edits(0, 2), edits(-3, -1))
+    )
+    assert torch.equal(from_end, from_start)
+    assert not torch.equal(from_end, intact)
+
+
 @pytest.mark.parametrize(
     ("make", "message"),
     [

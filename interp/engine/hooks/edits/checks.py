@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from torch import Tensor
@@ -24,9 +25,10 @@ def checked_edits(
 ) -> tuple[AnyEdit, ...]:
     """Return the edits as a tuple, after checking that they fit the model and each other.
 
-    `blocks` are needed only for edits to heads and neurons.
+    In the result, every layer is counted from 0. `blocks` are needed only for edits to heads and
+    neurons.
     """
-    edits = _listed(edit)
+    edits = _counted_from_zero(_listed(edit), depth)
     gates = [e.gate for e in edits if e.gate]
     for gate in gates:
         _check_vector(gate.layer, gate.weight, depth, width)
@@ -59,6 +61,18 @@ def _listed(edit: Any) -> tuple[AnyEdit, ...]:
                 f"{reprlib.repr(value)}. {fix}."
             )
     return edits
+
+
+def _counted_from_zero(edits: Sequence[AnyEdit], depth: int) -> tuple[AnyEdit, ...]:
+    """Replace each edit or gate that has a negative layer. Edits that share a gate still do."""
+
+    def counted(part: Any) -> Any:
+        return replace(part, layer=part.layer + depth) if part.layer in range(-depth, 0) else part
+
+    gates = {e.gate: counted(e.gate) for e in edits if e.gate and e.gate.layer not in range(depth)}
+    return tuple(
+        replace(counted(e), gate=gates[e.gate]) if e.gate in gates else counted(e) for e in edits
+    )
 
 
 def _check_site(edit: AnyEdit) -> None:

@@ -30,7 +30,7 @@ class Edit:
     """A change to the activations at one site of one block. By default it adds a vector.
 
     Attributes:
-        layer: The index of the block.
+        layer: The index of the block. A negative index counts from the end.
         vector: The direction to add, as a tensor or an array. Its shape is [d_model], or [d_head]
             for a head, or [d_mlp] at the site "mlp_neurons".
         site: Where in the block the change is made.
@@ -98,7 +98,7 @@ class Ablation:
     from anything that later layers have seen, so a mean over other prompts is the fairer test.
 
     Attributes:
-        layer: The index of the block.
+        layer: The index of the block. A negative index counts from the end.
         site: The site to replace. It need not be given with `head` or `neuron`.
         head: An attention head, or a list of them. The site is then "head_values".
         neuron: A neuron of the MLP, or a list of them. The site is then "mlp_neurons".
@@ -156,7 +156,7 @@ class Hook:
         function: It takes an fp32 tensor of shape [1, token, width], which is [1, token, head,
             d_head] at "head_values". It returns a replacement, or None to keep the tensor with any
             changes that it made in place.
-        layer: The index of the block.
+        layer: The index of the block. A negative index counts from the end.
         site: Where in the block the function is called.
         position: The tokens of the prompt that the function gets, as in `Edit`.
         window: The tokens of the reply that the function gets, as in `Edit`.

@@ -16,7 +16,7 @@ class Gate:
     bias > 0`.
 
     Attributes:
-        layer: The block whose output the probe reads.
+        layer: The block whose output the probe reads. A negative index counts from the end.
         weight: The probe's weights, of shape [d_model].
         bias: The probe's bias.
 
