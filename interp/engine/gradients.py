@@ -30,8 +30,6 @@ Readout = Callable[[Tensor], Tensor]
 
 _TOKENS_IN_A_BATCH = 768
 _LONGEST_FOR_PLAIN_ATTENTION = 512
-_KEPT_FOR_BACKWARD = 48
-"""About how many numbers a backward pass keeps, for each token, layer and unit of d_model."""
 
 
 class Component(NamedTuple):
@@ -64,7 +62,7 @@ def batch_rows(
     Each row has the `lengths` of its prompts, and a smaller number of last tokens to patch.
     """
     runtime = model.runtime
-    fitting = runtime.batch_bytes // (_KEPT_FOR_BACKWARD * runtime.site_bytes)
+    fitting = runtime.backward_tokens
     most_tokens = min(fitting, _TOKENS_IN_A_BATCH) if runtime.device.type == "cpu" else fitting
     rows: list[int] = []
     for row in sorted(range(len(widths)), key=widths.__getitem__):

@@ -38,7 +38,7 @@ ENGINE_VERSION = 1
 
 _PREFIX_CACHE_MEMORY_SHARE = 1 / 5
 _FEWEST_TOKENS_IN_A_PASS, _MOST_TOKENS_IN_A_PASS = 1024, 16384
-_STREAMS_IN_A_BLOCK = 32
+_STREAMS_IN_A_BLOCK = 48
 """Roughly what a block keeps of one token for a backward pass, in widths of the residual stream."""
 
 
@@ -238,12 +238,16 @@ class ModelRuntime:
         return batch_memory(self.device, on_device)
 
     @property
+    def backward_tokens(self) -> int:
+        """How many tokens a backward pass can keep in the memory of one batch."""
+        return self.batch_bytes // (_STREAMS_IN_A_BLOCK * self.site_bytes)
+
+    @property
     def tokens_in_a_pass(self) -> int:
         """How many tokens one forward pass should take, with room for a backward pass."""
         if self.device.type == "cpu":
             return _FEWEST_TOKENS_IN_A_PASS
-        fitting = self.batch_bytes // (_STREAMS_IN_A_BLOCK * self.site_bytes)
-        return min(max(fitting, _FEWEST_TOKENS_IN_A_PASS), _MOST_TOKENS_IN_A_PASS)
+        return min(max(self.backward_tokens, _FEWEST_TOKENS_IN_A_PASS), _MOST_TOKENS_IN_A_PASS)
 
     @property
     def site_bytes(self) -> int:
