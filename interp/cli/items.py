@@ -63,15 +63,8 @@ def items(
     check_output_file(out, [logs, catalog, system, *judge_flags.files()])
     judge, exemptions = judge_flags.load(), exemption_flags.load()
     redactor = Redactor.of(redaction_flags.parse())
-    with reporting_broken_lines() as on_broken:
-        log = Log(
-            logs,
-            turns="all",
-            catalog=catalog,
-            system=system,
-            exemptions=exemptions,
-            on_broken=on_broken,
-        )
+    log = Log(logs, turns="all", catalog=catalog, system=system, exemptions=exemptions)
+    with reporting_broken_lines(log) as log:
         turns = items_by_turn(log.judged(judge), answers=answers)
         warn_of_unused_overrides(judge)
         extracted = split_conversations(sample_turns(turns, per_conversation, seed), seed)

@@ -94,13 +94,13 @@ def judge(
         return rejudge(source, judge=chosen, baseline=baseline, limits=limits, **keywords)
 
     def judge_log() -> "Judgement":
-        log = Log(source, turns=turns, catalog=catalog, exemptions=exemptions, on_broken=on_broken)
         verdicts = LogVerdicts(log, chosen, baseline=baseline, limits=limits, redact=redact)
         _follow(verdicts, echo=output.as_json)
         return verdicts.summary()
 
     result: Evaluation | Judgement
-    with reporting_broken_lines() as on_broken:
+    log = Log(source, turns=turns, catalog=catalog, exemptions=exemptions)
+    with reporting_broken_lines(log) as log:
         if (source / "results.json").is_file():
             # The result keeps every reply, so it may replace its source. Only a Path is guarded.
             inputs["files"] = [to_plain(identify(source)), catalog and identify(catalog)]

@@ -54,8 +54,8 @@ def review(
 
     judge, exemptions = judge_flags.load(), exemption_flags.load()
     path = source / "replies.jsonl" if (source / "results.json").is_file() else source
-    with reporting_broken_lines() as on_broken:
-        log = Log(path, turns=turns, catalog=catalog, exemptions=exemptions, on_broken=on_broken)
+    log = Log(path, turns=turns, catalog=catalog, exemptions=exemptions)
+    with reporting_broken_lines(log) as log:
         judged = log.judged(judge)
         if labels is None:
             sheet = output.out or Path("sample.csv")

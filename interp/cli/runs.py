@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -16,6 +17,7 @@ from interp.errors import InterpError
 from interp.storage import check_folder, fingerprint, to_json_text
 
 if TYPE_CHECKING:
+    from interp.evaluation.logs.log import Log
     from interp.reports import Result
     from interp.verdicts import ProseJudge
 
@@ -76,17 +78,10 @@ def if_given(**inputs: Any) -> dict[str, Any]:
 
 
 @contextmanager
-def reporting_broken_lines() -> Iterator[Callable[[InterpError], None]]:
-    """Yield a callback that warns of a log's unreadable lines. The command fails at its end."""
-    count = 0
-
-    def report(error: InterpError) -> None:
-        nonlocal count
-        count += 1
-        say(f"warning: {error}")
-
-    yield report
-    if count:
+def reporting_broken_lines(log: "Log") -> Iterator["Log"]:
+    """Yield the log, set to warn of its unreadable lines. The command then fails at its end."""
+    yield replace(log, on_broken=lambda error: say(f"warning: {error}"))
+    if count := sum(log.broken_by_path.values()):
         raise InterpError(f"Lines that could not be read: {count}. All the others were used.")
 
 

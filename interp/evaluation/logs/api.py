@@ -133,16 +133,12 @@ def _judge_log(
     judge, tally = as_judge(judge), Tally(redactor)
     earlier = None if baseline is None else load_earlier(baseline, log, judge)
 
-    def on_broken(error: InterpError) -> None:
-        tally.broken_lines += 1
-        log.on_broken(error)
-
     # The verdicts go to files, so that memory does not grow with the log.
     folder = Path(tempfile.mkdtemp(prefix="interp-verdicts-"))
     try:
         with (folder / VERDICTS).open("w") as verdicts, (folder / SCORES).open("w") as scores:
             scores.write(header_line(log.turns))
-            for conversation, verdict in replace(log, on_broken=on_broken).judged(judge):
+            for conversation, verdict in log.judged(judge):
                 shown = redactor.verdict(verdict) if redactor else verdict
                 key, scored = score_reply(conversation, replace(verdict, id=shown.id))
                 scores.write(score_line(key, scored))
@@ -152,7 +148,7 @@ def _judge_log(
         summary = tally.summary(log, judge.name, folder / VERDICTS)
         if limits or earlier:
             _, replies = read_scores(folder / SCORES)
-            summary = replace(summary, gate=check_log(limits, replies, tally.broken_lines, earlier))
+            summary = replace(summary, gate=check_log(limits, replies, log.broken_lines, earlier))
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
+from interp.errors import InterpError
 from interp.evaluation.exemptions import Exemptions
 from interp.evaluation.trials import judge_answered
 from interp.tasks import Conversation, read_conversations
@@ -27,6 +28,13 @@ class Log:
     system: str | Path | None = None
     exemptions: Exemptions = field(default_factory=Exemptions)
     on_broken: OnBroken = refuse
+    broken_by_path: dict[Path, int] = field(default_factory=dict)
+    """The counts of unreadable lines. A copy that reads a baseline shares them with this log."""
+
+    @property
+    def broken_lines(self) -> int:
+        """How many lines could not be read, so far."""
+        return self.broken_by_path.get(self.path, 0)
 
     def judged(self, judge: ProseJudge) -> Iterator[tuple[Conversation, Verdict]]:
         conversations = self._conversations()
@@ -39,13 +47,20 @@ class Log:
     def _conversations(self) -> Iterator[Conversation]:
         tools = read_catalog(self.catalog) if self.catalog else None
         system = self.system and read_system_prompt(self.system)
+        self.broken_by_path[self.path] = 0
+        # The readers stop at the first error only if they are given `refuse` itself.
+        on_broken = refuse if self.on_broken is refuse else self._count_broken
         for conversation in read_conversations(
-            self.path, turns=self.turns, catalog=tools, on_broken=self.on_broken
+            self.path, turns=self.turns, catalog=tools, on_broken=on_broken
         ):
             item = self.exemptions.apply(conversation.item)
             if system and item.messages[0]["role"] != "system":
                 item = item.with_system(str(system))
             yield replace(conversation, item=item)
+
+    def _count_broken(self, error: InterpError) -> None:
+        self.broken_by_path[self.path] += 1
+        self.on_broken(error)
 
 
 def first_request(conversation: Conversation) -> str:

@@ -45,16 +45,8 @@ def load_earlier(baseline: Judgement | str | Path, log: Log, judge: ProseJudge) 
 
 
 def _judged(log: Log, judge: ProseJudge) -> EarlierLog:
-    broken_lines = 0
-
-    def on_broken(error: InterpError) -> None:
-        nonlocal broken_lines
-        broken_lines += 1
-        log.on_broken(error)
-
-    judged = replace(log, on_broken=on_broken).judged(judge)
-    replies = dict(score_reply(conversation, verdict) for conversation, verdict in judged)
-    return EarlierLog(replies, broken_lines)
+    replies = dict(score_reply(*judged) for judged in log.judged(judge))
+    return EarlierLog(replies, log.broken_lines)
 
 
 def check_log(

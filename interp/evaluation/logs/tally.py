@@ -19,7 +19,6 @@ class Tally:
     """Running counts of actions, faults and calls, with the first examples of each verdict."""
 
     def __init__(self, redactor: Redactor | None) -> None:
-        self.broken_lines = 0
         self._redactor = redactor
         self._counts = Counter[str]()
         self._usage = ToolUsage()
@@ -44,7 +43,7 @@ class Tally:
             tools=self._usage.by_tool(),
             invented=self._usage.invented(),
             without_tools=counts["unlisted"],
-            broken_lines=self.broken_lines,
+            broken_lines=log.broken_lines,
             examples=self._examples,
             verdicts_file=verdicts_file,
             exemptions=log.exemptions.to_json(),

@@ -105,6 +105,15 @@ def test_a_log_with_a_broken_line_never_passes():
     assert suites()["log.jsonl"].get("errors") == "1"
 
 
+def test_a_broken_line_of_the_baseline_fails_the_command_but_is_not_counted_as_the_logs(capsys):
+    Path("old.jsonl").write_text(Path(log()).read_text() + "{\n")
+    assert main(["judge", "log.jsonl", "--baseline", "old.jsonl", "--json", "--out", "run"]) == 2
+    said = capsys.readouterr().err
+    assert "lines of the baseline could not be read" in said
+    assert "Lines that could not be read: 1." in said
+    assert interp.load_result("run").broken_lines == 0
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
