@@ -147,7 +147,13 @@ def test_bad_input_is_explained(model, heads, options, message):
         interp.ablate_heads(model, heads, **{"items": checker_items(2), "reply_sets": 0, **options})
 
 
-def test_a_model_that_thinks_is_refused(model, monkeypatch):
+def test_a_model_that_thinks_is_read_from_whole_replies_alone(model, monkeypatch):
     monkeypatch.setattr(type(model), "think", True)
+    options = {"max_new_tokens": 4, "judge": says_sorry}
+    result = interp.ablate_heads(model, [CHECKER], checker_items(), **options)
+    assert ({row["reading"] for row in result.measures}, len(result.random_heads)) == ({"reply"}, 1)
+    assert values(result, "hallucination")["beyond_random"] == 1
+    assert "hallucination goes from 0% to 100%" in result.report().finding[0]
+    assert "in judged replies" in result.plot().layout.title.text
     with pytest.raises(InterpError, match="think=False"):
         interp.ablate_heads(model, [CHECKER], checker_items(2), reply_sets=0)

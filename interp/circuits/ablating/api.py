@@ -43,10 +43,11 @@ def ablate_heads(
 
     To ablate a head is to replace its output with a constant. The control is to ablate random sets
     of as many other heads from the same layers. Every set is read cheaply, by whether the first
-    token of the answer opens a call. Whole judged replies then confirm that reading.
+    token of the answer opens a call. Whole judged replies then confirm that reading. A model that
+    thinks is read from whole replies alone, because its first token only opens the reasoning.
 
     Args:
-        model: A loaded model, a Hub id or a folder. It must answer without thinking.
+        model: A loaded model, a Hub id or a folder.
         heads: The (layer, head) of each head. Choose them on other tools than those of `items`.
         items: A list of items, or a name or path for `load_items`. Some must want a call, and some
             must want none. Items that want a plain answer are left out.
@@ -67,8 +68,8 @@ def ablate_heads(
         heads and the random sets.
 
     Raises:
-        InterpError: If the model thinks or lacks one of the heads, or the items do not include
-            both kinds.
+        InterpError: If the model lacks one of the heads, the items do not include both kinds, or
+            the model thinks and `reply_sets` is 0.
 
     Example:
         ```python
@@ -86,17 +87,20 @@ def ablate_heads(
         check_count("max_new_tokens", max_new_tokens, least=1)
     asked, prose_judge = _of_both_kinds(items), as_judge(judge) if reply_sets else None
     loaded = open_model(model, loading)
-    if loaded.think:
+    if loaded.think and not reply_sets:
         raise InterpError(
-            f"{loaded.name} thinks before it answers, so the token after its prompt does not show "
-            "whether it calls. Pass think=False."
+            f"{loaded.name} thinks before it answers, so only whole replies show whether it calls. "
+            "Set reply_sets to 1 or more, or pass think=False."
         )
     chosen = checked_heads(loaded, heads)
-    sets = [chosen, *draw_random_sets(loaded, chosen, random_sets, seed)]
-    target, replacement = Target.of(loaded), Replacement.of(loaded, asked, position)
+    count = min(random_sets, reply_sets) if loaded.think else random_sets
+    sets = [chosen, *draw_random_sets(loaded, chosen, count, seed)]
+    replacement = Replacement.of(loaded, asked, position)
     if to == "mean":
         replacement = replacement.to_means([item.group for item in asked])
-    measured = _first_tokens(target, asked, replacement.outputs(sets))
+    measured = []
+    if not loaded.think:
+        measured += _first_tokens(Target.of(loaded), asked, replacement.outputs(sets))
     if reply_sets:
         measured += _replies(
             replacement, asked, sets[: reply_sets + 1], max_new_tokens, prose_judge

@@ -82,11 +82,11 @@ class HeadAblation(Analysis):
             for arm in _ARMS
         ).astype({"low": float, "high": float})
 
-    def plot(self, reading: Literal["first token", "reply"] = "first token") -> go.Figure:
+    def plot(self, reading: Literal["first token", "reply"] | None = None) -> go.Figure:
         """Draw the rates of the intact model, with random heads ablated and with the given ones.
 
         Args:
-            reading: "first token" or "reply".
+            reading: "first token" or "reply". The default is the first that the result has.
 
         Returns:
             A Plotly figure.
@@ -99,8 +99,8 @@ class HeadAblation(Analysis):
             result.plot("reply").show()
             ```
         """
-        check_choices("reading", [reading], self._readings)
-        rows = [r for r in self.measures if r["reading"] == reading and r["measure"] != SEPARATION]
+        (shown,) = check_choices("reading", [reading or self._readings[0]], self._readings)
+        rows = [r for r in self.measures if r["reading"] == shown and r["measure"] != SEPARATION]
         labels = [f"{_LABELS[row['measure']]}: {row['condition']}" for row in rows]
         sets = len(rows[0]["random_sets"])
         random = "one random set" if sets == 1 else f"mean of {sets} random sets"
@@ -114,7 +114,7 @@ class HeadAblation(Analysis):
             add_bars(
                 figure, name, labels, table["value"], table["low"], table["high"], colour=colour
             )
-        read = "at the first token" if reading == FIRST_TOKEN else "in judged replies"
+        read = "at the first token" if shown == FIRST_TOKEN else "in judged replies"
         return self._titled(figure, f"calls {read}, with {self._subject} ablated")
 
     @property
@@ -148,7 +148,7 @@ class HeadAblation(Analysis):
             f"The heads ({names}) were set to {value} at the {tokens} of {self._sample}. Each "
             "random set has as many other heads, from the same layers where possible."
         )
-        first = [row for row in self.measures if row["reading"] == FIRST_TOKEN]
+        first = [row for row in self.measures if row["reading"] == self._readings[0]]
         return Report(
             title=f"Ablating {self._subject} of {self.model['name']}",
             finding=[
@@ -169,10 +169,11 @@ def _sentence(row: AblatedMeasure) -> str:
     intact, ablated = as_number(row["intact"]["value"]), as_number(row["ablated"]["value"])
     sets = row["random_sets"]
     as_far = sum(abs(value - intact) >= abs(ablated - intact) for value in sets)
+    verb, them = ("goes", "it") if row["measure"] == "hallucination" else ("go", "them")
     return (
-        f"On {row['condition']} items, {_LABELS[row['measure']]} go from {intact:.0%} to "
+        f"On {row['condition']} items, {_LABELS[row['measure']]} {verb} from {intact:.0%} to "
         f"{ablated:.0%}, which is {points_text(row['beyond_random'])} beyond random heads. "
-        f"Random sets that move them as far: {as_far} of {len(sets)}."
+        f"Random sets that move {them} as far: {as_far} of {len(sets)}."
     )
 
 
