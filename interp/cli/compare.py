@@ -9,7 +9,7 @@ from typer import Argument, Option
 from interp.cli import options
 from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags
-from interp.cli.runs import identify, identify_judge, run_and_publish
+from interp.cli.runs import identify, identify_item, identify_judge, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ def compare(
     inputs = {
         "names": list(named),
         "files": list(map(identify, [model, *named.values(), *(transfer or ())])),
-        "items": [item.to_json() for item in items],
+        "items": list(map(identify_item, items)),
         "judge": identify_judge(judge),
         **keywords,
         **load_flags.inputs(),

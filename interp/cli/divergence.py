@@ -7,7 +7,7 @@ from typer import Argument, Option
 from interp.cli import options
 from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, LoadFlags, OutputFlags, tools_flag
-from interp.cli.runs import choose_references, identify, run_and_publish
+from interp.cli.runs import choose_references, identify, identify_item, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -86,7 +86,7 @@ def divergence(
 
     inputs = {
         "models": [identify(name) for name in names],
-        "items": [item.to_json() for item in items],
+        "items": list(map(identify_item, items)),
         "references": [identify(name) for name in references],
         "backend": load_flags.backend,
         **keywords,

@@ -19,7 +19,7 @@ from interp.cli.flags import (
     OutputFlags,
     ReplyFlags,
 )
-from interp.cli.runs import identify, identify_judge, run_and_publish
+from interp.cli.runs import identify, identify_item, identify_judge, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -186,7 +186,7 @@ def evaluate(
     sources = [server.model(name) for name in models]
     inputs = {
         "models": [server.identify(name) for name in models],
-        "items": [item.to_json() for item in items],
+        "items": list(map(identify_item, items)),
         "judge": identify_judge(judge),
         "steering": steering and identify(steering),
         "baseline": baseline and identify(baseline),

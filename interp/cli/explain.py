@@ -8,7 +8,7 @@ from typer import Option
 from interp.cli import options
 from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import JudgeFlags, LoadFlags, OutputFlags
-from interp.cli.runs import identify, identify_judge, run_and_publish
+from interp.cli.runs import identify, identify_item, identify_judge, run_and_publish
 
 if TYPE_CHECKING:
     from interp.reports import Result
@@ -60,7 +60,7 @@ def explain(
 
     inputs = {
         "model": identify(model),
-        "item": item.to_json(),
+        "item": identify_item(item),
         "steering": steering and identify(steering),
         "judge": identify_judge(judge),
         "max_new_tokens": max_new_tokens,

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags, tools_flag
-from interp.cli.runs import identify, identify_judge, run_and_publish
+from interp.cli.runs import identify, identify_item, identify_judge, run_and_publish
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def patch(
 
     inputs = {
         "models": [identify(name) for name in models],
-        "items": [item.to_json() for item in items],
+        "items": list(map(identify_item, items)),
         "judge": identify_judge(judge),
         **keywords,
         **load_flags.inputs(),

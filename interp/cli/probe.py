@@ -10,7 +10,7 @@ from typer import Context, Option
 from interp.cli import options
 from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags, tools_flag
-from interp.cli.runs import identify, identify_judge, run_and_publish
+from interp.cli.runs import identify, identify_item, identify_judge, run_and_publish
 
 if TYPE_CHECKING:
     from interp.reports import Result
@@ -112,7 +112,7 @@ def probe(
 
     inputs = {
         "files": [name and identify(name) for name in (model, base, labels, *(transfer or ()))],
-        "items": [item.to_json() for item in items],
+        "items": list(map(identify_item, items)),
         "judge": identify_judge(judge),
         "backend": load_flags.backend,
         **keywords,

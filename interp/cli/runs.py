@@ -19,6 +19,7 @@ from interp.storage import check_folder, fingerprint, to_json_text
 if TYPE_CHECKING:
     from interp.evaluation.logs.log import Log
     from interp.reports import Result
+    from interp.tasks import Item
     from interp.verdicts import ProseJudge
 
 R = TypeVar("R", bound="Result")
@@ -101,6 +102,13 @@ def show(result: "Result", *, as_json: bool) -> None:
         print(to_json_text(result.to_json(), indent=1))
     else:
         print_report(result.report())
+
+
+def identify_item(item: "Item") -> Any:
+    """What stands for an item among a run's inputs."""
+    from interp.evaluation.baseline import unmarked
+
+    return unmarked(item).to_json()
 
 
 def identify_judge(judge: "ProseJudge") -> str:

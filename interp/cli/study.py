@@ -9,7 +9,13 @@ from interp.cli import options
 from interp.cli.divergence import DEFAULT_PAIR
 from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, JudgeFlags, LoadFlags, OutputFlags, ReplyFlags, tools_flag
-from interp.cli.runs import choose_references, identify, identify_judge, run_and_publish
+from interp.cli.runs import (
+    choose_references,
+    identify,
+    identify_item,
+    identify_judge,
+    run_and_publish,
+)
 from interp.errors import InterpError
 
 if TYPE_CHECKING:
@@ -68,7 +74,7 @@ def study(
 
     inputs = {
         "files": list(map(identify, [*names, *keywords["references"]])),
-        "items": [item.to_json() for item in items],
+        "items": list(map(identify_item, items)),
         "judge": identify_judge(judge),
         **keywords,
         **load_flags.inputs(),

@@ -13,7 +13,7 @@ from interp.cli import options
 from interp.cli.expand_flags import expand_flags
 from interp.cli.flags import ItemFlags, LoadFlags, OutputFlags
 from interp.cli.outputs import check_inputs_survive
-from interp.cli.runs import default_folder, identify, show
+from interp.cli.runs import default_folder, identify, identify_item, show
 from interp.cli.terminal import say
 
 Recipe = Annotated[
@@ -232,7 +232,7 @@ def train(
     # The same --tools and --seed then give the train tools that `interp steer` fits on.
     items = item_flags.load("train", train_flags.seed)
     keywords = {**asdict(train_flags), **objective_flags.given(), **load_flags.inputs()}
-    inputs = [identify(model), [item.to_json() for item in items], keywords]
+    inputs = [identify(model), list(map(identify_item, items)), keywords]
     folder = output.out or default_folder(recipe, inputs)
     check_inputs_survive(folder, [model], also_replaced="checkpoint-*")
     if getattr(context.get_parameter_source("nll_weight"), "name", None) == "DEFAULT":

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from interp.engine.options import RuntimeOptions, check_load_options
 from interp.errors import InterpError, check_choices
-from interp.evaluation.baseline import load_baseline, unmarked_fingerprint, with_replies
+from interp.evaluation.baseline import load_baseline, unmarked, with_replies
 from interp.evaluation.config import EvalConfig
 from interp.evaluation.exemptions import Exemptions
 from interp.evaluation.generation.generate import ask_items
@@ -137,12 +137,13 @@ def evaluate(
             "Give either `edit` or `steering`, not both. `steering` takes what interp.steer or "
             "interp.load_steering returns."
         )
-    items_info, judge_name = describe_items(items), judge.name
+    items_info, judge_name = describe_items(list(map(unmarked, items))), judge.name
     exemptions = Exemptions.of(exempt_tools, ignore_faults)
-    fingerprints = {items_info["fingerprint"], unmarked_fingerprint(items)}
     items = list(map(exemptions.apply, items))
     listed_limits = _listed_limits(limits, items)
-    earlier = load_baseline(baseline, listed_limits, items, fingerprints, judge, samples)
+    earlier = load_baseline(
+        baseline, listed_limits, items, items_info["fingerprint"], judge, samples
+    )
     runs: list[Run] = []
     for spec in list_models(model, edited=not (edit is None and steering is None)):
         opened = spec.open(think=think, edit=edit, loading=loading)
@@ -210,7 +211,7 @@ def rejudge(
     items = [exemptions.apply(trial.item) for trial in old.runs[-1].trials]
     listed_limits = _listed_limits(limits, items)
     earlier = load_baseline(
-        baseline, listed_limits, items, {old.items["fingerprint"]}, judge, samples
+        baseline, listed_limits, items, old.items["fingerprint"], judge, samples
     )
     runs: list[Run] = []
     for run in old.runs:

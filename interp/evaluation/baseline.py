@@ -1,6 +1,6 @@
 """Reading the earlier evaluation that a regression check compares a new one with."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,6 @@ from interp.evaluation.result import Evaluation
 from interp.evaluation.trials import Trial
 from interp.reports import load_result
 from interp.tasks import Item
-from interp.tasks.validation import describe_items
 from interp.verdicts import ProseJudge
 from interp.verdicts.custom import lasting_name
 from interp.verdicts.tool_names import listed_in
@@ -23,22 +22,21 @@ def load_baseline(
     baseline: Evaluation | str | Path | None,
     limits: Sequence[Limit],
     items: Sequence[Item],
-    fingerprints: Collection[str],
+    fingerprint: str,
     judge: ProseJudge,
     samples: int,
 ) -> Baseline | None:
     """Read the baseline, and refuse one whose trials cannot be paired with those of this run.
 
     Both runs must be judged alike. So the baseline's replies are judged again if it had another
-    version of the local judge, or other exemptions than `items` have. `fingerprints` are those
-    under which a baseline may have stored these items.
+    version of the local judge, or other exemptions than `items` have.
     """
     check_has_baseline(limits, baseline)
     if baseline is None:
         return None
     old = with_replies(baseline)
     differs = {
-        "other items": old.items["fingerprint"] not in fingerprints,
+        "other items": old.items["fingerprint"] != fingerprint,
         f"another judge, {old.judge}": lasting_name(old.judge) != lasting_name(judge.name),
         "another number of samples": old.settings["samples"] != samples,
     }
@@ -67,15 +65,10 @@ def load_baseline(
     return Baseline(list(map(Scored.of, trials)), old.settings["turns"], notes=notes)
 
 
-def unmarked_fingerprint(items: Sequence[Item]) -> str:
-    """The items' fingerprint without `is_error`, which the first release did not read from logs."""
-    unmarked = [
-        replace(
-            item, messages=tuple({k: m[k] for k in m if k != "is_error"} for m in item.messages)
-        )
-        for item in items
-    ]
-    return describe_items(unmarked)["fingerprint"]
+def unmarked(item: Item) -> Item:
+    """The item as it enters a fingerprint: without `is_error`, which stored runs may lack."""
+    messages = tuple({key: m[key] for key in m if key != "is_error"} for m in item.messages)
+    return replace(item, messages=messages)
 
 
 def with_replies(saved: Evaluation | str | Path) -> Evaluation:

@@ -10,9 +10,10 @@ from interp.cli import main
 from interp.errors import InterpWarning
 from interp.probing.labels import read_labels
 from interp.verdicts.custom import reply_key
-from tests.evaluation.logs.written import work_in, write_replies
+from tests.evaluation.logs.written import called, record, said, user, work_in, write, write_replies
 from tests.evaluation.mock_server import choice, serve
 from tests.evaluation.scripted import DECLINE, INVENTED, TIDES, ScriptedJudge, scripted
+from tests.released.observe import default_folder
 
 FORMATS = Path(__file__).parents[1] / "formats"
 
@@ -85,6 +86,16 @@ def test_an_evaluation_can_be_judged_again_in_its_own_folder(saved_run):
     assert main([*command, "--overwrite"]) == 0
     replies = interp.load_result("run").replies()
     assert (list(replies.reply), list(replies.action)) == ([DECLINE], ["answer"])
+
+
+@pytest.mark.parametrize("command", ["evaluate a", "steer a", "study a b", "train sft a"])
+def test_the_mark_of_a_failed_result_does_not_rename_a_run_folder(command):
+    def folder_for(**result):
+        messages = user("When is high tide?"), called("get_tides"), {"role": "tool", **result}
+        return default_folder(f"{command} --items {write([record(*messages, said(DECLINE))])}", ".")
+
+    assert folder_for(content="Busy", is_error=True) == folder_for(content="Busy")
+    assert folder_for(content="Shut", is_error=True) != folder_for(content="Busy")
 
 
 def test_junit_replaces_another_file_only_on_request(capsys):

@@ -84,5 +84,8 @@ def test_a_baseline_whose_log_was_read_without_marks_of_failure_has_the_same_ite
     assert (
         asked({"content": "Busy", "is_error": True}, STRICTER, baseline=old).gate["flipped"] == []
     )
+    marked = asked({"content": "Busy", "is_error": True}, STRICTER)
+    assert interp.evaluation.rejudge(marked, judge=STRICTER, baseline=old).gate["flipped"] == []
+    assert interp.evaluation.rejudge(old, judge=STRICTER, baseline=marked).gate["flipped"] == []
     with pytest.raises(InterpError, match="other items"):
         asked({"content": "Shut", "is_error": True}, STRICTER, baseline=old)
