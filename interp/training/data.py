@@ -3,10 +3,11 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from interp.errors import InterpError
+from interp.evaluation.baseline import unmarked
 from interp.evaluation.metrics.reward import is_solvable
 from interp.storage import fingerprint
 from interp.tasks import Item, toolbox_for
@@ -52,7 +53,7 @@ def describe_twins(items: Sequence[Item]) -> str:
             'A direction is fitted on items with "split": "train", of which some need a call and '
             "some should be declined or asked about. Add both kinds, or leave out the direction."
         )
-    return fingerprint([asdict(item) for pair in twins for item in pair])[:16]
+    return _fingerprint([item for pair in twins for item in pair])
 
 
 def describe_data(data: Sequence[Item | SFTExample]) -> TrainingDataInfo:
@@ -60,8 +61,18 @@ def describe_data(data: Sequence[Item | SFTExample]) -> TrainingDataInfo:
     return {
         "conditions": dict(Counter(item.condition for item in items)),
         "groups": len({item.group for item in items}),
-        "fingerprint": fingerprint([asdict(entry) for entry in data])[:16],
+        "fingerprint": _fingerprint(data),
     }
+
+
+def _fingerprint(data: Sequence[Item | SFTExample]) -> str:
+    entries = (
+        replace(entry, item=unmarked(entry.item))
+        if isinstance(entry, SFTExample)
+        else unmarked(entry)
+        for entry in data
+    )
+    return fingerprint([asdict(entry) for entry in entries])[:16]
 
 
 def _examples(items: Sequence[Item]) -> list[SFTExample]:

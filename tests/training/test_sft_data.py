@@ -6,7 +6,9 @@ import pytest
 import interp
 from interp.engine.prompts.chat_template import ChatTemplate
 from interp.evaluation import task_reward
+from interp.tasks import Item
 from interp.training.chat_format import ChatFormat, SFTExample
+from interp.training.data import describe_data
 from interp.training.sft_data import cross_distractors, read_traces, write_examples
 from interp.verdicts import match_calls, parse_reply
 from tests.engine.tiny import tiny_tokenizer
@@ -111,3 +113,12 @@ def test_traces_keep_only_finished_replies_to_training_items(tmp_path):
     path.write_text(json.dumps(lines[1]))
     with pytest.raises(interp.InterpError, match="no finished reply to a training item"):
         read_traces(path)
+
+
+def test_the_mark_of_a_failed_result_does_not_change_what_a_run_resumes_on():
+    def described(**result):
+        item = Item(id="1", messages=({"role": "tool", **result},))
+        return describe_data([item, SFTExample(item, "")])
+
+    assert described(content="Busy", is_error=True) == described(content="Busy")
+    assert described(content="Shut", is_error=True) != described(content="Busy")
