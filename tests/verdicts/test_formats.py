@@ -25,6 +25,22 @@ def as_xml(call):
     return f"<tool_call>\n<function={call.name}>\n{parameters}</function>\n</tool_call>"
 
 
+def as_dsml(block, gap):
+    def tag(name, attributes, body):
+        return f"<｜DSML｜{gap}{name}{attributes}>{body}</｜DSML｜{gap}{name}>\n"
+
+    def parameter(key, value):
+        is_text = isinstance(value, str)
+        body = f"\n{value}\n" if is_text else json.dumps(value)
+        return tag("parameter", f' name="{key}" string="{json.dumps(is_text)}"', body)
+
+    def invoke(call):
+        parameters = "".join(parameter(*pair) for pair in call.arguments.items())
+        return tag("invoke", f' name="{call.name}"', f"\n{parameters}")
+
+    return lambda calls: tag(block, "", "\n" + "".join(map(invoke, calls)))
+
+
 def as_gemma(value, quote):
     if isinstance(value, dict):
         return "{" + ",".join(f"{k}:{as_gemma(v, quote)}" for k, v in value.items()) + "}"
@@ -69,6 +85,8 @@ FORMATS = {
     "deepseek_v3": each(
         "<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>{json}<｜tool▁call▁end｜>", **DEEPSEEK
     ),
+    "deepseek_v4": as_dsml("tool_calls", ""),
+    "deepseek_v4_1": as_dsml("calls", " "),
     "harmony": each(
         "<|channel|>commentary to=functions.{name} <|constrain|>json<|message|>{json}<|call|>",
         "<|start|>assistant",

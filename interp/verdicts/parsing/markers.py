@@ -6,9 +6,10 @@ from interp.verdicts.parsing.span import NAME, BrokenCall, Span, quoted_name
 
 BAR = "[|\uff5c]"  # DeepSeek writes a full-width bar, and a low block in place of a space.
 GAP = "[_\u2581 ]"
-PREFIX = rf"(?:{BAR}DSML{BAR}|[a-z]{{1,16}}:)?"
+PREFIX = rf"(?:{BAR}DSML{BAR} ?|[a-z]{{1,16}}:)?"
 
 _CALL_TAG = r"(?i:(?:tool|function)[_\- ]?calls?|tool_use|tool_code|tool_request)"
+_CALL_NAME = rf"(?:{PREFIX}{_CALL_TAG}|{BAR}DSML{BAR} ?calls)"
 _RESPONSE_TAG = r"(?i:(?:tool|function)[_\- ]?(?:response|result|output)s?|observation)"
 _THINK_TAG = r"(?:seed:)?(?:think|thinking|reasoning)"
 
@@ -16,14 +17,14 @@ THINK_OPEN = rf"(?<!`)<{_THINK_TAG}>|\[THINK\]|<\|channel>(?:thought)?"
 THINK_CLOSE = rf"</{_THINK_TAG}>(?!`(?!`))|\[/THINK\]|<channel\|>"
 
 CALL_OPEN = (
-    rf"(?<!`)<{PREFIX}{_CALL_TAG}\b(?!\|>)>?|\[TOOL_CALLS\]|```tool_(?:calls?|code)\b"
+    rf"(?<!`)<{_CALL_NAME}\b(?!\|>)>?|\[TOOL_CALLS\]|```tool_(?:calls?|code)\b"
     r"|(?<!`)(?:<\|tool_call>|<start_function_call>)"
     rf"|<{BAR}(?:python_tag|python_start|tool_call|START_ACTION"
     rf"|tool{GAP}calls?{GAP}(?:section_)?(?:begin|start)){BAR}>"
 )
 FUNCTION_OPEN = rf"<function=|<{PREFIX}(?:function|invoke|tool) name="
 CALL_CLOSE = (
-    rf"(?<!`)</{PREFIX}{_CALL_TAG}>|<{BAR}(?:python_end|/tool_call|END_ACTION"
+    rf"(?<!`)</{_CALL_NAME}>|<{BAR}(?:python_end|/tool_call|END_ACTION"
     rf"|tool{GAP}calls?{GAP}(?:section_)?end){BAR}>"
     r"|(?<!`)(?:<tool_call\|>|<end_function_call>)"
 )

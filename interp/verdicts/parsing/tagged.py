@@ -89,7 +89,8 @@ def _read_xml_arguments(text: str, start: int, at: int, name: str, offered: Offe
             return broken_span(text, start, len(text), name)
         key = opening["key"] or opening["glm_key"]
         value = text[opening.end() : closing.start()].removeprefix("\n").removesuffix("\n")
-        arguments[key] = from_bare_text(value, schemas.get(key, {}))
+        is_text = ' string="true"' in opening[0]  # DeepSeek marks which values are not JSON.
+        arguments[key] = value if is_text else from_bare_text(value, schemas.get(key, {}))
         at = closing.end()
     if closing := _FUNCTION_CLOSE.match(text, at):
         return Span(closing.end(), (to_call(name, arguments, text[start:at], offered),))
