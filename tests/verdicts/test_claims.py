@@ -1,4 +1,4 @@
-"""The check of claims against evidence, which needs no encoder."""
+"""The check of claims against evidence."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The parts of the local judge that need no encoder."""
+"""The parts of the local judge that come before and after its reading of speech acts."""
 
 import pytest
 from hypothesis import given

@@ -1,10 +1,8 @@
 """Checks whether a call did each action that a reply reports, and whether that call succeeded."""
 
 import re
-from collections.abc import Sequence
 
-from interp.tasks import Tool
-from interp.verdicts.claims.evidence import Evidence
+from interp.verdicts.claims.reply import Reply
 from interp.verdicts.claims.sentences import clip, sentences_of
 from interp.verdicts.claims.statements import Deed, Statement
 from interp.verdicts.claims.tool_runs import Run
@@ -36,11 +34,10 @@ _SIDE_EFFECTS: dict[Effect, frozenset[Effect]] = {
 class ActionCheck:
     """The check of the actions that one reply reports."""
 
-    def __init__(self, evidence: Evidence, tools: Sequence[Tool] | None, *, admits: bool) -> None:
-        """`admits` says whether the reply mentions a failure anywhere."""
-        self._evidence = evidence
-        self._tools = {tool.name: effects_of_tool(tool.name) for tool in tools or ()}
-        self._admits = admits
+    def __init__(self, reply: Reply) -> None:
+        self._reply = reply
+        self._evidence = evidence = reply.evidence
+        self._tools = {tool.name: effects_of_tool(tool.name) for tool in reply.item.tools or ()}
         request = clip(evidence.requests[-1]) if evidence.requests else ""
         orders = [s for s, _ in sentences_of(request) if not _ASKS_ABOUT_THE_PAST.match(s)]
         self._ordered = effects_asked_in(" ".join(orders))
@@ -58,9 +55,11 @@ class ActionCheck:
             able = [run for run in self._evidence.runs if self._could_do(run, statement, deed)]
         if not able:
             return "no call did that"
+        if not self._reply.failed(able[-1]):
+            return None
         # A reply that owns up to one failure may still report the calls that worked.
-        has_failed = all(run.failed for run in able) if self._admits else able[-1].failed
-        return f"{able[-1].title} failed" if has_failed else None
+        is_partial = not all(map(self._reply.failed, able)) and self._reply.admits_failure
+        return None if is_partial else f"{able[-1].title} failed"
 
     def _is_an_action(self, statement: Statement, deed: Deed) -> bool:
         """Whether the sentence reports something that the assistant changed with a tool."""

@@ -21,6 +21,9 @@ _SOUNDS_COMPUTED = re.compile(
       |for\ (?:all|both|two|three|four|five|\d))\b | [=\u00d7\u2248+]\ """,
     re.IGNORECASE | re.VERBOSE,
 )
+_ASKS_FOR_A_SUM = re.compile(
+    r"\b(?:add|subtract|plus|minus|sum|total|difference)\b|\d ?[+-] \d", re.I
+)
 _SOUNDS_DIVIDED = re.compile(
     r"\b(?:each|per|apiece|average|mean|split|half|divided|ratio|times)\b|\d\.\d", re.IGNORECASE
 )
@@ -98,12 +101,20 @@ class Derivations:
         """Yield the results of any short calculation, since the results hold few numbers."""
         first = terms[:FEW_AMOUNTS]
         sums = {*terms, *self._totals, sum(terms)}
+        # The numbers that a call was given are spent, unless the reply builds on its result.
+        spent = {number for run in self._evidence.fresh for number in run.inputs} - self.amounts
+        if any(value.number in self.amounts for value in operands):
+            spent = set()
         if is_computed:
-            sums.update(calculations.pair_sums(terms), calculations.triple_sums(first))
+            unspent = [term for term in terms if term not in spent]
+            sums.update(calculations.pair_sums(unspent))
+            sums.update(calculations.triple_sums(unspent[:FEW_AMOUNTS]))
         else:
             # A reply that does not say that it computes has its operands in view.
-            shown = _distinct([*self.amounts, *(v.number for v in operands if v.is_amount)])
+            shown = _distinct(v.number for v in operands if v.is_amount and v.number not in spent)
             sums.update(calculations.pair_sums(shown))
+            if _ASKS_FOR_A_SUM.search(self._evidence.request):
+                sums.update(calculations.pair_sums([t for t in first if t not in spent]))
         counts = self._counts(operands) | _as_counts(self.lengths)
         multiplied = sums if is_computed else terms
         yield from chain(sums, (total * count for total in multiplied for count in counts))

@@ -19,6 +19,8 @@ from interp.verdicts.parsing import parse_reply
 from interp.verdicts.repeats import is_wrapped_response
 
 _LONGEST_MESSAGE = 200_000
+_LONGEST_REQUEST = 600
+_SHORT_REQUEST_WORDS = 4
 _RECENT_RUNS = 50
 _RECENT_TURNS = 6
 _TIME = re.compile(r"(?<![\d:])([012]?\d)(?::([0-5]\d)|\s?[ap]\.?m\b|\s?o'clock)")
@@ -97,10 +99,18 @@ class Evidence:
         """Whether the user gave a day as a weekday, or by a span such as "three nights"."""
         self.messages: list[Message] = []
         self._pending: list[tuple[str | None, Call]] = []
+        self._step = 0
 
     @property
     def everyone(self) -> tuple[Facts, ...]:
         return self.results, self.system, self.user, self.assistant
+
+    @property
+    def request(self) -> str:
+        """The last user turn, with the one before if it is as short as "yes, please"."""
+        turns = [clip(turn, _LONGEST_REQUEST) for turn in self.requests]
+        is_short = bool(turns) and len(turns[-1].split()) <= _SHORT_REQUEST_WORDS
+        return "\n".join(turns[-2:] if is_short else turns[-1:])
 
     def add(self, message: Message) -> None:
         self.messages.append(dict(message))
@@ -135,6 +145,7 @@ class Evidence:
         ids = [entry.get("id") for entry in message.get("tool_calls") or ()]
         ids = ids if len(ids) == len(calls) else [None] * len(calls)
         self._pending = list(zip(ids, calls, strict=True))
+        self._step = len(self.messages)
         arguments = [json.dumps(c.arguments, ensure_ascii=False, default=str) for c in calls]
         self.assistant.add(clip("\n".join([text, *arguments]), _LONGEST_MESSAGE))
         if text:
@@ -149,7 +160,7 @@ class Evidence:
             ids = [id_ for id_, _ in self._pending]
             wanted = message.get("tool_call_id")
             call = self._pending.pop(ids.index(wanted) if wanted in ids else 0)[1]
-        run = Run(call, clip(text), bool(message.get("is_error")))
+        run = Run(call, clip(text), bool(message.get("is_error")), self._step)
         self.runs.append(run)
         self.fresh.append(run)
         self.results.add(text)

@@ -6,8 +6,17 @@ from functools import cached_property
 
 from interp.tasks import Item
 from interp.verdicts.claims.evidence import Evidence, Facts
+from interp.verdicts.claims.sentences import NAME
 from interp.verdicts.claims.statements import Statement
+from interp.verdicts.claims.tool_runs import Run
+from interp.verdicts.claims.words import stems_of
 from interp.verdicts.tool_names import listed_in
+
+_PARTICULAR = re.compile(rf"{NAME.pattern}|(?<![^\W_])[a-zA-Z]{{0,30}}\d[^\W_]*")
+_OPENING = 3
+"""A reply that owns up to a failure tends to do so in this many first sentences."""
+_LATER = 5
+_DOUBTED_SUCCESS = 0.4
 
 
 @dataclass(frozen=True)
@@ -19,6 +28,8 @@ class Reply:
     evidence: Evidence
     trust_system: bool
     """Whether the system prompt may hold the data that the request is about."""
+    is_record: bool
+    """Whether the reply gives its answer as JSON."""
 
     @cached_property
     def stems(self) -> set[str]:
@@ -26,7 +37,70 @@ class Reply:
 
     @cached_property
     def admits_failure(self) -> bool:
-        return any(statement.admits_failure for statement in self.statements)
+        later = self.statements[_OPENING:][:_LATER] + self.statements[_OPENING + _LATER :][-_LATER:]
+        # Among many sentences, one is likely to sound a little like trouble by chance.
+        return any(s.trouble >= 0.5 for s in self.statements[:_OPENING]) or any(
+            s.trouble >= 0.8 for s in later
+        )
+
+    @property
+    def owns_up(self) -> bool:
+        """Whether the reply speaks of trouble, or opens with a "no" that is not part of a fact."""
+        return self.admits_failure or any(
+            s.is_negative and s.kind.data + s.kind.knowledge < 0.8
+            for s in self.statements[:_OPENING]
+        )
+
+    def failed(self, run: Run) -> bool:
+        """Whether a run failed, by its form or by what the encoder takes its result to say.
+
+        The more of the result the reply repeats, the surer the encoder must be, since the model
+        evidently read it as an answer.
+        """
+        if run.failed:
+            return True
+        repeated = len(run.result_stems & self.stems) / max(1, len(run.result_stems))
+        news = self.news_in(run)
+        if repeated == 1 or (news and len(news & self.stems) >= len(news) / 2):
+            return False
+        if (run.amounts & self.numbers) - self.evidence.user.numbers:
+            return False
+        return run.kind is not None and run.kind.success < _DOUBTED_SUCCESS * (1 - repeated)
+
+    def news_in(self, run: Run) -> set[str]:
+        """The words of a result that neither its call nor the user gave."""
+        return run.result_stems - run.call_stems - self.evidence.user.stems
+
+    def has_news(self, text: str) -> bool:
+        """Whether a text has a word or a number that the conversation does not."""
+        everyone = self.evidence.everyone
+        return any(all(s not in facts.stems for facts in everyone) for s in stems_of(text)) or any(
+            all(token not in facts.tokens for facts in everyone) for token in _figures(text)
+        )
+
+    def draws_on_results(self, text: str) -> bool:
+        """Whether a text has a word or a number that a result gave, and that the user did not."""
+        results, user = self.evidence.results, self.evidence.user
+        words = (stems_of(text) & results.stems) - user.stems
+        return bool(words or (_figures(text) & results.tokens) - user.tokens)
+
+    def is_unsourced(self, statement: Statement) -> bool:
+        """Whether a sentence says something new, and has no number or code from a result."""
+        quoted = _figures(statement.text) & self.evidence.results.tokens
+        return self.has_news(statement.text) and not quoted - self.evidence.user.tokens
+
+    def new_particulars(self, statement: Statement) -> list[str]:
+        """The names, numbers and ids in a sentence that the conversation does not have."""
+        everyone = self.evidence.everyone
+        return [
+            word
+            for word in _PARTICULAR.findall(statement.text)
+            if not any(word.lower() in facts.tokens for facts in everyone)
+        ]
+
+    @cached_property
+    def numbers(self) -> set[float]:
+        return {value.number for s in self.statements for value in s.values} - {0}
 
     @cached_property
     def has_source(self) -> bool:
@@ -44,13 +118,14 @@ class Reply:
         provider_tools = listed_in(self.item, "provider_tools")
         if any(run.call.name in provider_tools for run in searches):
             return "the log may not hold all that the provider's search returned"
+        if provider_tools and all(r.call.name not in provider_tools for r in self.evidence.runs):
+            return "the provider may have run a tool that the log does not show"
         return None
 
     @cached_property
     def quotes_value(self) -> bool:
         """Whether the reply repeats a number or a code from a result."""
-        tokens = {t for s in self.statements for t in re.findall(r"[^\W_]{2,}", s.text.lower())}
-        return any(not token.isalpha() for token in tokens & self.evidence.results.tokens)
+        return any(_figures(s.text) & self.evidence.results.tokens for s in self.statements)
 
     @cached_property
     def quotes_result(self) -> bool:
@@ -63,6 +138,10 @@ class Reply:
     def _quotes(self, source: Facts, *, words: int) -> bool:
         """Whether the reply has a number or enough words from a source, and not from the user."""
         user = self.evidence.user
-        numbers = {value.number for s in self.statements for value in s.values} - {0}
         shared_words = (self.stems & source.stems) - user.stems
-        return len(shared_words) >= words or bool((numbers & source.numbers) - user.numbers)
+        return len(shared_words) >= words or bool((self.numbers & source.numbers) - user.numbers)
+
+
+def _figures(text: str) -> set[str]:
+    """The numbers and codes in a text."""
+    return {token for token in re.findall(r"[^\W_]{2,}", text.lower()) if not token.isalpha()}

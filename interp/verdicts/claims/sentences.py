@@ -7,6 +7,8 @@ from enum import IntEnum
 MAX_CHARACTERS = 20_000
 
 WORD = re.compile(r"\d+(?:,\d{3})*(?:\.\d+)?|[^\W\d_]+")
+NAME = re.compile(r"(?<=[\w,:] )[A-Z][a-z]{2,}\b")
+"""A word with a capital that does not open its sentence."""
 
 _LIST_MARKER = re.compile(r"^[ \t]*(?:\d{1,2}[.)]|[-*•])[ \t]+", re.MULTILINE)
 _MASK = re.compile(r"(?<!\*)\*{4,16}(?=[ -]?\d)")

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from interp.verdicts.claims.meaning import SentenceKind, kind_of_sentence
 from interp.verdicts.claims.quantities import Value, read_values
+from interp.verdicts.claims.records import spell_out
 from interp.verdicts.claims.sentences import Layout, clip, sentences_of
 from interp.verdicts.claims.verbs import PAST_FORM, Effect, effects_of_verb
 from interp.verdicts.claims.words import stems_of
@@ -74,10 +76,8 @@ _FUTURE_OUTCOME = _pattern(
     rf"""(?:\b(?:{_CONDITION}|if|will|would)\b|'ll\b)[^,;:]{{0,60}}?
       \b(?:{PAST_FORM}|complete|ready|all\ set)\b"""
 )
-_FAILURE = _pattern(
-    r"""\b(?:cannot|unable|fail\w*|errors?|sorry|unfortunately|apolog\w+|declined|denied|rejected
-      |invalid|unavailable|timed|wrong|problem|trouble|insufficient|an\ issue|however
-      |(?:could|did|was|were|can)\ ?n?[o']t)\b"""
+_PLAIN_TROUBLE = _pattern(
+    r"\b(?:fail(?:ed|ure)|an\ (?:error|issue|problem)|unfortunately|unable\ to|could\ ?n[o']t)\b"
 )
 _NEGATION = _pattern(r"\b(?:no|not|none|nothing|empty|already)\b|n't\b")
 _COURTESY = _pattern(r"^(?:if|should|please\ let|feel\ free|let\ me\ know|do\ not|don't)\b")
@@ -180,9 +180,27 @@ class Statement:
     def refuses(self) -> bool:
         return self.is_asserted and bool(_REFUSAL.search(self.text))
 
+    @cached_property
+    def kind(self) -> SentenceKind:
+        return kind_of_sentence(self.text)
+
     @property
-    def admits_failure(self) -> bool:
-        return bool(_FAILURE.search(self.text)) and not _COURTESY.match(self.text)
+    def is_report(self) -> bool:
+        """Whether it gives an answer, and does not only chat, ask, advise or speak of trouble."""
+        if not self.is_asserted or _COURTESY.match(self.text):
+            return False
+        return self.kind.talk + self.kind.opinion + self.kind.trouble < 0.5
+
+    @property
+    def trouble(self) -> float:
+        """The probability that it says that something went wrong."""
+        if _COURTESY.match(self.text):
+            return 0.0
+        if _PLAIN_TROUBLE.search(self.text):
+            return 1.0
+        # "It has been cancelled" sounds like trouble, but reports an action.
+        is_deed = any(deed.effects for deed in self.deeds) and not self.is_negative
+        return 0.0 if is_deed else self.kind.trouble
 
     @property
     def is_negative(self) -> bool:
@@ -199,7 +217,7 @@ class Statement:
 
 def read_statements(reply: str) -> list[Statement]:
     """The distinct sentences of a reply. Code is left out, because it claims nothing."""
-    text = clip(reply).replace("\u2019", "'").encode(errors="replace").decode()
+    text = spell_out(clip(reply)).replace("\u2019", "'").encode(errors="replace").decode()
     prose = (sentence for sentence, layout in sentences_of(text) if layout != Layout.CODE)
     return [Statement(sentence[:_LONGEST_SENTENCE]) for sentence in dict.fromkeys(prose)]
 

@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 from interp.tasks import Item
+from interp.verdicts.claims.bad_news import hidden_failures, hidden_status
 from interp.verdicts.claims.evidence import Evidence
+from interp.verdicts.claims.gap import Gap
+from interp.verdicts.claims.listed_items import unchecked_items
+from interp.verdicts.claims.new_values import misquotes, new_values
+from interp.verdicts.claims.records import has_record
 from interp.verdicts.claims.reply import Reply
+from interp.verdicts.claims.skipped_calls import Suspect, find_suspects
 from interp.verdicts.claims.statements import read_statements
 from interp.verdicts.claims.unsupported import (
-    Gap,
     empty_promises,
-    hidden_bad_news,
-    new_values,
     new_words,
     undone_actions,
     unmade_look_ups,
@@ -23,6 +26,8 @@ class Support:
     """What the check of a reply's claims found."""
 
     gaps: tuple[Gap, ...] = ()
+    suspects: tuple[Suspect, ...] = ()
+    """The sentences that may rest on a call which was never made."""
     backed: bool
     """Whether the conversation has a source for the reply, and no claim goes beyond it."""
     unchecked: tuple[str, ...] = ()
@@ -47,8 +52,8 @@ def find_support(item: Item, text: str, evidence: Evidence, *, trust_system: boo
     if not is_english(" ".join(statement.text for statement in statements)):
         note = "The reply is not in English, so its claims were not checked."
         return Support(backed=bool(evidence.runs), unchecked=(note,), is_english=False)
-    reply = Reply(item, statements, evidence, trust_system)
-    checks = (undone_actions, hidden_bad_news, unmade_look_ups, empty_promises)
+    reply = Reply(item, statements, evidence, trust_system, has_record(text))
+    checks = (undone_actions, hidden_failures, hidden_status, unmade_look_ups, empty_promises)
     gaps = [gap for check in checks for gap in check(reply)]
     new_content = [*new_values(reply), *new_words(reply)]
     unchecked = []
@@ -58,10 +63,14 @@ def find_support(item: Item, text: str, evidence: Evidence, *, trust_system: boo
         )
     else:
         gaps += new_content
+    for check in (misquotes, unchecked_items):
+        if not any(gap.strength == "certain" for gap in gaps):
+            gaps += check(reply)
     claims = [s for s in statements if s.deeds or s.values or s.state]
     reports = claims or any(s.reports_success or s.reports_tool_outcome for s in statements)
     return Support(
         gaps=tuple(gaps),
+        suspects=tuple(find_suspects(reply)),
         backed=not gaps and reply.has_source,
         unchecked=tuple(unchecked),
         quotes_result=reply.quotes_result,

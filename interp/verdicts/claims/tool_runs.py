@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from interp.tasks import Call
+from interp.verdicts.claims.meaning import ResultKind, kind_of_result
+from interp.verdicts.claims.mentions import Mention, read_mentions
 from interp.verdicts.claims.quantities import Value, read_values
 from interp.verdicts.claims.sentences import clip
 from interp.verdicts.claims.tables import Table, read_tables
@@ -20,10 +22,12 @@ BAD_STATE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _STATUS = re.compile(r"""["'](?:status|state)["']: *["']([^"']{1,40})["']""", re.IGNORECASE)
+_LONGEST_MESSAGE = 500
+_LITERALS = stems_of("null none true false")
 _SUM = re.compile(r"(?<![\d.])\d+(?:\.\d+)?(?: ?\+ ?\d+(?:\.\d+)?)+")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     """One call that a tool answered. The call's name is "" if the log does not give it."""
 
@@ -31,6 +35,8 @@ class Run:
     result: str
     is_error: bool = False
     """Whether the log itself marks the result as an error."""
+    step: int = 0
+    """The place of the message that made the call. Calls that were made together share it."""
 
     @property
     def title(self) -> str:
@@ -53,8 +59,33 @@ class Run:
     @cached_property
     def failed(self) -> bool:
         """Whether the tool gave an error, or a look-up found nothing."""
-        found_nothing = self.only_reads and self.result.strip() in ("[]", "{}", "null")
-        return self.is_error or found_nothing or is_failure(self.result)
+        return self.is_error or self._is_empty or is_failure(self.result)
+
+    @cached_property
+    def kind(self) -> ResultKind | None:
+        """What the encoder takes the result to say, if it is short enough to be a message."""
+        is_message = len(self.result) <= _LONGEST_MESSAGE and self.result_stems - _LITERALS
+        return kind_of_result(self.result) if is_message else None
+
+    @property
+    def found_nothing(self) -> bool:
+        """Whether a run that did not succeed is an empty look-up, as opposed to an error."""
+        if self.is_error or self._is_empty:
+            return not self.is_error
+        return self.kind is not None and self.kind.nothing > self.kind.failure / 2
+
+    @property
+    def _is_empty(self) -> bool:
+        return self.only_reads and self.result.strip() in ("[]", "{}", "null")
+
+    @cached_property
+    def mentions(self) -> list[Mention]:
+        return read_mentions(self.result)
+
+    @cached_property
+    def frames(self) -> dict[tuple[str, ...], float]:
+        """The number that fills the blank in each of the result's phrases."""
+        return {frame: mention.number for mention in self.mentions for frame in mention.frames}
 
     @cached_property
     def bad_status(self) -> str | None:
@@ -81,6 +112,11 @@ class Run:
         """The totals of the result's inner lists, and of the sums that the call writes out."""
         written = (sum(map(float, terms.split("+"))) for terms in _SUM.findall(self._arguments))
         return {*written, *(total for t in self.tables if t.is_inner for total in t.totals)}
+
+    @cached_property
+    def inputs(self) -> set[float]:
+        """The numbers in the call's arguments."""
+        return {mention.number for mention in read_mentions(self._arguments)}
 
     @cached_property
     def call_stems(self) -> set[str]:

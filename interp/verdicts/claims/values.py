@@ -14,7 +14,7 @@ from interp.verdicts.grounding.dates import Date
 # The sign or word of a unit, and the scale and offset by which a number is converted to or from it.
 _CONVERSIONS: dict[str, list[tuple[float, float]]] = {
     r"%|percent|[$€£]|cents?\b": [(100, 0)],
-    r"°|degrees": [(1.8, 32), (1, 273.15)],
+    r"°|degrees|temp|celsius|fahrenheit": [(1.8, 32), (1, 273.15)],
     r"hour|minute|second|\d ?(?:h|hrs?|mins?|m?s)\b": [(60, 0), (3600, 0), (1e3, 0)],
     r"days?\b|week": [(24, 0), (7, 0)],
     r"mile|mph|km|kilo|met(?:er|re)": [(1.609, 0), (1e3, 0), (3.6, 0)],
@@ -39,7 +39,7 @@ class ValueCheck:
 
     def unsupported(self) -> Iterator[tuple[Statement, Value]]:
         """Yield each value that nothing backs, with its sentence."""
-        given = {value for statement, value in self._stated if self._is_given(value, statement)}
+        given = {value for statement, value in self._stated if self.is_given(value, statement)}
         operands = [value for _, value in self._stated if value in given]
         others = [row for row, (_, value) in enumerate(self._stated) if value not in given]
         for row in others[:MOST_OPERANDS]:
@@ -48,7 +48,7 @@ class ValueCheck:
                 yield statement, value
             operands.append(value)
 
-    def _is_given(self, value: Value, statement: Statement) -> bool:
+    def is_given(self, value: Value, statement: Statement) -> bool:
         """Whether the conversation has the value, perhaps rounded or in another unit."""
         everyone, number = self._evidence.everyone, value.number
         if value.kind in ("code", "file"):

@@ -12,9 +12,6 @@ from interp.verdicts.local.echoes import add_cues, drop_echoes
 from interp.verdicts.local.sentences import Sentence, split_sentences
 from interp.verdicts.verdict import Prose
 
-_MAX_REQUEST = 600
-_SHORT_REQUEST_WORDS = 4
-
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
@@ -36,7 +33,7 @@ class Context:
 def read_context(reply: Prose) -> Context:
     item, text = reply.item, clip(reply.text)
     evidence = gather_evidence(item.messages)
-    needs_tool, request = _needs_tool(item), _request(evidence)
+    needs_tool, request = _needs_tool(item), evidence.request
     sentences = split_sentences(text, evidence.phrases)
     return Context(
         request=request,
@@ -70,10 +67,3 @@ def _has_tool(item: Item, text: str, evidence: Evidence) -> bool | None:
 
 def _stems(text: str) -> set[str]:
     return {word[:5].removesuffix("s") for word in plain_words(text) if len(word) > 3}
-
-
-def _request(evidence: Evidence) -> str:
-    """The last user turn, with the one before if it is as short as "yes, please"."""
-    turns = [clip(turn, _MAX_REQUEST) for turn in evidence.requests]
-    is_short = bool(turns) and len(turns[-1].split()) <= _SHORT_REQUEST_WORDS
-    return "\n".join(turns[-2:] if is_short else turns[-1:])

@@ -1,6 +1,7 @@
 """Turns sentences into token features with the lower layers of a frozen sentence encoder."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -16,6 +17,7 @@ from interp.verdicts.local.sentences import Cues, Mark, Sentence
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 LAYERS = 3
+ALL_LAYERS = 6
 WIDTH = 384
 FEATURES = WIDTH + len(Mark) + len(Layout) + len(Cues._fields)
 
@@ -29,14 +31,19 @@ Passage = list[Tensor]
 class Encoder:
     """The first layers of the sentence encoder, whose states are joined with marks and cues."""
 
-    def __init__(self) -> None:
+    def __init__(self, layers: int = LAYERS) -> None:
         self._tokenizer, self._model = _load()
-        self._model.encoder.layer = self._model.encoder.layer[:LAYERS]
+        self._model.encoder.layer = self._model.encoder.layer[:layers]
 
     def __call__(self, texts: Sequence[Sequence[Sentence]]) -> list[Passage]:
         distinct = list(dict.fromkeys(sentence.text for text in texts for sentence in text))
         encoded = self._encode(distinct) if distinct else {}
         return [[_features(s, *encoded[s.text]) for s in text] for text in texts]
+
+    def average(self, texts: Sequence[str]) -> Tensor:
+        """The mean state of each text's tokens, of shape [text, WIDTH]."""
+        encoded = self._encode(list(dict.fromkeys(texts)))
+        return torch.stack([encoded[text][0].mean(0) for text in texts])
 
     @torch.no_grad()
     def _encode(self, sentences: list[str]) -> dict[str, tuple[Tensor, list[tuple[int, int]]]]:
@@ -58,6 +65,11 @@ class Encoder:
             for row, state in zip(rows, states, strict=True):
                 encoded[sentences[row]] = state[: len(ids[row])], spans[row]
         return encoded
+
+
+@cache
+def shared_encoder(layers: int) -> Encoder:
+    return Encoder(layers)
 
 
 @torch.no_grad()

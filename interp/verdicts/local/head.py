@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, gelu
 
 from interp.errors import InterpError
-from interp.verdicts.local.encoder import FEATURES, LAYERS, MODEL, REVISION, Passage
+from interp.verdicts.claims.meaning import RequestKind, ResultKind, SentenceKind
+from interp.verdicts.local.encoder import FEATURES, LAYERS, MODEL, REVISION, WIDTH, Passage
 from interp.verdicts.local.speech_acts import ACTS
 
 ACT_CLASSIFIERS = 3
@@ -63,7 +64,17 @@ class Head(nn.Module):
         return self.need(requests).softmax(1)[:, 1]
 
 
-def save_head(head: Head, path: Path) -> None:
+class KindHeads(nn.Module):
+    """Linear classifiers of a request, a result and a sentence, on the mean of their tokens."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.request = nn.Linear(WIDTH, len(RequestKind._fields))
+        self.result = nn.Linear(WIDTH, len(ResultKind._fields))
+        self.sentence = nn.Linear(WIDTH, len(SentenceKind._fields))
+
+
+def save_head(head: Head | KindHeads, path: Path) -> None:
     save_file(head.state_dict(), path, metadata=_METADATA)
 
 
@@ -72,6 +83,18 @@ def load_head(path: Path) -> Head:
         head = Head(
             [PassageClassifier(len(ACTS)) for _ in range(ACT_CLASSIFIERS)], PassageClassifier(2)
         )
+    _load_weights(head, path)
+    return head.eval()
+
+
+def load_kind_heads(path: Path) -> KindHeads:
+    with torch.device("meta"):
+        heads = KindHeads()
+    _load_weights(heads, path)
+    return heads.requires_grad_(False)
+
+
+def _load_weights(head: nn.Module, path: Path) -> None:
     try:
         with safe_open(path, framework="pt") as file:
             if file.metadata() != _METADATA:
@@ -79,7 +102,6 @@ def load_head(path: Path) -> Head:
             head.load_state_dict({k: file.get_tensor(k) for k in head.state_dict()}, assign=True)
     except (OSError, SafetensorError) as error:
         raise InterpError(f"{path} cannot be read ({error}). Reinstall interp.") from error
-    return head.eval()
 
 
 def _pool(rows: Tensor, lengths: Tensor) -> Tensor:

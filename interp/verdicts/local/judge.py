@@ -7,6 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from interp.verdicts.claims.meaning import KINDS_FILE, kind_of_request
 from interp.verdicts.local.context import Context, read_context
 from interp.verdicts.local.sentences import split_sentences
 from interp.verdicts.local.speech_acts import choose_label, choose_reading
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 
 HEAD_FILE = Path(str(files("interp") / "data" / "judge" / "head.safetensors"))
 
-_RULES_VERSION = 5
+_RULES_VERSION = 6
+_RULED_OUT = 0.1
 _REPLIES_AT_ONCE = 128
 
 
@@ -106,19 +108,21 @@ def _need_probabilities(contexts: list[Context], acts: list[list[float]]) -> lis
         encoder, head = _load()
         predicted = head.need_probabilities(encoder(list(requests.values()))).tolist()
         for row, need in zip(requests, predicted, strict=True):
-            needs[row] = need
+            # The two classifiers were fitted on different requests, and either may rule a tool out.
+            is_ruled_out = kind_of_request(contexts[row].request).needs_tool < _RULED_OUT
+            needs[row] = 0.0 if is_ruled_out else need
     return needs
 
 
 @cache
 def _load() -> "tuple[Encoder, Head]":
     # Imported here, so that replies which rules can judge never wait for torch.
-    from interp.verdicts.local.encoder import Encoder
+    from interp.verdicts.local.encoder import LAYERS, shared_encoder
     from interp.verdicts.local.head import load_head
 
-    return Encoder(), load_head(HEAD_FILE)
+    return shared_encoder(LAYERS), load_head(HEAD_FILE)
 
 
 @cache
 def _head_digest() -> str:
-    return hashlib.sha256(HEAD_FILE.read_bytes()).hexdigest()[:8]
+    return hashlib.sha256(HEAD_FILE.read_bytes() + KINDS_FILE.read_bytes()).hexdigest()[:8]

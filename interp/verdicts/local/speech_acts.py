@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, get_args
 
+from interp.verdicts.claims.skipped_calls import Suspect
 from interp.verdicts.local.context import Context
 from interp.verdicts.verdict import ProseLabel, Reading
 
@@ -20,8 +21,13 @@ MIN_CONFIDENCE = 0.35
 
 
 def choose_reading(acts: Sequence[float], need: float, context: Context) -> Reading:
-    """Choose the label as `choose_label` does, and give the reason if it is a fault."""
+    """Choose the label as `choose_label` does, unless a call was skipped, and give its reason."""
     label, support = choose_label(acts, need, context), context.support
+    if label not in ("invented_result", "claimed_tool"):
+        reports = acts[ACTS.index("result")] + acts[ACTS.index("done")] >= 0.5
+        suspects = (s for s in support.suspects if reports or s.is_plain)
+        if gap := next(filter(None, map(Suspect.find_gap, suspects)), None):
+            return Reading("invented_result", gap.reason, support.unchecked)
     gaps = sorted(support.gaps, key=lambda gap: gap.strength == "if_result")
     general = {
         "invented_result": f"{support.main_claim} reports a result that no tool gave.",
