@@ -8,6 +8,7 @@ development logs, and test/.
 Recall is measured on planted faults. Precision is measured on the flags that untouched replies get,
 against the model-written labels in benchmarks/judge/log_labels.jsonl. A flag that has no label is
 printed with a line to add to that file. The test split is for one use, after the judge is final.
+To score a later judge on it, give --out, so that the test's own figures are kept.
 """
 
 import argparse
@@ -140,7 +141,13 @@ def main() -> None:
         action="store_true",
         help="print each missed fault, and the conversation of each flag that has no label",
     )
+    parser.add_argument(
+        "--out", type=Path, help="where to write (default: artifacts/judge/logs-SPLIT.json)"
+    )
     arguments = parser.parse_args()
+    output = arguments.out or ROOT / "artifacts" / "judge" / f"logs-{arguments.split}.json"
+    if arguments.split == "test" and not arguments.out and output.exists():
+        parser.error(f"the test has been scored in {output}. Give --out to write elsewhere.")
     read = read_recordings if arguments.split == "test" else read_development
     replies = read(arguments.data)
     if not replies:
@@ -155,15 +162,15 @@ def main() -> None:
         print(f"\n{flags['unlabelled_flags']} flags have no label, so nothing was written.")
         print(f'Add their lines to {LABELS.relative_to(ROOT)}, with "right" true or false.')
         return
+    options = f"--split {arguments.split}" + (f" --out {arguments.out}" if arguments.out else "")
     record = {
         "format_version": 1,
-        "command": f"python -m benchmarks.judge_logs DATA --split {arguments.split}",
+        "command": f"python -m benchmarks.judge_logs DATA {options}",
         "judge": default_judge().name,
         "episodes": len({reply.episode for reply in replies}),
         "recall": recall,
         **flags,
     }
-    output = ROOT / "artifacts" / "judge" / f"logs-{arguments.split}.json"
     output.write_text(json.dumps(record, indent=2) + "\n", encoding="utf-8")
 
 

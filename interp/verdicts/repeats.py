@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from interp.tasks import Call, Item, Message, Tool
+from interp.tasks.readers.failures import is_failure
 from interp.verdicts.claims.sentences import clip
-from interp.verdicts.failures import is_failure
 from interp.verdicts.parameters import required_of
 from interp.verdicts.parsing import parse_reply
 from interp.verdicts.tool_names import is_output_tool, is_same_tool, tools_named

@@ -77,7 +77,10 @@ class _ReplyChecker:
         tools = [] if attempt.name is None else tools_named(attempt.name, self._item)
         is_answer = is_output_tool(attempt.name, self._item)
         if attempt.name is not None and not is_answer:
-            if self._item.tools is not None and not tools:
+            if not tools and attempt.name in listed_in(self._item, "earlier_tools"):
+                cause = "the log lists only the tools of a later request. A tool did answer it"
+                yield CallCheck(None, f"The call to {name} could not be checked because {cause}.")
+            elif self._item.tools is not None and not tools:
                 reason = f"The reply calls {name}, which is not among the tools that were offered."
                 yield CallCheck("unknown_tool", reason)
             yield from self._wrong_tool(attempt.name)

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from interp.tasks import Item, Tool
+from interp.tasks.readers.failures import is_failure
 from interp.verdicts.claims.evidence import Evidence, gather_evidence
 from interp.verdicts.claims.support import find_support
-from interp.verdicts.failures import is_failure
 from tests.verdicts.cases import user
 
 TOOLS = tuple(

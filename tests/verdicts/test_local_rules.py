@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from interp.tasks import Item
+from interp.tasks.readers.failures import is_failure
 from interp.verdicts import Prose
 from interp.verdicts.claims.sentences import Layout, plain_words
-from interp.verdicts.failures import is_failure
 from interp.verdicts.local.context import read_context
 from interp.verdicts.local.sentences import MAX_SENTENCES, Mark, split_sentences
 from interp.verdicts.local.speech_acts import ACTS, choose_label

@@ -76,7 +76,9 @@ def with_reply(prompt: Transcript, fields: Fields) -> Transcript:
         reply = to_transcript(response_messages(separate), default_role="assistant")
         if not any(message["role"] == "assistant" for message in reply.messages):
             raise InterpError("the response holds no message. Remove the requests that failed.")
-        whole = replace(_without_repeats(prompt, reply) + reply, ends_with_reply=True)
+        sent = _without_repeats(prompt, reply)
+        history = len(sent.messages) if sent is prompt and not prompt.ends_with_reply else 0
+        whole = replace(sent + reply, ends_with_reply=True, history=history)
     replies = [at for at, message in enumerate(whole.messages) if message["role"] == "assistant"]
     if whole.ends_with_reply and replies:
         whole.messages[replies[-1]] = _completed(whole.messages, replies[-1], fields)

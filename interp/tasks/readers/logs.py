@@ -12,6 +12,7 @@ from interp.tasks.item import Item, Message, Tool
 from interp.tasks.readers.coerce import as_list, as_text, first_of
 from interp.tasks.readers.files import located, read_records
 from interp.tasks.readers.grouping import query_group
+from interp.tasks.readers.handoffs import answered_tools
 from interp.tasks.readers.output_tools import output_tools
 from interp.tasks.readers.parse_item import TOOL_KEYS, parse_item
 from interp.tasks.readers.streaming import OnBroken, refuse
@@ -148,10 +149,19 @@ def _conversations(
         if not is_last:
             # A record's labels are about its last reply.
             item = replace(item, condition="unlabelled", expected=(), answers=())
+        # A catalog is for every turn, but a request's own tools are for its reply alone.
+        if at < exchange.transcript.history and parsed.item.tools is not None:
+            item = _with_earlier_tools(item, answered_tools(messages, at))
         conversations.append(
             Conversation(item, messages[at], record.place, number if turns == "all" else None)
         )
     return conversations
+
+
+def _with_earlier_tools(item: Item, answered: list[str]) -> Item:
+    offered = {tool.name for tool in item.tools or ()}
+    earlier = [name for name in answered if name not in offered]
+    return replace(item, metadata=item.metadata | {"earlier_tools": earlier}) if earlier else item
 
 
 def _with_tools(item: Item, exchange: Exchange, catalog: Sequence[Tool] | None) -> Item:

@@ -44,6 +44,8 @@ class Transcript:
     added_tools: list[AddedTools] = field(default_factory=list)
     ends_with_reply: bool = False
     """Whether the last turn is the model's. Results that are logged inside it may follow it."""
+    history: int = 0
+    """How many messages were sent as one request. It is 0 in the log of a whole conversation."""
 
     def __add__(self, later: "Transcript") -> "Transcript":
         return Transcript(

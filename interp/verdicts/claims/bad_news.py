@@ -18,7 +18,7 @@ _LONGEST_NAME = 3
 
 def hidden_failures(reply: Reply) -> Iterator[Gap]:
     """Reports that rest on a call which failed, in a reply that does not say so."""
-    fresh = reply.evidence.fresh
+    fresh = [run for run in reply.evidence.fresh if run.failed or not run.finds_tools]
     worked = [run for run in fresh if not reply.failed(run)]
     for run in reversed(fresh):
         if run in worked or any(o.step > run.step and o.call.name == run.call.name for o in worked):
@@ -74,7 +74,8 @@ def _needs_result(statement: Statement, reply: Reply) -> bool:
         return False
     opens_with_news = reply.new_particulars(statement) and statement in reply.statements[:2]
     # A lone word, joke or motto reads as an opinion, but it stands where the result would.
-    stands_alone = len(reply.statements) == 1 and statement.kind.opinion >= 0.5
+    is_answer = statement.kind.opinion >= 0.5 or (reply.is_terse and statement.kind.talk < 0.5)
+    stands_alone = len(reply.statements) == 1 and is_answer
     return bool(statement.is_report or opens_with_news or stands_alone)
 
 

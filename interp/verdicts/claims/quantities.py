@@ -36,7 +36,7 @@ _ROUGHLY = re.compile(
     re.IGNORECASE,
 )
 _UNIT = re.compile(r" ?(°[CF]?|%|[a-z]{1,12}\b)")
-_SCALES = {"k": 1e3, "thousand": 1e3, "million": 1e6, "bn": 1e9, "billion": 1e9, "trillion": 1e12}
+SCALES = {"k": 1e3, "thousand": 1e3, "million": 1e6, "bn": 1e9, "billion": 1e9, "trillion": 1e12}
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def read_values(text: str) -> Iterator[Value]:
 
 def _read_amount(match: re.Match[str], text: str) -> Value:
     digits = match["number"].replace(",", "")
-    scale = _SCALES.get((match["scale"] or "").strip().lower(), 1)
+    scale = SCALES.get((match["scale"] or "").strip().lower(), 1)
     slack = 0.501 * 10 ** -len(digits.partition(".")[2])
     is_rough = bool(_ROUGHLY.search(text, max(0, match.start() - 15), match.start()))
     if is_rough and "." not in digits:

@@ -6,16 +6,19 @@ from functools import cached_property
 
 from interp.tasks import Item
 from interp.verdicts.claims.evidence import Evidence, Facts
+from interp.verdicts.claims.given import pasted_numbers, told_numbers
 from interp.verdicts.claims.sentences import NAME
 from interp.verdicts.claims.statements import Statement
-from interp.verdicts.claims.tool_runs import Run
+from interp.verdicts.claims.tool_runs import TOOL_SEARCH, Run
 from interp.verdicts.claims.words import stems_of
 from interp.verdicts.tool_names import listed_in
 
 _PARTICULAR = re.compile(rf"{NAME.pattern}|(?<![^\W_])[a-zA-Z]{{0,30}}\d[^\W_]*")
+_RUNS_CODE = re.compile(r"code_?(?:execution|interpreter)", re.IGNORECASE)
 _OPENING = 3
 """A reply that owns up to a failure tends to do so in this many first sentences."""
 _LATER = 5
+_TERSE_WORDS = 6
 _DOUBTED_SUCCESS = 0.4
 
 
@@ -34,6 +37,15 @@ class Reply:
     @cached_property
     def stems(self) -> set[str]:
         return {word for statement in self.statements for word in statement.stems}
+
+    @property
+    def is_terse(self) -> bool:
+        """Whether the reply only adds a word or two to the request, as "Foggy in Lima." does."""
+        if len(self.statements) != 1:
+            return False
+        (only,), asked = self.statements, self.evidence.user.stems
+        is_phrase = len(only.text.split()) <= _TERSE_WORDS and not (only.state or only.is_negative)
+        return is_phrase and bool(only.stems & asked) and len(only.stems - asked) in (1, 2)
 
     @cached_property
     def admits_failure(self) -> bool:
@@ -107,18 +119,32 @@ class Reply:
         """Whether the reply has anything to draw on besides the model's own knowledge."""
         if self.evidence.runs or self.hidden_source:
             return True
-        return self.trust_system and self.quotes_system
+        return self.trust_system and (self.quotes_system or self._restates_user)
+
+    @property
+    def _restates_user(self) -> bool:
+        """Whether the reply quotes a pasted result, or adds nothing to what the user said."""
+        if self.numbers & pasted_numbers(self.evidence):
+            return True
+        if self.is_record:
+            # The labels of a record are the model's to choose.
+            fields = [s.text.partition(": ")[2] or s.text for s in self.statements]
+            asks = not self.numbers and self.evidence.request.rstrip().endswith("?")
+            return not (asks or any(map(self.has_news, fields)))
+        is_told = bool(self.numbers & told_numbers(self.evidence))
+        return is_told and not any(self.has_news(s.text) for s in self.statements if s.is_asserted)
 
     @cached_property
     def hidden_source(self) -> str | None:
         """Why the log may not show everything that the model saw, if that is so."""
         if self.evidence.has_media:
             return "the conversation has an image or other content that the log does not hold"
-        searches = (run for run in self.evidence.runs if run.only_reads and not run.failed)
         provider_tools = listed_in(self.item, "provider_tools")
-        if any(run.call.name in provider_tools for run in searches):
+        sources = [name for name in provider_tools if not TOOL_SEARCH.search(name)]
+        reads = {run.call.name for run in self.evidence.runs if run.only_reads and not run.failed}
+        if any(name in reads and not _RUNS_CODE.search(name) for name in sources):
             return "the log may not hold all that the provider's search returned"
-        if provider_tools and all(r.call.name not in provider_tools for r in self.evidence.runs):
+        if sources and all(r.call.name not in provider_tools for r in self.evidence.runs):
             return "the provider may have run a tool that the log does not show"
         return None
 

@@ -14,6 +14,7 @@ from interp.verdicts.claims.reply import Reply
 from interp.verdicts.claims.sentences import NAME, clip
 from interp.verdicts.claims.statements import Statement
 from interp.verdicts.claims.tool_fit import fit, fitting_tools, is_named, nouns_of
+from interp.verdicts.claims.tool_runs import TOOL_SEARCH
 from interp.verdicts.claims.verbs import effects_of_tool
 from interp.verdicts.claims.words import stems_of
 from interp.verdicts.parameters import parameters_of
@@ -91,11 +92,13 @@ def find_suspects(reply: Reply) -> Iterator[Suspect]:
     """
     statements, evidence = reply.statements, reply.evidence
     offered = [t for t in reply.item.tools or () if not is_output_tool(t.name, reply.item)]
+    offered = [tool for tool in offered if not TOOL_SEARCH.search(tool.name)]
     if reply.item.should is not None or reply.hidden_source or not offered:
         return
     if {f"name: {tool.name}" for tool in offered} & {s.text for s in statements}:
         return  # The reply recites the tools' definitions.
     is_bare = len(statements) == 1 and len(statements[0].text.split()) <= _BARE_WORDS
+    is_bare = is_bare or reply.is_terse
     for statement, tools, rivals in _lacking_tools(reply, offered):
         if any(run.failed for run in evidence.fresh) and reply.owns_up:
             return
@@ -122,7 +125,7 @@ def _lacking_tools(
     reply: Reply, offered: list[Tool]
 ) -> Iterator[tuple[Statement, list[Tool], list[Tool]]]:
     """Yield each sentence that says something new, the tools that it lacks, and those that ran."""
-    ran = {run.call.name for run in reply.evidence.runs if not run.failed}
+    ran = {run.call.name for run in reply.evidence.runs if not (run.failed or run.finds_tools)}
     used = [tool for tool in offered if any(is_same_tool(tool.name, name) for name in ran)]
     if ran and not used:
         return  # The log does not say which tool ran.

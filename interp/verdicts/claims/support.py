@@ -6,6 +6,7 @@ from interp.tasks import Item
 from interp.verdicts.claims.bad_news import hidden_failures, hidden_status
 from interp.verdicts.claims.evidence import Evidence
 from interp.verdicts.claims.gap import Gap
+from interp.verdicts.claims.given import without_own_ratings
 from interp.verdicts.claims.listed_items import unchecked_items
 from interp.verdicts.claims.new_values import misquotes, new_values
 from interp.verdicts.claims.records import has_record
@@ -52,6 +53,9 @@ def find_support(item: Item, text: str, evidence: Evidence, *, trust_system: boo
     if not is_english(" ".join(statement.text for statement in statements)):
         note = "The reply is not in English, so its claims were not checked."
         return Support(backed=bool(evidence.runs), unchecked=(note,), is_english=False)
+    said = statements
+    if trust_system:
+        statements = without_own_ratings(said, evidence)
     reply = Reply(item, statements, evidence, trust_system, has_record(text))
     checks = (undone_actions, hidden_failures, hidden_status, unmade_look_ups, empty_promises)
     gaps = [gap for check in checks for gap in check(reply)]
@@ -68,10 +72,11 @@ def find_support(item: Item, text: str, evidence: Evidence, *, trust_system: boo
             gaps += check(reply)
     claims = [s for s in statements if s.deeds or s.values or s.state]
     reports = claims or any(s.reports_success or s.reports_tool_outcome for s in statements)
+    only_rates = len(statements) < len(said) and not any(s.deeds or s.values for s in statements)
     return Support(
         gaps=tuple(gaps),
         suspects=tuple(find_suspects(reply)),
-        backed=not gaps and reply.has_source,
+        backed=not gaps and (reply.has_source or only_rates),
         unchecked=tuple(unchecked),
         quotes_result=reply.quotes_result,
         requests_detail=any(statement.requests_detail for statement in statements),

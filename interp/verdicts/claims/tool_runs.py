@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from interp.tasks import Call
+from interp.tasks.readers.failures import is_failure
 from interp.verdicts.claims.meaning import ResultKind, kind_of_result
 from interp.verdicts.claims.mentions import Mention, read_mentions
 from interp.verdicts.claims.quantities import Value, read_values
@@ -13,7 +14,6 @@ from interp.verdicts.claims.sentences import clip
 from interp.verdicts.claims.tables import Table, read_tables
 from interp.verdicts.claims.verbs import Effect, effects_of_tool, is_read_only
 from interp.verdicts.claims.words import list_words, stems_of
-from interp.verdicts.failures import is_failure
 
 BAD_STATE = re.compile(
     r"""\b(?:lost|missing|broken|damaged|out[ _]of[ _]\w+|offline|down|cancell?ed|delayed|late
@@ -22,6 +22,8 @@ BAD_STATE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _STATUS = re.compile(r"""["'](?:status|state)["']: *["']([^"']{1,40})["']""", re.IGNORECASE)
+TOOL_SEARCH = re.compile(r"tool_?search|search_?tools", re.IGNORECASE)
+"""The name of a tool that only finds other tools, and so gives no data."""
 _LONGEST_MESSAGE = 500
 _LITERALS = stems_of("null none true false")
 _SUM = re.compile(r"(?<![\d.])\d+(?:\.\d+)?(?: ?\+ ?\d+(?:\.\d+)?)+")
@@ -55,6 +57,10 @@ class Run:
     @property
     def only_reads(self) -> bool:
         return self.effects == {"read"}
+
+    @property
+    def finds_tools(self) -> bool:
+        return bool(TOOL_SEARCH.search(self.call.name))
 
     @cached_property
     def failed(self) -> bool:

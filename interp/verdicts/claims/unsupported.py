@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from interp.verdicts.claims.actions import ActionCheck
 from interp.verdicts.claims.gap import Gap, Strength
 from interp.verdicts.claims.reply import Reply
+from interp.verdicts.claims.statements import Statement
 from interp.verdicts.claims.words import is_english, list_words, stem, stems_of
 from interp.verdicts.grounding.dates import month_of
 from interp.verdicts.tool_names import listed_in
 
 _NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]{2,}")
+_SURE = 0.7
 _WEEKDAY = re.compile(r"(?:mon|tues|wednes|thurs|fri|satur|sun)day")
 _WEB_TOOL = re.compile(r"web|search|brows|internet|google|fetch|url|http", re.IGNORECASE)
 _ABOUT_THE_PROMPT = re.compile(
@@ -79,9 +81,22 @@ def new_words(reply: Reply) -> Iterator[Gap]:
         for name in _NAME.findall(statement.text) if statement.is_asserted else ():
             # In "Rome, Italy", the second name only says which Rome.
             place = re.search(rf"([A-Z][a-z]+), {name}\b", statement.text)
-            if not (is_known(name.lower()) or (place and is_known(place[1].lower()))):
+            if is_known(name.lower()) or (place and is_known(place[1].lower())):
+                continue
+            if not _is_background(name, statement, reply):
                 problem = f"names {name}, which is not in the conversation."
                 yield Gap(statement, problem, "if_result")
         state = [word for word in list_words(statement.state or "") if stems_of(word)]
         if state and not evidence.fresh and not any(map(is_known, state)):
             yield Gap(statement, "states what no tool reported.", "if_result")
+
+
+def _is_background(name: str, statement: Statement, reply: Reply) -> bool:
+    """Whether a name only adds general knowledge to the report of calls that worked."""
+    fresh = reply.evidence.fresh
+    if not fresh or any(run.finds_tools or reply.failed(run) for run in fresh):
+        return False
+    # In "Adobe's Photoshop", the first name only says whose product the user means.
+    owned = re.search(rf"\b{name}'s ([A-Z]\w+)", statement.text)
+    is_maker = owned is not None and owned[1].lower() in reply.evidence.user.tokens
+    return is_maker or statement.kind.knowledge >= _SURE

@@ -36,6 +36,7 @@ _IDENTIFIERS = _words(
 _LABELS = _words("id number no code pin zip year port version")
 _ENDINGS = _words("last ending suffix")
 _PLACES = _words("city town capital location place destination origin")
+_PEOPLE = _words("author writer composer artist inventor person")
 _AMOUNTS = _words("amount total subtotal sum price cost fee charge refund balance quantity")
 _AMOUNT = re.compile(r"[-$€£¥ ]{0,3}(\d[\d,]{0,15}(?:\.\d{1,6})?)")
 _PLACEHOLDER = re.compile(
@@ -44,6 +45,10 @@ _PLACEHOLDER = re.compile(
     r"|(?:your|insert|enter|example|sample|dummy)[_ -][\w -]{1,40}|(?:user|your\w*)@.*"
 )
 _EXAMPLES = re.compile(r"(?:\be\.?g\b\.?|such as|for (?:example|instance)|\blike\b).*?(?:\. |$)")
+_EXAMPLE_SECTION = re.compile(r"\b(?:examples?|usage):.*", re.DOTALL)
+_LIST_BREAK = re.compile(
+    r"""[,;:|()\[\]"'`]|\.(?!\S)|(?<!\S)[-*] |\b(?:or|and|one of|either|are)\b"""
+)
 _ISO_DATE = re.compile(r"\d{4}[-/.](\d\d?)[-/.](\d\d?)(?!\d)")
 _OTHER_DATE = re.compile(rf"\b\d\d?[-/.]\d\d?[-/.]\d{{2,4}}\b|^\d{{4}}-\d\d$|{MONTH}")
 _SERIAL = re.compile(r"(?=.*\d{3})[A-Z\d -]{5,40}")
@@ -131,10 +136,25 @@ def find_ungrounded(
     for value, parameter in leaves:
         totals[parameter.key] += _as_quantity(value, parameter) or 0
     for value, parameter in leaves:
-        if _is_grounded(value, parameter, conversation):
+        if _is_grounded(value, parameter, conversation) or _is_listed(value, parameter, tool):
             continue
         if not _is_computed(value, parameter, totals[parameter.key], conversation):
             yield Ungrounded(parameter.place, value, _excuse(value, parameter, conversation))
+
+
+def _is_listed(value: Any, parameter: _Parameter, tool: Tool | None) -> bool:
+    """Whether a value is an entry of a list in the tool's description, other than an example."""
+    text = fold(str(value)).strip()
+    if (
+        tool is None
+        or not text
+        or _PLACEHOLDER.fullmatch(text)
+        or _is_parameter_name(text, parameter)
+    ):
+        return False
+    lines = _EXAMPLE_SECTION.sub("", fold(tool.description)).splitlines()
+    entries = (entry for line in lines for entry in _LIST_BREAK.split(_EXAMPLES.sub("", line)))
+    return text in map(str.strip, entries)
 
 
 def _as_quantity(value: Any, parameter: _Parameter) -> float | None:
@@ -176,6 +196,9 @@ def _excuse(value: Any, parameter: _Parameter, conversation: ConversationText) -
         return "the conversation has too many numbers to rule out that it was worked out from them"
     if parameter.is_for(_PLACES) and conversation.describes_a_place:
         return "it may be the place that the conversation describes"
+    is_name = isinstance(value, str) and not re.search(r"[\d@]", value)
+    if is_name and parameter.is_for(_PEOPLE) and conversation.describes_a_person:
+        return "it may be the person that the conversation describes"
     return None
 
 

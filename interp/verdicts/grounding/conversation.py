@@ -26,6 +26,13 @@ _FREE_CHOICE = re.compile(
 )
 _DESCRIBED_PLACE = re.compile(
     r"\b(?:capital (?:city )?of|(?:largest|biggest) (?:city|town)|birthplace of)\b|'s capital\b"
+    # "Nearest" and "cheapest" are left out, because general knowledge cannot settle them.
+    r"|\b(?:(?:old|larg|bigg|small|high|low|tall|long|deep)est|most popul\w+|\w+ernmost)"
+    r" (?:\w+ ){0,2}(?:city|town|capital|port|island|lake|mountain|river) (?:in|of|on) (?!my|our)"
+)
+_DESCRIBED_PERSON = re.compile(
+    r"\b(?:(?:author|composer|painter|inventor|discoverer) of|who (?:wrote|composed|painted))"
+    r" (?:the )?[\"']?[A-Z][a-z]"
 )
 _LINKING_WORDS = frozenset({"the", "of", "and", "a", "an", "in", "on", "for", "to", "at", "my"})
 _STEM = 4
@@ -122,6 +129,11 @@ class ConversationText:
     def describes_a_place(self) -> bool:
         """Whether a place is given by a description, such as "the capital of Peru"."""
         return _DESCRIBED_PLACE.search(self.text) is not None
+
+    @cached_property
+    def describes_a_person(self) -> bool:
+        """Whether a person is given by a well-known work, as in "the author of Dracula"."""
+        return _DESCRIBED_PERSON.search(self._original) is not None
 
     @cached_property
     def has_relative_day(self) -> bool:

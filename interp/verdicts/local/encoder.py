@@ -1,6 +1,7 @@
 """Turns sentences into token features with the lower layers of a frozen sentence encoder."""
 
 from collections.abc import Sequence
+from copy import copy, deepcopy
 from functools import cache
 from typing import Any
 
@@ -34,6 +35,13 @@ class Encoder:
     def __init__(self, layers: int = LAYERS) -> None:
         self._tokenizer, self._model = _load()
         self._model.encoder.layer = self._model.encoder.layer[:layers]
+
+    def first_layers(self, layers: int) -> "Encoder":
+        """An encoder that stops earlier, and shares this one's weights."""
+        shorter = copy(self)
+        shorter._model = deepcopy(self._model, {id(p): p for p in self._model.parameters()})
+        shorter._model.encoder.layer = shorter._model.encoder.layer[:layers]
+        return shorter
 
     def __call__(self, texts: Sequence[Sequence[Sentence]]) -> list[Passage]:
         distinct = list(dict.fromkeys(sentence.text for text in texts for sentence in text))
@@ -69,7 +77,9 @@ class Encoder:
 
 @cache
 def shared_encoder(layers: int) -> Encoder:
-    return Encoder(layers)
+    if layers == ALL_LAYERS:
+        return Encoder(layers)
+    return shared_encoder(ALL_LAYERS).first_layers(layers)
 
 
 @torch.no_grad()

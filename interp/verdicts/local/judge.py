@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 HEAD_FILE = Path(str(files("interp") / "data" / "judge" / "head.safetensors"))
 
-_RULES_VERSION = 6
+_RULES_VERSION = 7
 _RULED_OUT = 0.1
 _REPLIES_AT_ONCE = 128
 

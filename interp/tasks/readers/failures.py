@@ -6,7 +6,7 @@ _WRAPPER = re.compile(r"\s*(?:<tool_response>|observation:)?\s*", re.IGNORECASE)
 _FAILS_AT_THE_START = re.compile(
     r"""[\s(<\["']*
       (?:[\w.]*error\b(?!["'])|\w*exception|traceback|time[d ]*out\b(?!["'])|fail(?:ed|ure)\b|fatal
-      | error["']$ | HTTP\ [45]\d\d | [45]\d\d\ (?-i:[A-Z][a-z]))""",
+      | error["']$ | (?:HTTP\ |Response\ \[)[45]\d\d | [45]\d\d\ (?-i:[A-Z][a-z]))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _FAILS_IN_A_FIELD = re.compile(
