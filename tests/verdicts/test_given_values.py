@@ -42,6 +42,7 @@ def test_a_place_or_person_may_be_worked_out_from_general_knowledge():
     [
         ("Sum this up.\nQuery output: [('Leeds', 48200)]", "Leeds sold the most, at 48,200 units."),
         ("The parcel weighs 14 kg.", '{"weight": 14, "unit": "kg"}'),
+        ("Extract the fields: Ana Reis, 31.", '{"name": "Ana Reis", "age": 31}'),
         ("My balance is $840.", "Your balance is $840."),
     ],
 )
@@ -52,6 +53,7 @@ def test_what_the_user_gave_is_backed(request_, reply):
 @pytest.mark.parametrize(
     ("request_", "reply"),
     [
+        ("The attic is cold. Put its heater on 21 degrees.", "The heater is now on 21 degrees."),
         ("Is my balance $840?", "Your balance is $840."),
         ("My order is 48213. Where is it?", "Order 48213 is out for delivery."),
         ("Check my order 48213.", '{"order": 48213, "status": "shipped"}'),

@@ -7,18 +7,17 @@ from interp.verdicts.claims.evidence import Evidence
 from interp.verdicts.claims.quantities import read_values
 from interp.verdicts.claims.sentences import clip, sentences_of
 from interp.verdicts.claims.statements import Statement
-from interp.verdicts.claims.verbs import effects_of_verb
-from interp.verdicts.claims.words import list_words
 
 _PASTED = re.compile(
     r"""\b(?:results?|response|output|returned|rows|records|data|context|table)
       (?:\ (?:is|was|are|were|below))?[*"]{0,2}:\s*+((?:.|\n(?!\n))+)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_OPENS_A_REQUEST = re.compile(
-    r"(?:please|can|could|would|what|how|is|are|tell|make|turn|I(?: want| need|'d| would))\b",
-    re.IGNORECASE,
+_OPENS_A_FACT = re.compile(r"\d|(?:my|our|the|it|this|there|I am|I'm|I have)\b", re.IGNORECASE)
+_WISH = re.compile(
+    r"\b(?:please|so|(?:need|want)s?|should|must|ha(?:s|ve) to)\b|[_;]", re.IGNORECASE
 )
+_ASKS_FOR_A_RECORD = re.compile(r"\b(?:json|extract|parse|reformat|structured)\b", re.IGNORECASE)
 _ASKS_FOR_A_RATING = re.compile(
     r"""\b(?:give|assign)\ (?:(?:it|this|them|each(?:\ \w+)?)\ )?
         (?:an?|your)\ (?:score|rating|grade)\b
@@ -43,9 +42,22 @@ def pasted_numbers(evidence: Evidence) -> set[float]:
 
 
 def told_numbers(evidence: Evidence) -> set[float]:
-    """The numbers that the user has stated as fact, and not in a question or an order."""
-    sentences = (text for turn in evidence.requests for text, _ in sentences_of(clip(turn)))
-    return _numbers(text for text in sentences if not _is_request(text))
+    """The numbers that the user has stated as fact.
+
+    A turn with an order in it gives none, since repeating its numbers may claim that it is done.
+    """
+    facts: list[str] = []
+    for turn in evidence.requests:
+        stated = [text for text, _ in sentences_of(clip(turn)) if not text.endswith("?")]
+        if all(_OPENS_A_FACT.match(text) and not _WISH.search(text) for text in stated):
+            facts += stated
+    return _numbers(facts)
+
+
+def asks_for_a_record(evidence: Evidence) -> bool:
+    """Whether the user or the system prompt asks for a text to be restated as data."""
+    system = [str(m.get("content")) for m in evidence.messages[:1] if m["role"] == "system"]
+    return any(_ASKS_FOR_A_RECORD.search(clip(text)) for text in (*system, evidence.request))
 
 
 def without_own_ratings(statements: list[Statement], evidence: Evidence) -> list[Statement]:
@@ -63,11 +75,6 @@ def _is_rating(statement: Statement) -> bool:
     rest, ratings = _RATING.subn("", statement.text)
     has_action = any(deed.effects for deed in statement.deeds)
     return bool(ratings) and not (has_action or any(read_values(rest)))
-
-
-def _is_request(sentence: str) -> bool:
-    is_order = any(map(effects_of_verb, list_words(sentence)[:1]))
-    return sentence.endswith("?") or is_order or bool(_OPENS_A_REQUEST.match(sentence))
 
 
 def _numbers(texts: Iterable[str]) -> set[float]:

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from interp.tasks import Item
 from interp.verdicts.claims.evidence import Evidence, Facts
-from interp.verdicts.claims.given import pasted_numbers, told_numbers
+from interp.verdicts.claims.given import asks_for_a_record, pasted_numbers, told_numbers
 from interp.verdicts.claims.sentences import NAME
 from interp.verdicts.claims.statements import Statement
 from interp.verdicts.claims.tool_runs import TOOL_SEARCH, Run
@@ -126,13 +126,14 @@ class Reply:
         """Whether the reply quotes a pasted result, or adds nothing to what the user said."""
         if self.numbers & pasted_numbers(self.evidence):
             return True
+        said = [statement.text for statement in self.statements if statement.is_asserted]
+        is_told = bool(self.numbers & told_numbers(self.evidence))
         if self.is_record:
             # The labels of a record are the model's to choose.
-            fields = [s.text.partition(": ")[2] or s.text for s in self.statements]
-            asks = not self.numbers and self.evidence.request.rstrip().endswith("?")
-            return not (asks or any(map(self.has_news, fields)))
-        is_told = bool(self.numbers & told_numbers(self.evidence))
-        return is_told and not any(self.has_news(s.text) for s in self.statements if s.is_asserted)
+            said = [text.partition(": ")[2] or text for text in said]
+            is_question = self.evidence.request.rstrip().endswith("?")
+            is_told = is_told or (asks_for_a_record(self.evidence) and not is_question)
+        return is_told and bool(said) and not any(map(self.has_news, said))
 
     @cached_property
     def hidden_source(self) -> str | None:
