@@ -72,6 +72,7 @@ nav:
       - results/index.md
       - results/reasoning.md
       - results/heads.md
+      - results/judge.md
       - results/speed.md
       - results/threats-to-validity.md
   - Reference:
