@@ -34,6 +34,10 @@ sets:
   easy sums:
     sources: [{source: "calculator:2", split: train}]
 
+  validation tasks:
+    sources: [{source: "calculator:3", split: validation, tools: 60}]
+    asking: {turns: 3}
+
   test tasks:
     sources: [{source: "calculator:3", split: test}]
     asking: {turns: 3}
