@@ -151,7 +151,7 @@ class ModelRuntime:
         change while the copy is in use.
         """
         view = copy(self)
-        if self._is_on_one_device():
+        if len({parameter.device for parameter in self._network.parameters()}) == 1:
             room = (
                 _PREFIX_CACHE_MEMORY_SHARE * total_memory(torch.device("cpu")) / processes.count()
             )
@@ -227,8 +227,7 @@ class ModelRuntime:
         if shares_prefixes:
             edits_prompts = self._lora or not all(edit.window for edit in edits)
             prefix_cache = None if edits_prompts or layers else self._prefix_cache
-            replays = decodes and forward.is_plain and not sites and self._can_replay()
-            return TreeRunner(forward, self._chunk_size(prefix_cache), prefix_cache, replays)
+            return TreeRunner(forward, self._chunk_size(prefix_cache), prefix_cache)
         return PaddedRunner(forward, rope_limit=self.capabilities.rope_limit)
 
     @property
@@ -258,13 +257,6 @@ class ModelRuntime:
     def key_value_bytes(self) -> int:
         """The size of one token's keys and values, over all layers."""
         return 2 * self._key_widths * int(self.dtype.itemsize)
-
-    def _is_on_one_device(self) -> bool:
-        return len({parameter.device for parameter in self._network.parameters()}) == 1
-
-    def _can_replay(self) -> bool:
-        is_native = self.backend_name == "native"
-        return is_native and self.device.type == "cuda" and self._is_on_one_device()
 
     def _is_watched(self) -> bool:
         """Whether the network has a hook other than a `LowRank`, which treats all tokens alike."""

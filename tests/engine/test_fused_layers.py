@@ -1,8 +1,7 @@
 import pytest
 import torch
-from torch.nn.functional import scaled_dot_product_attention
 
-from interp.engine.hardware.fused_layers import attend_on_gpu, fused_layers
+from interp.engine.hardware.fused_layers import fused_layers
 from interp.engine.hardware.kernels import suits_kernels
 from tests.engine.plain import assert_close, random_tokens
 from tests.engine.tiny import tiny_model
@@ -40,15 +39,7 @@ def test_what_a_callers_hook_kept_is_not_overwritten():
     assert_close(kept[1][:, 3:], kept[0][:, 3:])
 
 
-@pytest.mark.parametrize(("rows", "tokens"), [(1, 40), (3, 1), (3, 5)])
-def test_attention_for_a_gpu_equals_grouped_attention(rows, tokens):
-    torch.manual_seed(0)
-    query, mask = torch.randn(rows, 6, tokens, 8), torch.randn(rows, 1, tokens, 50)
-    keys, values = torch.randn(2, rows, 2, 50, 8)
-    expected = scaled_dot_product_attention(query, keys, values, mask, scale=0.3, enable_gqa=True)
-    assert_close(attend_on_gpu(query, keys, values, mask, 0.3), expected, 1e-5)
-
-
+@pytest.mark.skipif(not suits_kernels(torch.ones(1).bfloat16()), reason="needs bf16 kernels")
 @pytest.mark.parametrize("options", [{}, {"use_rslora": True}, {"use_dora": True}])
 @torch.no_grad()
 def test_a_lora_in_bf16_adds_what_peft_adds(options):

@@ -1,4 +1,4 @@
-"""Leaner forward passes for the layers of Llama and its close relatives.
+"""Leaner forward passes for the layers of Llama and its close relatives, on a CPU.
 
 `transformers` writes a new tensor for every small step of a norm, a rotation or a gated MLP, and
 copies keys and values once for each head that shares them. These versions compute the same values
@@ -14,13 +14,12 @@ import torch
 from einops import rearrange
 from jaxtyping import Float
 from torch import Tensor, nn
-from torch.nn.functional import rms_norm, scaled_dot_product_attention, silu
+from torch.nn.functional import scaled_dot_product_attention, silu
 
 from interp.engine.hardware.fused_lora import fused_lora
 from interp.engine.hardware.kernels import suits_kernels
 
 _FAMILIES = ("Llama", "Mistral", "Qwen2", "Qwen3", "Granite", "GraniteMoeHybrid")
-_MOST_TOKENS_TO_STACK = 16
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def fused_layers(network: nn.Module) -> Iterator[None]:
     replaced: dict[nn.Module, Callable[..., Any]] = {}
     for module in network.modules():
         lean = _lean_forward(module)
-        if forward := partial(lean, module) if lean else fused_lora(module):
+        if forward := (partial(lean, module) if lean else fused_lora(module)):
             replaced[module] = forward
     for module, forward in replaced.items():
         vars(module)["forward"] = forward
@@ -43,12 +42,10 @@ def fused_layers(network: nn.Module) -> Iterator[None]:
 def _lean_forward(module: Any) -> Callable[..., Any] | None:
     lean = _BY_CLASS.get(type(module).__name__)
     is_stock = type(module).__module__.startswith("transformers.") and "forward" not in vars(module)
-    if not (lean and is_stock and all(p.is_cuda or suits_kernels(p) for p in module.parameters())):
+    if not (lean and is_stock and all(map(suits_kernels, module.parameters()))):
         return None
     if lean is _attention:
         return lean if module.config._attn_implementation == "sdpa" else None
-    if lean is _rms_norm and module.weight.is_cuda:
-        return _rms_norm_on_gpu
     if lean is _rms_norm:
         # In bf16, another order of operations would round differently enough to change replies.
         return lean if module.weight.dtype == torch.float32 else None
@@ -59,11 +56,6 @@ def _rms_norm(module: Any, stream: Tensor) -> Tensor:
     squares = torch.linalg.vector_norm(stream, dim=-1, keepdim=True).square_()
     scale = squares.div_(stream.shape[-1]).add_(module.variance_epsilon).rsqrt_()
     return (stream * scale).mul_(module.weight)
-
-
-def _rms_norm_on_gpu(module: Any, stream: Tensor) -> Tensor:
-    # The weight is applied apart, so that bf16 rounds where it does in `transformers`.
-    return module.weight * rms_norm(stream, stream.shape[-1:], eps=module.variance_epsilon)
 
 
 def _gated_mlp(module: Any, stream: Tensor) -> Any:
@@ -91,33 +83,10 @@ def _attention(module: Any, hidden_states: Tensor, **inputs: Any) -> Any:
         query, keys = module.q_norm(query), module.k_norm(keys)
     query, keys = (_rotate(states, *rotation).transpose(1, 2) for states in (query, keys))
     keys, values = cache.update(keys, values.transpose(1, 2), module.layer_idx)
-    # A hook that reads the attention pattern expects the heads in their usual layout.
-    if query.is_cuda and not module._forward_pre_hooks:
-        heads = attend_on_gpu(query, keys, values, mask, module.scaling)
-    else:
-        heads = scaled_dot_product_attention(
-            query, keys, values, attn_mask=mask, scale=module.scaling, enable_gqa=True
-        )
+    heads = scaled_dot_product_attention(
+        query, keys, values, attn_mask=mask, scale=module.scaling, enable_gqa=True
+    )
     return module.o_proj(rearrange(heads, "row head token d -> row token (head d)")), None
-
-
-def attend_on_gpu(
-    query: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float
-) -> Tensor:
-    """Grouped attention without copying the keys, for a kernel that knows no groups."""
-    rows, heads, tokens, _ = query.shape
-    sharing = heads // keys.shape[1]
-    if rows == 1 and tokens > _MOST_TOKENS_TO_STACK:
-        # The heads that share keys become rows of the batch.
-        query = rearrange(query, "1 (group n) token d -> n group token d", n=sharing)
-        keys, values = (states.expand(sharing, -1, -1, -1) for states in (keys, values))
-        output = scaled_dot_product_attention(query, keys, values, mask, scale=scale)
-        return rearrange(output, "n group token d -> 1 (group n) token d")
-    # They become more queries of one head, so that the keys are read once.
-    query = rearrange(query, "row (group n) token d -> row group (n token) d", n=sharing)
-    mask = mask if tokens == 1 else mask.repeat(1, 1, sharing, 1)
-    output = scaled_dot_product_attention(query, keys, values, mask, scale=scale)
-    return rearrange(output, "row group (n token) d -> row (group n) token d", n=sharing)
 
 
 def _rotate(states: Float[Tensor, "row token head d"], cos: Tensor, sin: Tensor) -> Tensor:

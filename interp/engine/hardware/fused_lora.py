@@ -1,4 +1,4 @@
-"""A leaner forward pass for PEFT's LoRA layers on a model in bf16.
+"""A leaner forward pass for PEFT's LoRA layers on a model in bf16, on a CPU.
 
 Such an adapter is not merged, because bf16 would round a small change to a weight away. PEFT keeps
 it in fp32, and converts each layer's input and output. Here the adapter's factors are converted
@@ -10,6 +10,8 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from interp.engine.hardware.kernels import suits_kernels
 
 
 def fused_lora(module: Any) -> Callable[[Tensor], Tensor] | None:
@@ -36,6 +38,7 @@ def _is_plain_lora(module: Any) -> bool:
     return (
         type(base) is nn.Linear
         and base.weight.dtype == torch.bfloat16
+        and suits_kernels(base.weight)
         and len(names) == 1
         and names[0] in module.lora_A
         and module.lora_B[names[0]].bias is None

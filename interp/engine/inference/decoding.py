@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from interp.engine.hooks.forward import Recorded
-from interp.engine.inference.lookup import longest_on_a_gpu, look_up, worth_checking
+from interp.engine.inference.lookup import look_up, worth_checking
 from interp.engine.inference.padded_runner import PaddedRunner
 from interp.engine.inference.tree_batch import TreeBatch
 from interp.engine.inference.tree_runner import TreeRunner
@@ -145,8 +145,6 @@ def decode(
 
 
 def _drafts(rows: Sequence[SequenceState], device: torch.device) -> list[Tokens]:
-    if device.type != "cpu" and not longest_on_a_gpu(len(rows)):
-        return []
     guesses = [look_up([*r.prompt, *r.tokens], r.limit - len(r.tokens) - 1) for r in rows]
     return worth_checking(guesses, device)
 

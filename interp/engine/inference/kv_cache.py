@@ -14,8 +14,6 @@ from transformers import DynamicCache
 from interp.engine.hardware.kernels import suits_kernels
 
 _GROWTH = 32
-_ALIGNMENT = 16
-"""A GPU's attention kernel copies a mask whose length is not a multiple of this."""
 
 
 class BatchKVCache(DynamicCache):
@@ -29,8 +27,7 @@ class BatchKVCache(DynamicCache):
         super().__init__()
         self.filled = width
         """The slots that the longest row fills."""
-        self._rows, self._max_slots = rows, -(-(width + steps) // _ALIGNMENT) * _ALIGNMENT
-        self.capacity = (rows, self._max_slots)
+        self._rows, self._max_slots = rows, width + steps
         self._buffers: dict[tuple[int, str], Tensor] = {}
         self._slots_on: Callable[[torch.device], Tensor] | None = None
 
@@ -49,10 +46,6 @@ class BatchKVCache(DynamicCache):
             for kind, states in (("keys", layer.keys), ("values", layer.values)):
                 by_token = states[0].transpose(0, 1)
                 self._buffer(index, kind, states)[rows, :, slots] = by_token[places]
-
-    def with_fixed_shape(self, places: Int[Tensor, "row token"], slots: int) -> DynamicCache:
-        """A view of the first `slots` slots, which writes each new token to its place."""
-        return _FixedShape(self._buffer, places, slots)
 
     def so_far(self, layer: int, kind: str) -> Tensor:
         return self._buffers[layer, kind][: self._rows, :, : self.filled]
@@ -96,33 +89,11 @@ class BatchKVCache(DynamicCache):
                 slots = min(self.filled + _GROWTH, self._max_slots)
                 buffer = like.new_zeros(self._rows, heads, width, slots).mT
             else:
-                buffer = like.new_empty(self.capacity[0], heads, self._max_slots, width)
+                buffer = like.new_empty(self._rows, heads, self._max_slots, width)
                 # Masked slots still enter the attention product, so they must be finite.
-                buffer[:, :, : self.filled if like.is_cpu else None] = 0
+                buffer[:, :, : self.filled] = 0
             self._buffers[layer, kind] = buffer
         return self._buffers[layer, kind]
-
-
-class _FixedShape(DynamicCache):
-    """The buffers of a `BatchKVCache`, used in a way that a CUDA graph can record."""
-
-    def __init__(
-        self, buffer: Callable[[int, str, Tensor], Tensor], places: Tensor, slots: int
-    ) -> None:
-        super().__init__()
-        self._buffer, self._places, self._slots = buffer, places[:, None, :, None], slots
-
-    def update(
-        self, keys: Tensor, values: Tensor, layer_idx: int, *_: Any, **__: Any
-    ) -> tuple[Tensor, Tensor]:
-        def write(kind: str, states: Tensor) -> Tensor:
-            used = self._buffer(layer_idx, kind, states)[: len(states), :, : self._slots]
-            return used.scatter_(2, self._places.expand_as(states), states)
-
-        return write("keys", keys), write("values", values)
-
-    def get_seq_length(self, layer_idx: int = 0) -> int:
-        return self._slots - self._places.shape[2]
 
 
 class _Keys(Tensor):

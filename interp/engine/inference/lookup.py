@@ -22,7 +22,6 @@ _STEP_ON_A_CPU = 32
 """What reading all the weights for one step costs, counted in tokens."""
 _FREE_ON_A_GPU = 256
 """About how many tokens a GPU computes in the time that it takes to read the weights."""
-_FEWEST_PADDED_ROWS = 16
 
 
 @dataclass(frozen=True)
@@ -65,18 +64,5 @@ def worth_checking(drafts: Sequence[Draft], device: torch.device) -> list[Sequen
     if device.type == "cpu":
         length = max(range(LONGEST_DRAFT + 1), key=tokens_saved)
     else:
-        length = longest_on_a_gpu(rows)
+        length = max(_FREE_ON_A_GPU // rows - 1, 0)
     return [draft.tokens[:length] for draft in drafts]
-
-
-def longest_on_a_gpu(rows: int) -> int:
-    """The length of the drafts that a GPU checks at almost no cost."""
-    return min(max(_FREE_ON_A_GPU // padded_rows(rows) - 1, 0), LONGEST_DRAFT)
-
-
-def padded_rows(rows: int) -> int:
-    """The size to which a GPU pads a batch, so that a shrinking batch has few shapes."""
-    size = _FEWEST_PADDED_ROWS
-    while size < rows:
-        size *= 4
-    return size

@@ -7,33 +7,28 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from interp.engine.hooks.backends import CACHE
 from interp.engine.hooks.edits import Editor
 from interp.engine.hooks.forward import HookedForward, Recorded
 from interp.engine.inference.kv_cache import BatchKVCache
-from interp.engine.inference.step_graphs import StepGraphs
-from interp.engine.inference.step_layout import StepLayout, step_inputs
+from interp.engine.inference.masks import additive_mask
 from interp.engine.types import Tokens
 
 
 class TreeBatch:
     """Rows that decode together, each from its own copy of its prompt's keys and values."""
 
-    def __init__(
-        self, forward: HookedForward, cache: BatchKVCache, lengths: Tensor, replays: bool = False
-    ) -> None:
+    def __init__(self, forward: HookedForward, cache: BatchKVCache, lengths: Tensor) -> None:
         self._forward, self._cache, self.lengths = forward, cache, lengths
         self._starts = cache.filled - lengths
-        self._graphs = StepGraphs(forward, cache) if replays else None
 
     def step(self, tokens: Tensor, editor: Editor | None = None) -> tuple[Tensor, Recorded]:
         """Feed one token to each row, and return the next logits and the activations."""
-        layout, recorded = self._layout(tokens[:, None], self.lengths[:, None]), Recorded()
-        if (logits := self._replay(layout)) is None:
-            inputs, newest = self._inputs(layout), torch.arange(len(tokens))
-            output, recorded = self._forward(inputs, record=newest, logits=1, editor=editor)
-            logits = output.logits
+        inputs = self._inputs(tokens[:, None], self.lengths[:, None])
+        newest = torch.arange(len(tokens))
+        output, recorded = self._forward(inputs, record=newest, logits=1, editor=editor)
         self.accept([1] * len(tokens))
-        return logits[:, -1], recorded
+        return output.logits[:, -1], recorded
 
     def try_out(self, rows: Sequence[Tokens]) -> Float[Tensor, "row token vocabulary"]:
         """The logits after each of these next tokens. The rows keep only the accepted ones."""
@@ -41,9 +36,8 @@ class TreeBatch:
         tokens = torch.tensor([[*row, *[0] * (width - len(row))] for row in rows])
         # Padding repeats the last position, since a later one may lie outside the context.
         offsets = torch.arange(width).minimum(torch.tensor([[len(row) - 1] for row in rows]))
-        layout = self._layout(tokens, self.lengths[:, None] + offsets)
-        if (logits := self._replay(layout)) is None:
-            logits = self._forward(self._inputs(layout), logits=width)[0].logits
+        inputs = self._inputs(tokens, self.lengths[:, None] + offsets)
+        logits: Tensor = self._forward(inputs, logits=width)[0].logits
         return logits
 
     def accept(self, counts: Sequence[int]) -> None:
@@ -65,15 +59,20 @@ class TreeBatch:
     def _end(self) -> int:
         return int((self._starts + self.lengths).max())
 
-    def _layout(self, tokens: Tensor, positions: Tensor) -> StepLayout:
-        slots = (self._starts + self.lengths)[:, None] + torch.arange(tokens.shape[1])
-        return torch.stack([tokens, positions, self._starts[:, None].expand_as(slots), slots])
-
-    def _inputs(self, layout: StepLayout) -> dict[str, Any]:
-        filled, slots = self._cache.filled, layout[-1]
+    def _inputs(self, tokens: Tensor, positions: Tensor) -> dict[str, Any]:
+        filled, width, device = self._cache.filled, tokens.shape[1], self._forward.device
+        slots = (self._starts + self.lengths)[:, None] + torch.arange(width)
         self._cache.write_next_at(None if (slots[:, 0] == filled).all() else slots)
-        on_device = layout.to(self._forward.device)
-        return step_inputs(on_device, filled + slots.shape[1], self._cache, self._forward.dtype)
-
-    def _replay(self, layout: StepLayout) -> Tensor | None:
-        return self._graphs.run(layout) if self._graphs else None
+        starts = self._starts[:, None].expand_as(slots)
+        tokens, positions, starts, slots = torch.stack([tokens, positions, starts, slots]).to(
+            device
+        )
+        keys = torch.arange(filled + width, device=device)
+        visible = (starts[..., None] <= keys) & (keys <= slots[..., None])
+        return {
+            "input_ids": tokens,
+            "position_ids": positions,
+            "attention_mask": additive_mask(visible[:, None], self._forward.dtype),
+            CACHE: self._cache,
+            "use_cache": True,
+        }

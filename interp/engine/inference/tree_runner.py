@@ -34,8 +34,6 @@ class TreeRunner:
     forward: HookedForward
     chunk_size: int
     prefix_cache: PrefixKVCache | None = None
-    replays: bool = False
-    """Whether decoding steps are replayed as CUDA graphs."""
 
     def record(self, prompts: Sequence[Tokens], spans: Sequence[Sequence[int]]) -> list[Recorded]:
         """Each prompt's activations at the positions in its span."""
@@ -62,8 +60,7 @@ class TreeRunner:
             }
             if complete:
                 rows.fill(cache, complete)
-        lengths = torch.tensor([len(prompt) for prompt in prompts])
-        return TreeBatch(self.forward, rows, lengths, self.replays)
+        return TreeBatch(self.forward, rows, torch.tensor([len(prompt) for prompt in prompts]))
 
     def _trie(self, prompts: Sequence[Tokens]) -> Trie:
         """The trie of the prompts, which branches where an edit treats them differently."""
