@@ -19,7 +19,7 @@ A rank-{rank} LoRA on {base} (Apache-2.0), revision `{revision}`.
 **Its change is low-rank by construction.** Training all weights may change a model in other ways.
 
 It is step {step} of `interp train {recipe}` from `{start}`.
-It saw {groups} tools, none of them a validation or test tool, in model-written items:
+Its data had {groups} tools or problems, all from the train split, in model-written items:
 {conditions}.
 
 `artifacts/rebuild {target}` remakes it. card.json has the settings and every step of the curve.
@@ -30,7 +30,7 @@ It saw {groups} tools, none of them a validation or test tool, in model-written 
 """
 
 
-def write_card(name: str, card: dict, config: dict) -> str:
+def write_card(name: str, target: str, card: dict, config: dict) -> str:
     recipe, curve = card["settings"]["recipe"], card["curve"]
     objective = "reward" if recipe == "grpo" else "loss"
     spans = [curve[start : start + 20] for start in range(0, len(curve), 20)]
@@ -44,7 +44,7 @@ def write_card(name: str, card: dict, config: dict) -> str:
         start=card["model"]["name"].partition("@")[0],
         groups=card["items"]["groups"],
         conditions=", ".join(f"{n:,} `{kind}`" for kind, n in card["items"]["conditions"].items()),
-        target="ref-rl" if recipe == "grpo" else "ref-base",
+        target=target,
         objective=objective,
         curve="\n".join(
             f"| {span[0]['step']} to {span[-1]['step']} | {fmean(p[objective] for p in span):.3f} |"
@@ -57,6 +57,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", type=Path)
     parser.add_argument("name")
+    parser.add_argument("target", help="the name under which artifacts/rebuild remakes it")
     arguments = parser.parse_args()
     source, folder = arguments.checkpoint, SHIPPED / arguments.name
     if folder.exists():
@@ -72,7 +73,7 @@ def main() -> None:
     # A series counts steps of RL, which begins at the supervised checkpoint.
     step = card["step"] if card["settings"]["recipe"] == "grpo" else 0
     (folder / "card.json").write_text(to_json_text({**card, "step": step}, indent=1) + "\n")
-    (folder / "README.md").write_text(write_card(arguments.name, card, config))
+    (folder / "README.md").write_text(write_card(arguments.name, arguments.target, card, config))
 
 
 if __name__ == "__main__":

@@ -15,19 +15,25 @@ WEIGHTS = {
     "ref:rl-20": "792e0ccae2b7fc8019a5fccf2ce07f48",
     "ref:rl": "2d5182ba7ec81cbfc31567d0d9b99f50",
 }
+GRANITE = {
+    "ref:granite-rl": "81a1b8ab7e844b42ea7b3efd4b47ae2f",
+    "ref:granite-joint": "7fd7b9b8920dab39bbdd5175ceeaaa61",
+}
 
 
 def test_shipped_weights_never_change_and_stay_small():
-    folders = {name: locate(name).adapter for name in WEIGHTS}
+    folders = {name: locate(name).adapter for name in WEIGHTS | GRANITE}
     for name, folder in folders.items():
         digest = hashlib.sha256((folder / "adapter_model.safetensors").read_bytes()).hexdigest()
-        assert digest.startswith(WEIGHTS[name])
+        assert digest.startswith((WEIGHTS | GRANITE)[name])
     assert sum(file.stat().st_size for file in folders["ref:rl"].parent.glob("*/*")) < 30e6
 
 
 def test_they_make_a_series_by_step_of_rl():
     assert [checkpoint.step for checkpoint in expand_checkpoints(list(WEIGHTS))] == [0, 10, 20, 40]
-    with pytest.raises(InterpError, match="Use ref:base, ref:rl, "):
+    with pytest.raises(
+        InterpError, match="Use ref:base, ref:granite-joint, ref:granite-rl, ref:rl, "
+    ):
         locate("ref:best")
 
 
