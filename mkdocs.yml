@@ -70,6 +70,7 @@ nav:
       - methods/reference-models.md
   - Results:
       - results/index.md
+      - results/training.md
       - results/reasoning.md
       - results/heads.md
       - results/judge.md

@@ -1,4 +1,4 @@
-# Capability and reliability together, on a real tool-calling model. NOT RUN YET.
+# Capability and reliability together, on a real tool-calling model.
 # docs/methods/training-experiment.md has the question, the measures and the budget.
 #
 # python -m artifacts.experiments.training configs/granite-training.yaml
