@@ -7,7 +7,6 @@ and whose samples for a prompt depend on the other prompts in the batch.
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from math import isfinite
-from typing import Any
 
 import numpy as np
 import torch
@@ -157,10 +156,13 @@ def _check_drafts(
 ) -> list[list[int]]:
     """Each row's next greedy tokens: its draft as far as that is right, and one more."""
     logits = batch.try_out([[row.newest, *draft] for row, draft in zip(rows, drafts, strict=True)])
+    best, tokens = logits.max(dim=-1)
     chosen = []
-    for draft, greedy in zip(drafts, _to_host(*logits.max(dim=-1)), strict=True):
+    for draft, greedy in zip(drafts, tokens.where(best.isfinite(), -1).tolist(), strict=True):
         ending = next((at for at, token in enumerate(draft) if token in end_tokens), len(draft))
         chosen.append(greedy[: shared_length(draft[:ending], greedy) + 1])
+    if any(-1 in tokens for tokens in chosen):
+        raise InterpError(NOT_FINITE)
     batch.accept(list(map(len, chosen)))
     return chosen
 
@@ -171,15 +173,11 @@ def _choose_tokens(
     best, tokens = logits.max(dim=-1)
     if sampling.temperature:
         tokens = _sample(logits, rows, sampling)
-    return _to_host(best, tokens)
-
-
-def _to_host(best_logits: Tensor, tokens: Tensor) -> list[Any]:
-    """The tokens as lists. The check travels with them, so that the host waits only once."""
-    checked = tokens.where(best_logits.isfinite(), -1).cpu()
-    if (checked < 0).any():
+    # The check travels with the tokens, so that the host waits for the device once a step.
+    chosen = tokens.where(best.isfinite(), -1).tolist()
+    if -1 in chosen:
         raise InterpError(NOT_FINITE)
-    return checked.tolist()
+    return chosen
 
 
 def _sample(logits: Tensor, rows: Sequence[SequenceState], sampling: SamplingParams) -> Tensor:

@@ -79,3 +79,18 @@ def test_a_callers_hook_is_given_one_new_token_at_a_time(monkeypatch):
     block.register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[1]))
     model.generate(PROMPTS, 8)
     assert widths[-8:] == [1] * 8
+
+
+def test_logits_that_are_not_finite_after_a_rejected_token_do_not_end_the_run(monkeypatch):
+    (model, twin), try_out = tiny(), decoding.TreeBatch.try_out
+    expected = greedy(twin, PROMPTS[0], 6)
+    wrong = next(token for token in range(5, 20) if token not in expected)
+
+    def spoiled(batch, rows):
+        logits = try_out(batch, rows)
+        logits[:, 1:] = torch.nan
+        return logits
+
+    monkeypatch.setattr(decoding, "look_up", lambda _, most: Draft([wrong][:most], 16))
+    monkeypatch.setattr(decoding.TreeBatch, "try_out", spoiled)
+    assert model.generate(PROMPTS[:1], 6)[0].token_ids == expected
