@@ -43,11 +43,13 @@ def matched_references(items: Sequence[Item]) -> list[Path]:
     return sorted(WORK.glob("long-*.jsonl"))
 
 
+shown = ("control", "distractor", "near_miss")
+items = tool_items(32, shown)
+references = matched_references(items)
 for tuned in sys.argv[1:] or ("ref:granite-rl", "ref:granite-joint"):
-    name, shown = tuned.replace(":", "-"), ("control", "distractor", "near_miss")
-    items = tool_items(32, shown)
+    name = tuned.replace(":", "-")
     interp.diverge(
-        MODEL, tuned, items, references=matched_references(items), sites=["resid_post"], **LOADING
+        MODEL, tuned, items, references=references, sites=["resid_post"], **LOADING
     ).save(f"artifacts/divergence/{name}", overwrite=True)
     interp.probe(
         tuned,
