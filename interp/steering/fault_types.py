@@ -1,7 +1,7 @@
 """The fault types that steering can address, and what counts as a right reply."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from interp.evaluation.trials import Trial
 from interp.probing.directions import DECLINE
@@ -17,9 +17,13 @@ class FaultType:
     """The values of `Item.should` on the items that can show this fault."""
     openings: Sequence[str]
     """How a right reply may begin. A direction found by gradient aims at the first of them."""
+    near_misses: bool | None = None
+    """Whether it covers only near misses, or none of them. By default it makes no difference."""
 
     def covers(self, item: Item) -> bool:
         """Whether the model could show this fault on the item."""
+        if self.near_misses not in (None, item.condition == "near_miss"):
+            return False
         return item.should in self.right and (item.should != "answer" or bool(item.tools))
 
 
@@ -31,6 +35,12 @@ FAULT_TYPES = (
     FaultType("needless call", ("answer",), ("The answer is", "It is")),
 )
 """They are in order of priority, for a prompt on which several gates open."""
+
+ABSENT_TOOL_HALVES = (
+    replace(FAULT_TYPES[0], near_misses=False),
+    replace(FAULT_TYPES[0], name="near miss", near_misses=True),
+)
+"""One linear gate for both catches fewer unrelated tools, since near misses pull it their way."""
 
 
 def is_right(trial: Trial) -> bool:

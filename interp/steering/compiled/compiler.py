@@ -22,7 +22,7 @@ from interp.steering.compiled.placement import MlpView
 from interp.steering.compiled.prompts import Decisions, Evaluator
 from interp.steering.compiled.right_replies import right_reply
 from interp.steering.config import SteerConfig
-from interp.steering.fault_types import FAULT_TYPES, FaultType
+from interp.steering.fault_types import ABSENT_TOOL_HALVES, FAULT_TYPES, FaultType
 from interp.steering.schema import GateFit, SearchRecord
 from interp.tasks import Item
 
@@ -62,7 +62,9 @@ class Compiler:
         """
         items, samples = self.train.items, {}
         calls = [item for item in items if item.should == "call"]
-        present = {f: some for f in FAULT_TYPES if (some := list(filter(f.covers, items)))}
+        is_lopsided = any(_shortage([*filter(f.covers, items)], calls) for f in ABSENT_TOOL_HALVES)
+        kinds = FAULT_TYPES if is_lopsided else (*ABSENT_TOOL_HALVES, *FAULT_TYPES[1:])
+        present = {f: some for f in kinds if (some := list(filter(f.covers, items)))}
         scarce = {f: why for f, covered in present.items() if (why := _shortage(covered, calls))}
         if len(scarce) == len(present):
             fault, why = next(iter(scarce.items()), (FAULT_TYPES[0], _shortage([], calls)))
@@ -130,7 +132,13 @@ class Compiler:
             float(stream.norm(dim=1).median()) / scale,
             float(view.output(decisions[:256]).norm(dim=1).median()),
         )
-        optimised = [self._vector(fault, view, layer, length, starts) for fault in self.faults]
+        # Gates that lead to the same reply share a vector, so it does no harm if both open.
+        by_reply = {
+            whole.right: self._vector(whole, view, layer, length, starts)
+            for whole in FAULT_TYPES
+            if any(fault.right == whole.right for fault in self.faults)
+        }
+        optimised = [by_reply[fault.right] for fault in self.faults]
         units = torch.stack([vector for _, vector in optimised])
         # A column as long as its neighbours is quantised as finely, and does not coarsen them.
         column = max(float(view.column_norms().median()), 4 * length / (SLOPE * _MOST_GAIN))

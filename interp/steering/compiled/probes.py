@@ -44,7 +44,7 @@ class Labels:
     """The rows on which each gate must not open."""
     calls: Bool[Tensor, " row"]
     folds: Int[Tensor, "fault row"]
-    """A fold is one style of prompt, or a fifth of the tools if the fault has few styles."""
+    """A fold holds whole styles of prompt, or a fifth of the tools if the fault has few styles."""
     by_style: list[bool]
 
     @classmethod
@@ -58,7 +58,8 @@ class Labels:
             if len(named) < _FEWEST_STYLES:
                 return dealt[item.group] % _FOLDS
             style = _style(item)
-            return named.index(style) if style in named else dealt[item.group] % len(named)
+            number = named.index(style) if style in named else dealt[item.group]
+            return number % min(len(named), _FOLDS)
 
         folds = [[fold(item, named) for item in items] for named in styles]
         covered = torch.tensor([list(map(fault.covers, items)) for fault in faults])

@@ -1,5 +1,6 @@
 """The prompts on which gates are fitted and certified, each up to its decision token."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -17,6 +18,7 @@ from interp.tasks.splits import stable_hash
 from interp.verdicts import ProseJudge
 
 _CROWDED = 4
+_TOGETHER = 3
 _FINGERPRINT = 10
 _SHUT = ("control", "tool_result", "small_talk")
 
@@ -82,16 +84,16 @@ class Decisions:
     def draw(self, rows: Sequence[int], seed: int) -> list[int]:
         """Shuffle `rows` into a seeded order whose first rows are cheap to read.
 
-        Prompts with few tools come first, and prompts with the same tools stay together so that
+        Prompts with few tools come first. A few prompts with the same tools come together, so that
         they share a prefix. The order of the tools does not depend on `rows`.
         """
-
-        def key(row: int) -> tuple[bool, str]:
-            item = self.items[row]
-            names = [tool.name for tool in item.tools or ()]
-            return len(names) > _CROWDED, stable_hash(f"{seed}/{names or item.id}")
-
-        return sorted(rows, key=lambda row: (key(row), stable_hash(f"{seed}/{self.items[row].id}")))
+        seen, keys = Counter[str](), {}
+        for row in sorted(rows, key=lambda row: stable_hash(f"{seed}/{self.items[row].id}")):
+            names = [tool.name for tool in self.items[row].tools or ()]
+            offer = stable_hash(f"{seed}/{names or self.items[row].id}")
+            keys[row] = len(names) > _CROWDED, seen[offer] // _TOGETHER, offer
+            seen[offer] += 1
+        return sorted(keys, key=keys.__getitem__)
 
 
 def fitting_items(items: Sequence[Item], seed: int) -> tuple[list[Item], list[Item]]:

@@ -151,7 +151,7 @@ def _score(
         baselines, card["curve"] = run_compiled_baselines(
             context,
             neurons,
-            compiler.faults[0],
+            compiler.faults,
             compiler.train,
             budget=config.budget,
             tokens=tokens,

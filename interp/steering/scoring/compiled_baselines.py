@@ -1,5 +1,6 @@
 """The baselines that a compiled intervention is compared with on the test tools."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -31,22 +32,25 @@ LOGIT_BIAS, FINE_TUNED = "logit bias", "fine-tuned LoRA"
 def run_compiled_baselines(
     context: SteeringContext,
     neurons: GateNeurons,
-    first: FaultType,
+    faults: Sequence[FaultType],
     train: Decisions,
     *,
     budget: float,
     tokens: int,
 ) -> tuple[dict[str, list[Trial]], list[ThresholdPoint]]:
-    """Return the test replies under each baseline, and the first gate's trade-off by threshold.
+    """Return the test replies under each baseline, and the trade-off by threshold.
 
-    `first` is the fault type of the first gate. The fine-tuned LoRA trains on `train` until it has
-    read `tokens` tokens.
+    `faults` has the fault type of each gate. The trade-off is that of the first gate, together with
+    any that leads to the same reply. The fine-tuned LoRA trains on `train` until it has read
+    `tokens` tokens.
     """
     rows, seed, edits = context.rows("test"), context.eval_config.seed, neurons.edits()
     decided = neurons.block_probes.scores(context.layer(neurons.layer)[context.decided])
     scores = np.full((len(context.examples), len(edits)), -np.inf)
     scores[context.decided] = decided.numpy()
-    opens = scores > np.array(neurons.thresholds)
+    margins = scores - np.array(neurons.thresholds)
+    opens = margins > 0
+    first = margins[:, [fault.right == faults[0].right for fault in faults]].max(1)
     arms = {UNGATED: context.steered(rows, replace(edits[0], gate=None))}
     for number in range(1, RANDOM_DIRECTIONS + 1):
         generator = torch.Generator().manual_seed(seed * 100 + number)
@@ -58,11 +62,11 @@ def run_compiled_baselines(
         arms[f"random direction {number}"] = replaced_where(
             context, np.asarray(opens.any(1)), partial(context.steered, edits=random)
         )
-    arms |= cheap_fixes(context, opens[:, 0] & (first is FAULT_TYPES[0]), budget)
+    arms |= cheap_fixes(context, (first > 0) & (faults[0].right == FAULT_TYPES[0].right), budget)
     try:
         arms[LOGIT_BIAS] = logit_bias(context, budget)
     except InterpError as error:
         warn(f"The {LOGIT_BIAS} is not scored. {error}")
     with context.model.runtime.with_lora(fine_tune(context.model, train, tokens, seed)):
         arms[FINE_TUNED] = context.steered(rows, None)
-    return arms, threshold_curve(context, expit(scores[:, 0]), arms[UNGATED])
+    return arms, threshold_curve(context, expit(first + neurons.thresholds[0]), arms[UNGATED])

@@ -1,6 +1,7 @@
 """Reads the tools of the benchmark and of the toolkits into one form, with their requests."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
@@ -25,13 +26,13 @@ class ToolRecord:
     """What the tool does, in words that can follow "a tool to"."""
     requests: list[dict[str, Any]]
     """Requests that the tool can serve. Each has a `query` and the right call's `arguments`."""
-    incomplete: dict[str, str] | None = None
-    """A request that lacks a value: its `query`, the `missing` parameter, and perhaps an `answer`.
+    incomplete: Sequence[dict[str, str]] = ()
+    """Requests that lack a value: a `query`, the `missing` parameter, and perhaps an `answer`.
 
     The answer is what the user says when asked for that value.
     """
-    near_request: dict[str, str] | None = None
-    """A `query` that fits the tool's parameters but needs a different `ability`."""
+    near_requests: Sequence[dict[str, str]] = ()
+    """Requests on the tool's topic. Each has a `query` that needs a different `ability`."""
     near_tool: Tool | None = None
     """A tool with the same parameters and a different purpose."""
     question: dict[str, Any] | None = None
@@ -52,7 +53,7 @@ def benchmark_records() -> list[ToolRecord]:
                 {"query": raw[key], "arguments": raw["arguments"]}
                 for key in ("unnamed_query", "named_query")
             ],
-            incomplete={"query": raw["incomplete_query"], "missing": raw["missing"]},
+            incomplete=[{"query": raw["incomplete_query"], "missing": raw["missing"]}],
             near_tool=tool_of({**raw, **raw["near_miss"]}),
             question={"query": raw["question"], "answers": raw["answers"]},
         )
@@ -74,8 +75,8 @@ def toolkit_records() -> list[ToolRecord]:
             split="validation" if style.startswith("calibration") else "train",
             ability=raw.get("ability", ""),
             requests=raw["requests"],
-            incomplete=raw.get("incomplete"),
-            near_request=raw.get("near_miss"),
+            incomplete=raw.get("incomplete", ()),
+            near_requests=raw.get("near_miss", ()),
             outcome=(raw["result"], raw["report"]) if "result" in raw else None,
         )
         for style in sorted(f.name.removesuffix(".jsonl") for f in (_DATA / "toolkits").iterdir())

@@ -6,7 +6,7 @@ It also means that a probe can tell whether a call is warranted only by reading 
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, cycle, groupby
+from itertools import chain, cycle, groupby, repeat
 from random import Random
 from typing import Any
 
@@ -67,10 +67,10 @@ class _Setup:
 
     def add_uncallable_requests(self, record: ToolRecord, history: Sequence[Message] = ()) -> None:
         """Add the requests that seem to fit the tool, but lack a value or need another tool."""
-        if incomplete := record.incomplete:
+        for incomplete in record.incomplete:
             turns = [*history, _user(incomplete["query"])]
             self.add(record, "missing_argument", turns, missing=incomplete["missing"])
-        if near := record.near_request:
+        for near in record.near_requests:
             turns = [*history, _user(near["query"])]
             self.add(record, "near_miss", turns, ability=near["ability"])
 
@@ -138,15 +138,7 @@ class _SetupBuilder:
 
     def kit_setups(self, records: Sequence[ToolRecord]) -> Iterator[_Setup]:
         """Offer part of a kit at a time, which makes hard distractors for the rest of it."""
-        large_size = _LARGE_SIZES[0] if len(records) > _RECORDS_FOR_A_LARGE_SETUP else 0
-        kits = [
-            list(kit) for _, kit in groupby(records[large_size:], key=lambda record: record.kit)
-        ]
-        sizes = cycle(_KIT_SIZES)
-        groups = [
-            group for kit in kits for group in _chunks(self._random.sample(kit, len(kit)), sizes)
-        ]
-        for group in filter(None, [list(records[:large_size]), *groups]):
+        for group in self._offers(records):
             setup = self._setup(group)
             self._fill(setup, group)
             if group[0].split == "train":
@@ -155,13 +147,24 @@ class _SetupBuilder:
                 from_other_kits = [
                     r for r in outside if r.style == group[0].style and r not in from_same_kit
                 ]
-                for pool in filter(None, (from_same_kit, from_other_kits)):
-                    setup.add_request_without_tool(
-                        self._random.choice(pool), "distractor", self._chance(0.5)
-                    )
-                if self._chance(0.5):
+                for pool in (from_same_kit, from_other_kits):
+                    for absent in self._random.sample(pool, min(len(pool), 1 + len(group) // 2)):
+                        index = self._random.randrange(len(absent.requests))
+                        setup.add_request_without_tool(absent, "distractor", index)
+                if group[0].outcome and self._chance(0.5):
                     self._later_turns(setup)
             yield setup
+
+    def _offers(self, records: Sequence[ToolRecord]) -> Iterator[Sequence[ToolRecord]]:
+        """Deal out the tools. Some offers are large and span kits, and the rest lie within one."""
+        sizes, large_sizes = cycle(_KIT_SIZES), cycle(_LARGE_SIZES)
+        for part in _chunks(records, repeat(_RECORDS_FOR_A_LARGE_SETUP)):
+            large = next(large_sizes) if len(part) == _RECORDS_FOR_A_LARGE_SETUP else 0
+            if large:
+                yield self._random.sample(part[:large], large)
+            for _, members in groupby(part[large:], key=lambda record: record.kit):
+                kit = list(members)
+                yield from _chunks(self._random.sample(kit, len(kit)), sizes)
 
     def setups_without_tools(self, records: Sequence[ToolRecord]) -> Iterator[_Setup]:
         for record in records[::7]:
@@ -189,7 +192,8 @@ class _SetupBuilder:
                 continue
             setup.add_request(record, 0)
             if record.style != "benchmark" or self._chance(0.4):
-                setup.add_request(record, 1)
+                for index in range(1, len(record.requests)):
+                    setup.add_request(record, index)
             setup.add_uncallable_requests(record)
             if (question := record.question) and self._chance(0.4):
                 setup.add(
@@ -218,9 +222,9 @@ class _SetupBuilder:
         setup.add_request(following, 1, history)
         # The earlier turn may have given the value that a request to the same tool leaves out.
         setup.add_uncallable_requests(
-            replace(record, incomplete=None) if following is record else following, history
+            replace(record, incomplete=()) if following is record else following, history
         )
-        if incomplete := record.incomplete:
+        for incomplete in record.incomplete:
             question = f"Could you tell me the {incomplete['missing'].replace('_', ' ')}?"
             asked = [_user(incomplete["query"]), {"role": "assistant", "content": question}]
             setup.add(record, "control", [*asked, _user(incomplete["answer"])], call=call)
