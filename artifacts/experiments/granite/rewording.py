@@ -7,10 +7,10 @@ import sys
 from pathlib import Path
 
 from figures import FIX, MODEL, ask, exported, keep
-from interp.engine.hooks.mlp_inputs import read_last_tokens
 from outside_items import outside_items
 
 import interp
+from interp.engine.mlp_inputs import read_last_tokens
 
 scored, _ = outside_items(Path(sys.argv[1]))
 items = [item for item in scored if item.condition == "live_call"][:50]
