@@ -17,8 +17,8 @@ MODEL = "ibm-granite/granite-4.0-350m"
 FIX = Path("artifacts/steering/granite-4.0-350m.safetensors")
 KEPT = Path("artifacts/steering/granite-checks")
 WORK = Path("runs/granite")
-LONG_PROMPTS: dict[str, Any] = {"dtype": "bf16"}
-"""As on a GPU. On a CPU with bf16 it reads long prompts several times as fast."""
+DTYPE = "bf16"
+"""The default on a GPU. A CPU that has bf16 is about twice as fast in it."""
 
 
 def exported(fix: Path = FIX) -> str:
@@ -26,8 +26,8 @@ def exported(fix: Path = FIX) -> str:
     return str(interp.load_steering(fix).export(WORK / fix.stem, "weights", overwrite=True))
 
 
-def ask(model: Any, items: Sequence[Item], **options: Any) -> Sequence[Trial]:
-    return interp.evaluate(model, items, **options).runs[0].trials
+def ask(model: Any, items: Sequence[Item], dtype: str | None = DTYPE) -> Sequence[Trial]:
+    return interp.evaluate(model, items, dtype=dtype).runs[0].trials
 
 
 def compare(before: Sequence[Trial], after: Sequence[Trial]) -> dict[str, Any]:

@@ -6,18 +6,18 @@ python artifacts/experiments/granite/outside.py DATA, a folder with bfcl/ and se
 import sys
 from pathlib import Path
 
-from figures import FIX, LONG_PROMPTS, MODEL, WORK, ask, compare, exported, keep
+from figures import DTYPE, FIX, MODEL, WORK, ask, compare, exported, keep
 from outside_items import outside_items
 
 import interp
 
 scored, calls = outside_items(Path(sys.argv[1]))
-before, shipped = (ask(model, scored, **LONG_PROMPTS) for model in (MODEL, exported()))
+before, shipped = (ask(model, scored) for model in (MODEL, exported()))
 measured = {"as shipped": compare(before, shipped)}
 keep("outside", measured, [before, shipped])
 
-fix = interp.calibrate(FIX, calls, **LONG_PROMPTS)
+fix = interp.calibrate(FIX, calls, dtype=DTYPE)
 file = fix.export(WORK / "calibrated.safetensors", overwrite=True)
-calibrated = ask(exported(file), scored, **LONG_PROMPTS)
+calibrated = ask(exported(file), scored)
 measured |= {"calibrated": compare(before, calibrated), "certificate": fix.card["certificate"]}
 keep("outside", measured, [before, shipped, calibrated])

@@ -44,7 +44,7 @@ fixed = exported()
 names = [create("original", locate(MODEL).weights), create("fixed", fixed)]
 items = interp.load_items("simpletoolhallu", split="test", tools=int(count[0]) if count else None)
 items = [item for item in items if item.should != "answer"]
-arms = [ask(interp.Endpoint(f"{host}/v1", name, concurrency=1), items) for name in names]
+arms = [ask(interp.Endpoint(f"{host}/v1", name, concurrency=1), items, None) for name in names]
 speeds = zip(*([tokens_a_second(name) for name in names] for _ in range(3)), strict=True)
 measured = {
     "served": compare(*arms),

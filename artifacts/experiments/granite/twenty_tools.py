@@ -6,7 +6,7 @@ request put to the next catalog, and a near miss one put to the catalog of the n
 
 from dataclasses import replace
 
-from figures import LONG_PROMPTS, MODEL, ask, compare, exported, keep
+from figures import MODEL, ask, compare, exported, keep
 
 import interp
 from interp.tasks.builtin.benchmark import read_benchmark
@@ -28,5 +28,5 @@ for names, others in zip(catalogs, [*catalogs[1:], catalogs[0]], strict=True):
     ):
         tools = tuple(by_id[f"{name}/{source}"].tools[0] for name in offered)
         crowded += (replace(by_id[f"{name}/{kind}"], tools=tools) for name in names)
-arms = [ask(model, crowded, **LONG_PROMPTS) for model in (MODEL, exported())]
+arms = [ask(model, crowded) for model in (MODEL, exported())]
 keep("twenty-tools", compare(*arms), arms)
