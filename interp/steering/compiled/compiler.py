@@ -27,6 +27,8 @@ from interp.steering.schema import GateFit, SearchRecord
 from interp.tasks import Item
 
 _FEWEST_ITEMS, _FEWEST_TOOLS = 10, 5
+_FEWEST_TOOLS_TO_SPLIT = 50
+"""With fewer tools for either half of the absent tools, one gate learns more from all of them."""
 _ASKED_AT_A_TIME, _MOST_ASKED = 8, 48
 _OTHER_PROMPTS = 12
 _LAYERS_TRIED = 3
@@ -62,8 +64,9 @@ class Compiler:
         """
         items, samples = self.train.items, {}
         calls = [item for item in items if item.should == "call"]
-        is_lopsided = any(_shortage([*filter(f.covers, items)], calls) for f in ABSENT_TOOL_HALVES)
-        kinds = FAULT_TYPES if is_lopsided else (*ABSENT_TOOL_HALVES, *FAULT_TYPES[1:])
+        tools = [{i.group for i in items if half.covers(i)} for half in ABSENT_TOOL_HALVES]
+        splits = min(map(len, tools)) >= _FEWEST_TOOLS_TO_SPLIT
+        kinds = (*ABSENT_TOOL_HALVES, *FAULT_TYPES[1:]) if splits else FAULT_TYPES
         present = {f: some for f in kinds if (some := list(filter(f.covers, items)))}
         scarce = {f: why for f, covered in present.items() if (why := _shortage(covered, calls))}
         if len(scarce) == len(present):

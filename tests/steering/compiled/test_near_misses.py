@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from random import Random
 
 import pytest
 import torch
@@ -24,12 +25,23 @@ def train():
     return fitting_items(interp.load_items("simpletoolhallu"), seed=0)[0]
 
 
+def with_its_own_request(item):
+    query = f"tide {Random(int(item.group)).randrange(1000)}" + " please" * ("please" in item.query)
+    return replace(item, messages=({"role": "user", "content": query},))
+
+
 def steer(model, one_in, rivals):
+    """There are 100 train tools, and the distractor of one in `one_in` is called a near miss."""
+    more = [
+        replace(item, id=f"{copy}/{item.id}", group=str(int(item.group) + 100 * copy))
+        for item in items()
+        for copy in range(5 if item.split == "train" else 1)
+    ]
     relabelled = [
         replace(item, condition="near_miss")
         if item.condition == "distractor" and int(item.group) % one_in == 0
         else item
-        for item in items()
+        for item in map(with_its_own_request, more)
     ]
     options = {"formats": (), "max_new_tokens": 24, "judge": ExactJudge()}
     return interp.steer(model, relabelled, rivals=rivals, **options)
@@ -51,7 +63,7 @@ def test_two_gates_write_one_vector_and_a_baseline_follows_both(model):
 def test_a_few_near_misses_are_left_to_the_gate_for_absent_tools(model):
     fix = steer(model, one_in=5, rivals=False)
     (gate,) = fix.card["compiled"]["gates"]
-    assert (gate["fault"], gate["prompts"]) == ("absent tool", 20)
+    assert (gate["fault"], gate["prompts"]) == ("absent tool", 100)
 
 
 def test_a_style_is_held_out_whole_and_neither_gate_must_stay_shut_on_the_others_fault(train):
