@@ -75,7 +75,7 @@ def batch_memory(device: torch.device, weight_bytes: int) -> int:
     spare = max(total_memory(device) - weight_bytes, total_memory(device) // 10)
     if device.type == "cuda":
         return spare // 2
-    return min(spare // 3, max(2**30, 2 * weight_bytes))
+    return min(spare // 3, max(2**30, weight_bytes))
 
 
 def retry_on_oom(work: Callable[[Sequence[T]], None], batch: Sequence[T]) -> None:
