@@ -48,7 +48,7 @@ arms = [ask(interp.Endpoint(f"{host}/v1", name, concurrency=1), items, None) for
 speeds = zip(*([tokens_a_second(name) for name in names] for _ in range(3)), strict=True)
 measured = {
     "served": compare(*arms),
-    "local": compare(ask(MODEL, items), ask(fixed, items)),
+    "local": compare(ask(MODEL, items, None), ask(fixed, items, None)),
     "tokens_a_second": dict(zip(("before", "after"), map(median, speeds), strict=True)),
 }
 keep(f"ollama-{quantisation.lower()}", measured, arms)
