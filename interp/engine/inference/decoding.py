@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from interp.engine.hooks.forward import Recorded
+from interp.engine.inference.branches import Branches
 from interp.engine.inference.lookup import look_up, worth_checking
 from interp.engine.inference.padded_runner import PaddedRunner
 from interp.engine.inference.tree_batch import TreeBatch
@@ -111,13 +112,19 @@ def decode(
     active, unfinished = list(rows), sum(row.limit for row in rows)
     editor = runner.forward.editor()
     editor.begin([row.prompt for row in rows])
-    # Recording follows a reply one token at a time.
-    may_draft = runner.forward.is_plain and not (records or sampling.temperature)
-    may_draft &= isinstance(batch, TreeBatch) and not any(row.known for row in rows)
+    # Recording follows each reply by itself, one token at a time.
+    is_plain = runner.forward.is_plain and not records and not any(row.known for row in rows)
+    may_draft = is_plain and isinstance(batch, TreeBatch) and not sampling.temperature
+    branches = None
+    if is_plain and isinstance(batch, TreeBatch) and sampling.temperature:
+        branches = Branches(batch, [row.prompt for row in rows])
     while active:
         drafts = _drafts(active, runner.forward.device) if may_draft else []
         if isinstance(batch, TreeBatch) and any(drafts):
             chosen = _check_drafts(batch, active, drafts, end_tokens)
+        elif branches:
+            logits = branches.step([row.newest for row in active])
+            chosen = [[token] for token in _choose_tokens(logits, active, sampling)]
         else:
             newest = torch.tensor([row.newest for row in active])
             logits, recorded = batch.step(newest, editor)
@@ -139,7 +146,7 @@ def decode(
             order = _fill_gaps(continuing)
             active = [active[index] for index in order]
             if active:
-                batch.keep(torch.tensor(order))
+                (branches or batch).keep(torch.tensor(order))
                 editor.keep(order)
 
 

@@ -27,7 +27,7 @@ class BatchKVCache(DynamicCache):
         super().__init__()
         self.filled = width
         """The slots that the longest row fills."""
-        self._rows, self._max_slots = rows, width + steps
+        self._rows, self._max_rows, self._max_slots = rows, rows, width + steps
         self._buffers: dict[tuple[int, str], Tensor] = {}
         self._slots_on: Callable[[torch.device], Tensor] | None = None
 
@@ -67,7 +67,7 @@ class BatchKVCache(DynamicCache):
             if buffer.shape[2] < end:
                 old, _ = self.so_far(layer_idx, kind), self._buffers.pop((layer_idx, kind))
                 buffer = self._buffer(layer_idx, kind, states)
-                buffer[:, :, : self.filled] = old
+                buffer[: self._rows, :, : self.filled] = old
             used = buffer[: self._rows, :, :end]
             used[:, :, self.filled :] = states
             if self._slots_on:
@@ -87,9 +87,9 @@ class BatchKVCache(DynamicCache):
             if kind == "keys" and suits_kernels(like):
                 # Every slot of these is read at each step, so few are spare.
                 slots = min(self.filled + _GROWTH, self._max_slots)
-                buffer = like.new_zeros(self._rows, heads, width, slots).mT
+                buffer = like.new_zeros(self._max_rows, heads, width, slots).mT
             else:
-                buffer = like.new_empty(self._rows, heads, self._max_slots, width)
+                buffer = like.new_empty(self._max_rows, heads, self._max_slots, width)
                 # Masked slots still enter the attention product, so they must be finite.
                 buffer[:, :, : self.filled] = 0
             self._buffers[layer, kind] = buffer

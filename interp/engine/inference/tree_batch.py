@@ -50,7 +50,7 @@ class TreeBatch:
         return self._cache.so_far(layer, "keys"), self._cache.so_far(layer, "values")
 
     def keep(self, rows: Tensor) -> None:
-        """Keep only these rows, in this order."""
+        """Keep these rows, in this order. One may repeat, up to the batch's first size."""
         self.lengths, self._starts = self.lengths[rows], self._starts[rows]
         self._cache.filled = self._end
         self._cache.keep(rows)
