@@ -66,7 +66,7 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
     scored = labels != _IGNORED
     rows = [ids[keep].tolist() for ids, keep in zip(inputs["input_ids"].cpu(), real, strict=True)]
     positions = (real.cumsum(1) - 1)[:, :-1]
-    device, outputs, order = network.device, [], []
+    device, outputs, order, copies = network.device, [], [], []
     # Attention over a pack is dense, which on a CPU soon outweighs what sharing saves.
     packs = list(_packs(rows, 384 if device.type == "cpu" else 4096))
     tries = [Trie.of([rows[row] for row in pack]) for pack in packs]
@@ -75,6 +75,9 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
         nodes = torch.arange(len(trie))
         paths = zip(trie.paths, pack, strict=True)
         predictors = torch.cat([path[positions[row][scored[row]]] for path, row in paths])
+        # Rollouts that begin alike predict the same tokens from the same nodes.
+        pairs = torch.stack([predictors, labels[pack][scored[pack]]])
+        (predictors, targets), repeats = pairs.unique(dim=1, return_inverse=True)
         mask = additive_mask(trie.sees(nodes, nodes, device), network.dtype)
         select = partial(_select, predictors)
         with saving_memory(network), network.base_model.register_forward_hook(select):
@@ -83,15 +86,16 @@ def _packed(network: Any, forward: Callable[..., Any], inputs: dict[str, Any]) -
                     input_ids=trie.tokens[None].to(device),
                     position_ids=trie.positions[None].to(device),
                     attention_mask=mask[None, None],
-                    shift_labels=labels[pack][scored[pack]][None].to(device),
+                    shift_labels=targets[None].to(device),
                     fused_lm_head=True,
                 )
             )
         order += pack
+        copies.append(repeats)
     places = torch.arange(labels.numel()).view_as(labels)[order][scored[order]]
 
     def spread(name: str) -> Tensor:
-        values = torch.cat([output[name][0] for output in outputs])
+        values = torch.cat([out[name][0][at] for out, at in zip(outputs, copies, strict=True)])
         return values.new_zeros(labels.numel()).index_put((places,), values).view_as(labels)
 
     fields = {name: spread(name) for name in outputs[0].keys() - {"loss"}}

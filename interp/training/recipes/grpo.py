@@ -15,7 +15,7 @@ from datasets import Dataset
 from torch import Tensor
 from trl import GRPOConfig, GRPOTrainer
 from trl.models.utils import prepare_fsdp
-from trl.trainer.utils import add_fused_lm_head
+from trl.trainer.utils import add_fused_lm_head, split_tensor_dict
 
 from interp import processes
 from interp.tasks import Item
@@ -32,6 +32,18 @@ _ROUNDING = 1e-3
 
 
 class _Trainer(GRPOTrainer):
+    def _generate_and_score_completions(self, inputs: Any) -> Any:
+        self._in_groups = super()._generate_and_score_completions(inputs)
+        return self._in_groups
+
+    def _prepare_inputs(self, generation_batch: Any) -> Any:
+        """Keep a task's rollouts in one micro-batch, where they share their prompt."""
+        by_length = super()._prepare_inputs(generation_batch)
+        if self.is_fsdp_enabled:  # A sharded model shares no prefixes.
+            return by_length
+        parts = self.args.steps_per_generation
+        return split_tensor_dict(self._in_groups, parts)[self._step % parts]
+
     def compute_loss(self, model: Any, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
         """Skip rows without advantage. With no KL term, they add nothing to the gradient."""
         # Equal rewards leave a rounding error, which Adam would scale up to a whole step.
