@@ -5,15 +5,16 @@
 model: ibm-granite/granite-4.0-350m
 out: runs/granite-training
 training:
-  steps: 40
-  save_every: 8
+  steps: 20
+  save_every: 4
+  batch_size: 64
   lora_rank: 4
   micro_batches: 4
-  learning_rate: 3.0e-4
+  learning_rate: 1.5e-4
   dtype: bf16
   think: false
-  max_new_tokens: 96
-  turns: 3
+  max_new_tokens: 64
+  turns: 2
   check_size: 16
 asking: {dtype: bf16, max_new_tokens: 96, knowledge_samples: 0}
 
