@@ -50,6 +50,27 @@ def test_a_sample_depends_on_its_seed_and_number_but_not_on_its_batch():
         assert all(ours != theirs for ours, theirs in zip(together, other, strict=True))
 
 
+@pytest.mark.parametrize("architecture", ["llama", "deepseek_v3"])
+def test_samples_share_a_row_until_they_part(architecture):
+    network, tokenizer = tiny_model(architecture)
+    prompts = [random_tokens(14 + seed, seed) for seed in range(2) for _ in range(5)]
+    network.generation_config.eos_token_id = greedy(network, prompts[0], 9)[-1:]
+    model, options = load_model(network, tokenizer, cache=False), {"temperature": 0.2}
+    with passes(model) as shapes:
+        together = model.generate(prompts, 40, sample=range(10), **options)
+    alone = [model.generate([p], 40, sample=n, **options)[0] for n, p in enumerate(prompts)]
+    assert together == alone
+    beginnings = {
+        (*prompt, *reply.token_ids[:end])
+        for prompt, reply in zip(prompts, alone, strict=True)
+        for end in range(len(reply.token_ids) + (not reply.truncated))
+    }
+    steps = [rows for rows, width in shapes if width == 1]
+    assert sum(steps) == len(beginnings)
+    assert steps[0] == 2 < max(steps)
+    assert {reply.truncated for reply in alone} == {False, True}
+
+
 @pytest.mark.parametrize("top_p", [1.0, 0.6])
 def test_samples_follow_the_softmax(top_p):
     model, twin = tiny()

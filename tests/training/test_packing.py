@@ -48,6 +48,23 @@ def test_shared_prefixes_give_the_padded_batchs_log_probabilities_and_gradients(
     assert len(entered) == 2 * packs
 
 
+def test_the_rollouts_of_a_task_stay_in_one_micro_batch(tmp_path, monkeypatch):
+    prompts, packed = [], packing._packed
+
+    def spy(network, forward, inputs):
+        asked = inputs["input_ids"].masked_fill(inputs["labels"] != -100, 0)
+        prompts.append({tuple(row[row > 0].tolist()) for row in asked * inputs["attention_mask"]})
+        return packed(network, forward, inputs)
+
+    monkeypatch.setattr(packing, "_packed", spy)
+    items = interp.load_items("arithmetic", split="train", tools=4)
+    sizes = {"batch_size": 16, "group_size": 4, "micro_batches": 4, "max_new_tokens": 4}
+    options = {"steps": 1, "check_size": 0, "reward": lambda _, text: len(text), **sizes}
+    interp.train("grpo", save_tiny(tmp_path / "model"), items, out=tmp_path / "run", **options)
+    assert list(map(len, prompts)) == [1] * 4
+    assert len(set.union(*prompts)) == 4
+
+
 def test_a_dense_granite_shares_prefixes_though_it_has_a_routers_settings(tmp_path, monkeypatch):
     calls, packed = [], packing._packed
     monkeypatch.setattr(packing, "_packed", lambda *given: calls.append(1) or packed(*given))
