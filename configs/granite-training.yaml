@@ -28,6 +28,10 @@ sets:
         split: train
         tools: 20
         conditions: [control, distractor, near_miss, missing_argument]
+  # The same tools, in twins that differ only in the tool.
+  train twins:
+    sources:
+      - {source: simpletoolhallu, split: train, tools: 20, conditions: [control, distractor, near_miss]}
   validation tools:
     sources: [{source: simpletoolhallu, split: validation, conditions: [control, distractor, near_miss]}]
   mathematics:
@@ -70,7 +74,7 @@ arms:
     seeds: [0, 1, 2]
   joint:
     recipe: grpo
-    items: [tool tasks, train tools, validation tools]
+    items: [tool tasks, train twins, validation tools]
     seeds: [0, 1, 2]
     options: {reward: joint}
   compiled gate:

@@ -112,7 +112,7 @@ def grpo_trainer(
             rollout_func=sample,
             args=GRPOConfig(
                 **shared_arguments(trainable, config, scratch),
-                lr_scheduler_type="constant_with_warmup",
+                **_optimiser_arguments(tasks, config),
                 num_generations=config.group_size,
                 temperature=config.temperature,
                 max_completion_length=config.max_new_tokens,
@@ -127,6 +127,21 @@ def grpo_trainer(
     if reference is not None:
         trainer.keep_close_to(reference, config.kl_weight)
     return trainer
+
+
+def _optimiser_arguments(tasks: Sequence[Item], config: TrainConfig) -> dict[str, Any]:
+    """Twins pull the readiness to call both ways, and it moves faster than anything else.
+
+    Momentum carries it past the balance, to where every sample declines and nothing pulls it back.
+    So such a run has none, and its rate falls over the second half to let the balance settle.
+    """
+    if not any(map(is_unsolvable, tasks)):
+        return {"lr_scheduler_type": "constant_with_warmup"}
+    return {
+        "adam_beta1": 0.0,
+        "lr_scheduler_type": "warmup_stable_decay",
+        "lr_scheduler_kwargs": {"num_decay_steps": config.steps // 2, "decay_type": "linear"},
+    }
 
 
 def _epoch(tasks: Sequence[Item], draw: random.Random) -> list[int]:
