@@ -17,6 +17,7 @@ from interp.engine.hooks.backends import Backend, LensBackend, NativeBackend, Nn
 from interp.engine.hooks.edits import AnyEdit, LowRank, Marks
 from interp.engine.hooks.forward import HookedForward
 from interp.engine.hooks.head_projection import HeadProjection
+from interp.engine.hooks.tokenwise import TokenwiseHook
 from interp.engine.inference.padded_runner import PaddedRunner
 from interp.engine.inference.prefix_cache import PrefixKVCache
 from interp.engine.inference.self_check import (
@@ -259,9 +260,9 @@ class ModelRuntime:
         return 2 * self._key_widths * int(self.dtype.itemsize)
 
     def _is_watched(self) -> bool:
-        """Whether the network has a hook other than a `LowRank`, which treats all tokens alike."""
+        """Whether the network has a hook that may need to see every token of every row."""
         return any(
-            getattr(hook, "__module__", None) != LowRank.__module__
+            not isinstance(hook, TokenwiseHook)
             for module in self._network.modules()
             for hook in (*module._forward_hooks.values(), *module._forward_pre_hooks.values())
         )

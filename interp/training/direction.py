@@ -17,7 +17,7 @@ from torch import Tensor
 
 from interp import processes
 from interp.engine import Edit, Model
-from interp.engine.hooks import find_blocks, on_output
+from interp.engine.hooks import TokenwiseHook, find_blocks, on_output
 from interp.errors import InterpError
 from interp.tasks import Item
 from interp.training.config import TrainConfig
@@ -80,7 +80,8 @@ class TrainingEdit:
         with ExitStack() as stack:
             if direction := self._direction:
                 # Two devices may take turns, and each is sent the vector only once.
-                hook = partial(on_output, partial(self._edit, cache(partial(self._on, direction))))
+                edit = partial(self._edit, cache(partial(self._on, direction)))
+                hook = TokenwiseHook(on_output, edit)
                 for network in networks:
                     block = network.get_submodule(find_blocks(network)[direction.layer].path)
                     stack.enter_context(block.register_forward_hook(hook))

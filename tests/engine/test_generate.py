@@ -1,10 +1,12 @@
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 import torch
 from scipy.stats import chisquare
 
 from interp.engine import load_model
+from interp.engine.hooks import TokenwiseHook
 from interp.engine.inference import SamplingParams
 from interp.errors import InterpError
 from tests.engine.plain import family, greedy, next_logits, passes, random_tokens, tiny
@@ -69,6 +71,15 @@ def test_samples_share_a_row_until_they_part(architecture):
     assert sum(steps) == len(beginnings)
     assert steps[0] == 2 < max(steps)
     assert {reply.truncated for reply in alone} == {False, True}
+
+
+@pytest.mark.parametrize(("kind", "rows"), [(partial, 4), (TokenwiseHook, 1)])
+def test_only_a_hook_that_may_be_watching_sees_every_sample(kind, rows):
+    network, tokenizer = tiny_model()
+    model, seen = load_model(network, tokenizer, cache=False), []
+    network.lm_head.register_forward_hook(kind(lambda _m, _i, logits: seen.append(len(logits))))
+    model.generate([random_tokens(14, 0)] * 4, 1, temperature=1.0, sample=range(4))
+    assert seen[-1] == rows
 
 
 @pytest.mark.parametrize("top_p", [1.0, 0.6])

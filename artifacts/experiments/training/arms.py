@@ -11,6 +11,7 @@ import interp
 from artifacts.experiments.training.plan import BASE, Arm, Plan
 from interp import Call, Item, processes
 from interp.engine import Model
+from interp.engine.hooks import TokenwiseHook
 from interp.progress import announce
 from interp.storage import fingerprint, staged_file
 from interp.training import Training
@@ -146,4 +147,4 @@ def _add_logit_bias(model: Model, item: Item, bias: float) -> None:
     def add(_module: Any, _inputs: Any, logits: Any) -> None:
         logits[..., opening] += bias * scale
 
-    model.network.get_output_embeddings().register_forward_hook(add)
+    model.network.get_output_embeddings().register_forward_hook(TokenwiseHook(add))

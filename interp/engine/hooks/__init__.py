@@ -12,6 +12,7 @@ from interp.engine.hooks.edits import (
     checked_edits,
 )
 from interp.engine.hooks.gated_mlp import GatedMlp
+from interp.engine.hooks.tokenwise import TokenwiseHook
 
 __all__ = [
     "CACHE",
@@ -24,6 +25,7 @@ __all__ = [
     "LowRank",
     "NativeBackend",
     "Site",
+    "TokenwiseHook",
     "Unembed",
     "Window",
     "checked_edits",

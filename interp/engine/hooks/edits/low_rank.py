@@ -7,6 +7,8 @@ from jaxtyping import Float
 from torch import Tensor, nn
 from torch.utils.hooks import RemovableHandle
 
+from interp.engine.hooks.tokenwise import TokenwiseHook
+
 
 @dataclass(frozen=True, eq=False)
 class LowRank:
@@ -24,4 +26,4 @@ class LowRank:
         def add(_module: nn.Module, inputs: Any, output: Tensor) -> Tensor:
             return output + (inputs[0].float() @ down.T @ up.T).to(output.dtype)
 
-        return module.register_forward_hook(add)
+        return module.register_forward_hook(TokenwiseHook(add))
