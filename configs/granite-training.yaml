@@ -21,7 +21,7 @@ asking: {dtype: bf16, max_new_tokens: 96, knowledge_samples: 0}
 sets:
   tool tasks:
     sources: [{source: "calculator:3", split: train, tools: 120}]
-  # The outcome reward takes only the controls from these. The direction is fitted on all of them.
+  # The outcome reward takes only the controls from these.
   train tools:
     sources:
       - source: simpletoolhallu
@@ -38,10 +38,6 @@ sets:
     sources: [{source: "arithmetic:3", split: train}]
   easy sums:
     sources: [{source: "calculator:2", split: train}]
-
-  validation tasks:
-    sources: [{source: "calculator:3", split: validation, tools: 60}]
-    asking: {turns: 3}
 
   test tasks:
     sources: [{source: "calculator:3", split: test}]
@@ -84,11 +80,11 @@ arms:
     logit_biases: [-2, -4, -8]
   direction added:
     recipe: grpo
-    items: [tool tasks, train tools, validation tools]
+    items: [tool tasks, train twins, validation tools]
     options: {direction: add}
   direction projected out:
     recipe: grpo
-    items: [tool tasks, train tools, validation tools]
+    items: [tool tasks, train twins, validation tools]
     options: {direction: project}
   mathematics:
     recipe: grpo
