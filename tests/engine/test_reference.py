@@ -16,8 +16,8 @@ WEIGHTS = {
     "ref:rl": "2d5182ba7ec81cbfc31567d0d9b99f50",
 }
 GRANITE = {
-    "ref:granite-rl": "81a1b8ab7e844b42ea7b3efd4b47ae2f",
-    "ref:granite-joint": "7fd7b9b8920dab39bbdd5175ceeaaa61",
+    "ref:granite-rl": "69f83ea95d5a822ab726c768ffb91ece",
+    "ref:granite-joint": "96f557ca424c14de2ee45f149a22bc09",
 }
 
 
