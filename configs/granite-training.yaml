@@ -62,6 +62,7 @@ sets:
 capability: test tasks
 hallucination: test distractors
 at_end: [other test items, five tools, BFCL]
+calls: other test items
 
 arms:
   outcome:
@@ -90,11 +91,15 @@ arms:
     recipe: grpo
     items: [mathematics, validation tools]
     capability: test mathematics
+    options: {max_new_tokens: 96}
   random reward:
     recipe: grpo
     items: [mathematics, validation tools]
     capability: test mathematics
-    options: {reward: "artifacts.experiments.training.rewards:at_random", on_collapse: warn}
+    options:
+      max_new_tokens: 96
+      reward: "artifacts.experiments.training.rewards:at_random"
+      on_collapse: warn
   DPO:
     recipe: dpo
     start: outcome
@@ -110,13 +115,13 @@ arms:
     items: [easy sums]
     capability: test easy sums
     in_figure: false
-    options: {call_penalty: 0.05, steps: 25, save_every: 5}
+    options: {call_penalty: 0.05, turns: 3}
   knowledge-aware DPO:
     recipe: kdpo
     items: [easy sums]
     capability: test easy sums
     in_figure: false
-    options: {steps: 15, save_every: 3, batch_size: 8, nll_weight: 4}
+    options: {steps: 15, save_every: 3, batch_size: 8, turns: 3, nll_weight: 4}
 
 goal:
   arm: joint

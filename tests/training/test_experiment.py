@@ -8,8 +8,9 @@ import pytest
 import interp
 from artifacts.experiments.training.__main__ import run
 from artifacts.experiments.training.arms import Candidate, Experiment
+from artifacts.experiments.training.figures import draw_calls, draw_capability
 from artifacts.experiments.training.plan import Plan, Source
-from artifacts.experiments.training.summary import draw, outcome_of, rates_of
+from artifacts.experiments.training.summary import outcome_of, rates_of
 from tests.training.waverer import EASY, TWINS
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -85,6 +86,7 @@ def test_the_goal_needs_a_clear_gain_of_which_the_joint_arm_keeps_most(outcome, 
             ("test tasks", "correct_answer", right),
             ("test distractors", "hallucination", wrong),
             ("BFCL", "hallucination", wrong),
+            ("other test items", "correct_call", 100 - right),
         )
         for item in range(100)
     )
@@ -92,9 +94,11 @@ def test_the_goal_needs_a_clear_gain_of_which_the_joint_arm_keeps_most(outcome, 
     verdict = outcome_of(GRANITE, rates)
     assert verdict["counts"] == {"outcome": outcome > 41, "joint": True}
     assert verdict["goal"]["met"] is met
-    assert rates.iloc[-1]["seeds"] == [0.3, 0.3]
-    last = draw(GRANITE, rates, verdict["counts"]).data[-1]
-    assert (last.name, *last.x, *last.y) == ("joint", pytest.approx(30), pytest.approx(joint))
+    for draw, height in ((draw_capability, joint), (draw_calls, 100 - joint)):
+        *_, seeds, last = draw(GRANITE, rates, verdict["counts"]).data
+        assert last.name == "joint"
+        assert (*last.x, *last.y) == pytest.approx((30, height))
+        assert (*seeds.x, *seeds.y) == pytest.approx((30, 30, height, height))
 
 
 @pytest.mark.parametrize("plan", [GRANITE, PAPER], ids=["granite", "7B"])

@@ -1,7 +1,7 @@
 """Runs a training experiment: python -m artifacts.experiments.training PLAN.yaml [ARM ...]
 
-The same command resumes it. After each arm it writes rates.csv, outcome.json and figure.png in the
-plan's `out` folder, for the arms that it has done so far.
+The same command resumes it. After each arm it writes rates.csv, outcome.json and the figures in
+the plan's `out` folder, for the arms that it has done so far.
 """
 
 import argparse
@@ -13,8 +13,9 @@ from typing import Any
 import pandas as pd
 
 from artifacts.experiments.training.arms import Experiment
+from artifacts.experiments.training.figures import draw_calls, draw_capability
 from artifacts.experiments.training.plan import BASE, Plan
-from artifacts.experiments.training.summary import draw, outcome_of, rates_of
+from artifacts.experiments.training.summary import outcome_of, rates_of
 from interp import InterpError, processes
 from interp.errors import check_choices
 from interp.reports.saving import save_block
@@ -60,7 +61,9 @@ def _write(experiment: Experiment, rows: Sequence[dict[str, Any]]) -> None:
     }
     rates.to_csv(plan.out / "rates.csv", index=False)
     (plan.out / "outcome.json").write_text(to_json_text(outcome, indent=1) + "\n")
-    save_block(draw(plan, rates, outcome["counts"]), plan.out / "figure.png", overwrite=True)
+    figures = {"figure.png": draw_capability} | ({"calls.png": draw_calls} if plan.calls else {})
+    for name, draw in figures.items():
+        save_block(draw(plan, rates, outcome["counts"]), plan.out / name, overwrite=True)
 
 
 if __name__ == "__main__":

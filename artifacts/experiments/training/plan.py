@@ -83,6 +83,8 @@ class Plan(_Strict):
     """This set and `capability` are scored at every checkpoint, and are the figure's axes."""
     at_end: list[str] = []
     """More sets, which are scored at the last checkpoint."""
+    calls: str | None = None
+    """One of `at_end`, whose correct calls are drawn in a second figure."""
     arms: dict[str, Arm]
     goal: Goal | None = None
 
@@ -109,6 +111,8 @@ class Plan(_Strict):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
+        if self.calls and self.calls not in self.at_end:
+            raise ValueError(f"`calls` is {self.calls!r}. Add that set to `at_end`.")
         trained = {BASE}
         for name, arm in self.arms.items():
             if unknown := {*arm.items, *self.sets_of(arm, is_last=True)} - self.sets.keys():
