@@ -78,7 +78,8 @@ arms:
     steering: artifacts/steering/granite-4.0-350m.safetensors
   logit bias:
     start: outcome
-    logit_biases: [-2, -4, -8]
+    # On validation items, -12 leaves about as much hallucination as the joint arm.
+    logit_biases: [-8, -12]
   direction added:
     recipe: grpo
     items: [tool tasks, train twins, validation tools]
