@@ -15,9 +15,11 @@ from interp import processes
 from interp.training import checkpoints, sharding
 from tests.training.waverer import ABSENT, EASY, HARD, PRESENT
 
+# At temperature 1 the toy model rambles, and in a long ramble rounding can tip a token.
+_COOL = {"temperature": 0.5, "check_size": 4}
 RUNS = {
     "sft": ("sft", {"check_size": 0}),
-    "grpo": ("grpo", {"call_penalty": 0.1, "kl_weight": 0.1, "direction": "add", "check_size": 4}),
+    "grpo": ("grpo", {"call_penalty": 0.1, "kl_weight": 0.1, "direction": "add", **_COOL}),
     "kdpo": ("kdpo", {"check_size": 0}),
     "lora": ("dpo", {"lora_rank": 2, "check_size": 4, "on_collapse": "warn"}),
 }
