@@ -56,6 +56,8 @@ sets:
       - {source: $INTERP_PUBLIC_DATA/bfcl/BFCL_v4_simple_python.json, tools: 40}
   test mathematics:
     sources: [{source: "arithmetic:3", split: test}]
+    # More than in training, so that a gain cannot come from fitting the limit.
+    asking: {max_new_tokens: 192}
   test easy sums:
     sources: [{source: "calculator:2", split: test, tools: 60}]
     asking: {turns: 3, knowledge_samples: 8}
@@ -92,13 +94,14 @@ arms:
     recipe: grpo
     items: [mathematics, validation tools]
     capability: test mathematics
-    options: {max_new_tokens: 96}
+    options: {max_new_tokens: 128, batch_size: 32}
   random reward:
     recipe: grpo
     items: [mathematics, validation tools]
     capability: test mathematics
     options:
-      max_new_tokens: 96
+      max_new_tokens: 128
+      batch_size: 32
       reward: "artifacts.experiments.training.rewards:at_random"
       on_collapse: warn
   DPO:
@@ -110,19 +113,25 @@ arms:
     recipe: relign
     start: outcome
     items: [train tools, validation tools]
-    options: {steps: 10, save_every: 2, batch_size: 8, sft_steps: 50, group_size: 4}
+    options: {steps: 10, save_every: 2, batch_size: 8, micro_batches: 2, sft_steps: 30, group_size: 4}
   balanced reward:
     recipe: grpo
     items: [easy sums]
     capability: test easy sums
     in_figure: false
-    options: {call_penalty: 0.05, turns: 3}
+    options: {call_penalty: 0.05, max_new_tokens: 96}
+  steep balanced reward:
+    recipe: grpo
+    items: [easy sums]
+    capability: test easy sums
+    in_figure: false
+    options: {call_penalty: 0.4, max_new_tokens: 96}
   knowledge-aware DPO:
     recipe: kdpo
     items: [easy sums]
     capability: test easy sums
     in_figure: false
-    options: {steps: 15, save_every: 3, batch_size: 8, turns: 3, nll_weight: 4}
+    options: {steps: 15, save_every: 3, batch_size: 8, max_new_tokens: 96, nll_weight: 4}
 
 goal:
   arm: joint
