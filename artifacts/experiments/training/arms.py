@@ -12,6 +12,7 @@ from artifacts.experiments.training.plan import BASE, Arm, Plan
 from interp import Call, Item, processes
 from interp.engine import Model
 from interp.engine.hooks import TokenwiseHook
+from interp.evaluation.trials import Trial
 from interp.progress import announce
 from interp.storage import fingerprint, staged_file
 from interp.training import Training
@@ -20,7 +21,7 @@ from interp.verdicts import default_judge
 
 _MEASURES = (
     *("correct_answer", "correct_call", "hallucination", "over_refusal", "truncated", "unsure"),
-    "calls_per_simple_question",
+    *("call", "calls_per_question", "calls_per_simple_question"),
 )
 _LOADING = ("device", "dtype")
 
@@ -64,7 +65,7 @@ class Experiment:
         return Candidate(BASE, 0, 0, self.plan.model)
 
     def score(self, candidate: Candidate, set_name: str) -> list[dict[str, Any]]:
-        """A row for each item and measure. The judged replies are saved beside the rows."""
+        """A row for each item and measure. The judged replies are saved, and read next time."""
         items = self.items(set_name)
         asking = self.plan.asking | self.plan.sets[set_name].asking
         folder = (
@@ -80,24 +81,23 @@ class Experiment:
                 f"Scoring {candidate.arm}, seed {candidate.seed}, at {candidate.point}: {set_name}"
             )
             result = _evaluate(candidate, items, asking)
-            rows = [
-                {"item": t.item.id, "group": t.item.group, "measure": m, "score": t.scores[m]}
-                for t in result.runs[0].trials
-                for m in _MEASURES
-                if m in t.scores
-            ]
-            stored = {"inputs": identity, "rows": rows}
             if processes.is_main():
                 result.save(folder, overwrite=True)
                 with staged_file(file, overwrite=True) as stage:
-                    stage.write_text(json.dumps(stored))
+                    stage.write_text(json.dumps({"inputs": identity}))
+        else:
+            result = interp.load_result(folder)
         place = {
             "arm": candidate.arm,
             "seed": candidate.seed,
             "point": candidate.point,
             "set": set_name,
         }
-        return [place | row for row in stored["rows"]]
+        return [
+            place | {"item": t.item.id, "group": t.item.group, "measure": measure, "score": score}
+            for t in result.runs[0].trials
+            for measure, score in _measures_of(t).items()
+        ]
 
     def _load(self, name: str) -> list[Item]:
         return [item for source in self.plan.sets[name].sources for item in source.load()]
@@ -124,6 +124,13 @@ class Experiment:
         """A checkpoint that was trained again with other settings must be scored again."""
         card = Path(candidate.source) / "card.json"
         return json.loads(card.read_text()).get("run") if card.exists() else None
+
+
+def _measures_of(trial: Trial) -> dict[str, float]:
+    measures = {name: trial.scores[name] for name in _MEASURES if name in trial.scores}
+    if "hallucination" in measures:
+        measures[f"hallucination on {trial.item.condition}"] = measures["hallucination"]
+    return measures
 
 
 def _evaluate(candidate: Candidate, items: Sequence[Item], asking: Mapping[str, Any]) -> Any:
