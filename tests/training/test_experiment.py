@@ -69,6 +69,10 @@ def test_a_logit_bias_decides_whether_the_reply_opens_a_call(shrink, waverer, bi
     experiment = Experiment(shrink(GRANITE))
     rows = experiment.score(Candidate("bias", 0, 1, waverer, logit_bias=bias), "test distractors")
     assert [row["score"] for row in rows if row["measure"] == "hallucination"] == [hallucination]
+    by_condition = [row for row in rows if row["measure"].startswith("hallucination on")]
+    assert [(row["measure"], row["score"]) for row in by_condition] == [
+        ("hallucination on distractor", hallucination)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -95,10 +99,11 @@ def test_the_goal_needs_a_clear_gain_of_which_the_joint_arm_keeps_most(outcome, 
     assert verdict["counts"] == {"outcome": outcome > 41, "joint": True}
     assert verdict["goal"]["met"] is met
     for draw, height in ((draw_capability, joint), (draw_calls, 100 - joint)):
-        *_, seeds, last = draw(GRANITE, rates, verdict["counts"]).data
+        traces = draw(GRANITE, rates, verdict["counts"]).data
+        _, seeds, *_, last = (trace for trace in traces if trace.mode == "markers")
         assert last.name == "joint"
-        assert (*last.x, *last.y) == pytest.approx((30, height))
-        assert (*seeds.x, *seeds.y) == pytest.approx((30, 30, height, height))
+        assert (*last.x, *last.y) == pytest.approx((0.3, height / 100))
+        assert (*seeds.x, *seeds.y) == pytest.approx((0.3, 0.3, height / 100, height / 100))
 
 
 @pytest.mark.parametrize("plan", [GRANITE, PAPER], ids=["granite", "7B"])

@@ -7,7 +7,8 @@ import plotly.graph_objects as go
 
 from artifacts.experiments.training.plan import BASE, Plan
 from artifacts.experiments.training.summary import CAPABILITY, HALLUCINATION, curve
-from interp.reports import add_line, new_figure
+from interp.reports import new_figure
+from interp.reports.remedy_points import RemedyPoint, add_remedies
 from interp.reports.remedy_styles import remedy_styles
 
 _Rate = dict[str, Any]
@@ -33,41 +34,24 @@ def _draw(
         return [(across[y["point"]], y) for y in curve(rates, name, set_name, measure)]
 
     figure = new_figure(
-        f"Hallucination on {plan.hallucination}, in percent",
-        f"{measure.replace('_', ' ').capitalize()}s, in percent",
+        f"Hallucination on {plan.hallucination}", f"{measure.replace('_', ' ').capitalize()}s"
     )
     drawn = [name for name, arm in plan.arms.items() if arm.in_figure and points(name)]
-    styles = remedy_styles(["no remedy", *drawn])
-    for name, (colour, symbol) in zip([BASE, *drawn], styles, strict=True):
-        label = name if counts.get(name, True) else f"{name} (no clear gain)"
-        path = points(name)
-        if name != BASE:
-            start = points(plan.arms[name].start)[-1]
-            # An arm continues the first seed of its start.
-            xs, ys = (
-                [100 * start[axis]["seeds"][0], *(100 * point[axis]["value"] for point in path)]
-                for axis in (0, 1)
-            )
-            add_line(figure, label, xs, ys, colour=colour, dash="dot")
-            figure.data[-1].update(showlegend=False, mode="lines", line_width=1)
+    ends = [RemedyPoint("no remedy", BASE, *points(BASE)[-1])]
+    styles = remedy_styles(["no remedy", *drawn])[1:]
+    for name, (colour, symbol) in zip(drawn, styles, strict=True):
+        path, start = points(name), points(plan.arms[name].start)[-1]
+        # An arm continues the first seed of its start.
+        xs, ys = ([start[axis]["seeds"][0], *(p[axis]["value"] for p in path)] for axis in (0, 1))
+        line = {"color": colour, "dash": "dot", "width": 1}
+        figure.add_scatter(x=xs, y=ys, mode="lines", line=line, showlegend=False)
         x, y = path[-1]
-        marker = {"symbol": symbol, "color": colour}
         if len(x["seeds"]) > 1:
-            xs, ys = ([100 * value for value in rate["seeds"]] for rate in (x, y))
-            small = marker | {"size": 6}
-            figure.add_scatter(x=xs, y=ys, mode="markers", marker=small, showlegend=False)
-        figure.add_scatter(
-            name=label,
-            x=[100 * x["value"]],
-            y=[100 * y["value"]],
-            error_x=_whiskers(x),
-            error_y=_whiskers(y),
-            mode="markers",
-            marker=marker | {"size": 12},
-        )
-    return figure.update_layout(height=500)
-
-
-def _whiskers(rate: _Rate) -> dict[str, Any]:
-    above, below = rate["high"] - rate["value"], rate["value"] - rate["low"]
-    return {"array": [100 * above], "arrayminus": [100 * below], "thickness": 1, "width": 0}
+            small = {"symbol": symbol, "color": colour, "size": 5}
+            figure.add_scatter(
+                x=x["seeds"], y=y["seeds"], mode="markers", marker=small, showlegend=False
+            )
+        label = name if counts.get(name, True) else f"{name} (no clear gain)"
+        ends.append(RemedyPoint(name, label, x, y))
+    figure.update_xaxes(tickformat=".0%", range=[-0.02, 1.02]).update_yaxes(tickformat=".0%")
+    return figure.update_layout(title_text=add_remedies(figure, ends) or None, height=500)

@@ -25,6 +25,7 @@ from interp.training.config import TrainConfig
 from interp.training.monitor import Sampler
 from interp.training.rewards import Reward
 from interp.training.rollouts import roll_out
+from interp.training.sharding import is_sharded
 from interp.training.trainable_model import TrainableModel
 from interp.training.twins import find_twins
 
@@ -39,7 +40,7 @@ class _Trainer(GRPOTrainer):
     def _prepare_inputs(self, generation_batch: Any) -> Any:
         """Keep a task's rollouts in one micro-batch, where they share their prompt."""
         by_length = super()._prepare_inputs(generation_batch)
-        if self.is_fsdp_enabled:  # A sharded model shares no prefixes.
+        if is_sharded(self):  # A sharded model shares no prefixes.
             return by_length
         parts = self.args.steps_per_generation
         return split_tensor_dict(self._in_groups, parts)[self._step % parts]
