@@ -5,6 +5,7 @@ reasoning, as many tokens as it had.
 """
 
 import json
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from statistics import fmean
@@ -48,14 +49,15 @@ def matched_start() -> tuple[str, dict[str, float]]:
     RL pushes towards calling only where some samples decline, so unequal rates would be a cause.
     """
     declines = [item for item in TRAIN if item.condition == "distractor"]
-    gently: dict[str, Any] = {"steps": 6, "save_every": 1, "batch_size": 8, "learning_rate": 1e-5}
+    gently: dict[str, Any] = {"steps": 6, "save_every": 1, "batch_size": 8, "learning_rate": 3e-5}
     shyer = train("matched-start", "sft", BASE, declines, think=False, lora_rank=8, **gently)
     wanted = call_rate(BASE, think=True)
     rates = {source: call_rate(source, think=False) for source in (BASE, *shyer.checkpoints)}
-    print(wanted, rates, flush=True)
     start = min(rates, key=lambda source: abs(rates[source] - wanted))
     # The chosen rate is measured afresh, since choosing it flatters the match.
     matched = call_rate(start, think=False, seed=1)
+    if abs(matched - wanted) > 0.03:
+        sys.exit(f"No start calls as often as thinking does ({wanted:.2f}): {rates}")
     return start, {"thinking": wanted, "not thinking": rates[BASE], "matched": matched}
 
 
