@@ -11,6 +11,9 @@ from figures import MODEL, WORK
 import interp
 from interp import Item
 
+SHIPPED = {"ref-granite-rl": "ref:granite-rl", "ref-granite-joint": "ref:granite-joint"}
+MATHEMATICS = {"granite-mathematics": "runs/granite-training/mathematics/seed-0/run"}
+"""Only divergence is measured on this model."""
 LOADING = {"dtype": "bf16"}
 OPENING = 8
 """The tokens of a reply that show whether it is a call, which is all that is asked of it here."""
@@ -46,11 +49,13 @@ def matched_references(items: Sequence[Item]) -> list[Path]:
 shown = ("control", "distractor", "near_miss")
 items = tool_items(32, shown)
 references = matched_references(items)
-for tuned in sys.argv[1:] or ("ref:granite-rl", "ref:granite-joint"):
-    name = tuned.replace(":", "-")
+for name in sys.argv[1:] or SHIPPED:
+    tuned = (SHIPPED | MATHEMATICS)[name]
     interp.diverge(
         MODEL, tuned, items, references=references, sites=["resid_post"], **LOADING
     ).save(f"artifacts/divergence/{name}", overwrite=True)
+    if name not in SHIPPED:
+        continue
     interp.probe(
         tuned,
         tool_items(60, shown),

@@ -128,9 +128,8 @@ class Experiment:
 
 def _measures_of(trial: Trial) -> dict[str, float]:
     measures = {name: trial.scores[name] for name in _MEASURES if name in trial.scores}
-    if "hallucination" in measures:
-        measures[f"hallucination on {trial.item.condition}"] = measures["hallucination"]
-    return measures
+    by_condition = (name for name in ("hallucination", "ask") if name in trial.scores)
+    return measures | {f"{n} on {trial.item.condition}": trial.scores[n] for n in by_condition}
 
 
 def _evaluate(candidate: Candidate, items: Sequence[Item], asking: Mapping[str, Any]) -> Any:
