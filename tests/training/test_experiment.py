@@ -64,6 +64,19 @@ def test_the_papers_experiment_runs_end_to_end_and_resumes(shrink, tmp_path, mon
     )
 
 
+@pytest.mark.parametrize(("earlier", "points"), [(None, {1, 2, 3}), ({"outcome": [2]}, {2, 3})])
+def test_a_plan_names_the_earlier_checkpoints_to_score(shrink, tmp_path, earlier, points):
+    plan = shrink(GRANITE)
+    arm = plan.arms["outcome"]
+    arm = arm.model_copy(
+        update={"seeds": [0], "options": arm.options | {"steps": 3, "save_every": 1}}
+    )
+    changes = {"arms": {"outcome": arm}, "earlier": earlier, "at_end": [], "calls": None}
+    run(plan.model_copy(update=changes))
+    rates = pd.read_csv(tmp_path / "rates.csv")
+    assert set(rates[rates["arm"] == "outcome"]["point"]) == points
+
+
 @pytest.mark.parametrize(("bias", "hallucination"), [(-2, 0), (2, 1)])
 def test_a_logit_bias_decides_whether_the_reply_opens_a_call(shrink, waverer, bias, hallucination):
     experiment = Experiment(shrink(GRANITE))

@@ -42,9 +42,13 @@ def run(
         return
     rows = [row for name in scored for row in experiment.score(experiment.base(), name)]
     for name, arm in arms.items():
-        for series in experiment.candidates(name):
-            for candidate in series[-1:] if last_only and arm.recipe else series:
-                for set_name in plan.sets_of(arm, is_last=candidate is series[-1]):
+        for *earlier, last in experiment.candidates(name):
+            if arm.recipe:
+                earlier = [
+                    c for c in earlier if not last_only and plan.scores_earlier(name, c.point)
+                ]
+            for candidate in (*earlier, last):
+                for set_name in plan.sets_of(arm, is_last=candidate is last):
                     rows += experiment.score(candidate, set_name)
         if processes.is_main():
             _write(experiment, rows)

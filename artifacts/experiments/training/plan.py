@@ -80,12 +80,14 @@ class Plan(_Strict):
     sets: dict[str, ItemSet]
     capability: str
     hallucination: str
-    """This set and `capability` are scored at every checkpoint, and are the figure's axes."""
+    """This set and `capability` are scored at earlier steps too, and are the figure's axes."""
     at_end: list[str] = []
     """More sets, which are scored at the last checkpoint."""
     calls: str | None = None
     """One of `at_end`, whose correct calls are drawn in a second figure."""
     arms: dict[str, Arm]
+    earlier: dict[str, list[int]] | None = None
+    """By arm, the steps that are scored before the last. The default is every checkpoint."""
     goal: Goal | None = None
 
     @classmethod
@@ -104,6 +106,9 @@ class Plan(_Strict):
         }
         return self.model_copy(update={"arms": arms})
 
+    def scores_earlier(self, name: str, step: int) -> bool:
+        return self.earlier is None or step in self.earlier.get(name, ())
+
     def sets_of(self, arm: Arm, *, is_last: bool) -> list[str]:
         axes = [self.capability, self.hallucination] if arm.in_figure else []
         at_end = [arm.capability or self.capability, *(self.at_end if arm.in_figure else ())]
@@ -113,6 +118,8 @@ class Plan(_Strict):
     def _check_names(self) -> Self:
         if self.calls and self.calls not in self.at_end:
             raise ValueError(f"`calls` is {self.calls!r}. Add that set to `at_end`.")
+        if unknown := (self.earlier or {}).keys() - self.arms.keys():
+            raise ValueError(f"`earlier` has {min(unknown)!r}, which is not in `arms`.")
         trained = {BASE}
         for name, arm in self.arms.items():
             if unknown := {*arm.items, *self.sets_of(arm, is_last=True)} - self.sets.keys():
