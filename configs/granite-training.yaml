@@ -133,8 +133,8 @@ arms:
     in_figure: false
     options: {steps: 15, save_every: 3, batch_size: 8, max_new_tokens: 96, nll_weight: 4}
 earlier:
-  outcome: [4, 8, 12, 16]
-  joint: [4, 8, 12, 16]
+  outcome: [4, 8, 12]
+  joint: [4, 8, 12]
 
 goal:
   arm: joint
