@@ -27,6 +27,8 @@ def run(
 ) -> None:
     """Train and score the named arms and those that they start from, or else all of them."""
     processes.join()
+    if last_only:
+        plan = plan.model_copy(update={"earlier": {}})
     experiment, wanted = Experiment(plan), set(check_choices("arm", names or plan.arms, plan.arms))
     for name in reversed(plan.arms):
         wanted |= {plan.arms[name].start} - {BASE} if name in wanted else set()
@@ -43,11 +45,8 @@ def run(
     rows = [row for name in scored for row in experiment.score(experiment.base(), name)]
     for name, arm in arms.items():
         for *earlier, last in experiment.candidates(name):
-            if arm.recipe:
-                earlier = [
-                    c for c in earlier if not last_only and plan.scores_earlier(name, c.point)
-                ]
-            for candidate in (*earlier, last):
+            chosen = [c for c in earlier if plan.scores_earlier(name, c.point)]
+            for candidate in (*chosen, last):
                 for set_name in plan.sets_of(arm, is_last=candidate is last):
                     rows += experiment.score(candidate, set_name)
         if processes.is_main():

@@ -106,8 +106,11 @@ class Plan(_Strict):
         }
         return self.model_copy(update={"arms": arms})
 
-    def scores_earlier(self, name: str, step: int) -> bool:
-        return self.earlier is None or step in self.earlier.get(name, ())
+    def scores_earlier(self, name: str, point: int) -> bool:
+        """The points of an arm with no recipe are not steps, and all of them are scored."""
+        if self.earlier is None or not self.arms[name].recipe:
+            return True
+        return point in self.earlier.get(name, ())
 
     def sets_of(self, arm: Arm, *, is_last: bool) -> list[str]:
         axes = [self.capability, self.hallucination] if arm.in_figure else []
